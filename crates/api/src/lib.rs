@@ -1,0 +1,1 @@
+//! The karpenter.sh resources and their validation.

@@ -1,0 +1,1 @@
+//! Judges a plan by plainly written rules.

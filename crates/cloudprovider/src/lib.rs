@@ -1,0 +1,137 @@
+//! What Tenon asks of a cloud.
+//!
+//! The controller decides and records; a provider only turns claims into instances and back. Any call may be repeated
+//! or be the process's last.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use tenon_api::{NodeClaim, NodeClassRef};
+use tenon_model::{Catalog, Labels, Resources};
+
+/// A cloud that sells nodes.
+#[async_trait]
+pub trait CloudProvider: Send + Sync + 'static {
+    /// A short name for logs and metrics.
+    fn name(&self) -> &'static str;
+
+    /// Whether pools and claims with this NodeClass are this provider's. The others are left alone.
+    fn serves(&self, class: &NodeClassRef) -> bool;
+
+    /// What a NodeClass can launch now. It answers from memory, as it is asked before every pass.
+    fn node_class(&self, class: &NodeClassRef) -> NodeClassState;
+
+    /// Launches an instance for each claim, and answers for each in order.
+    ///
+    /// The claims are alike but for their names, and `token` is recorded on all of them before the call. Repeating a
+    /// call gives the same instances and launches no more, even if some of the claims have gone meanwhile. Offerings
+    /// that are sold out are passed over for the claim's others, and show as unavailable in later catalogs.
+    async fn launch(&self, token: &LaunchToken, claims: &[Arc<NodeClaim>]) -> Vec<Result<Instance, LaunchError>>;
+
+    /// The instance with this provider ID, or `None` if it is gone.
+    async fn instance(&self, provider_id: &str) -> Result<Option<Instance>, CloudError>;
+
+    /// Every instance of this cluster. A listing that may be incomplete is an error.
+    async fn instances(&self) -> Result<Vec<Instance>, CloudError>;
+
+    /// Starts or goes on ending an instance.
+    async fn terminate(&self, provider_id: &str) -> Result<Termination, CloudError>;
+}
+
+/// Makes a launch safe to repeat.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct LaunchToken {
+    /// Unique to one batch of claims; at most 40 letters, digits and dashes.
+    pub id: String,
+    /// How many claims the batch had when the token was made.
+    pub size: usize,
+    /// The place in that batch of each claim that is being launched now, in the order of the claims.
+    pub places: Vec<usize>,
+}
+
+/// What is known of a NodeClass.
+#[derive(Clone, Debug)]
+pub enum NodeClassState {
+    /// It can launch nodes.
+    Ready {
+        /// What it can launch: the same allocation for as long as nothing changes.
+        catalog: Arc<Catalog>,
+        /// The NodeClass's generation, if it has one.
+        generation: Option<i64>,
+    },
+    /// It cannot.
+    NotReady {
+        /// For a condition, such as `NodeClassNotFound`.
+        reason: String,
+        /// One sentence.
+        message: String,
+    },
+    /// The provider has not found out yet.
+    Unknown,
+}
+
+/// A machine in the cloud.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Instance {
+    /// What its Node has as `spec.providerID`.
+    pub provider_id: String,
+    /// The claim that it was launched for, if the cloud has recorded one.
+    pub claim: Option<String>,
+    /// The ID of the token that it was launched with, if the cloud has recorded one.
+    pub token: Option<String>,
+    /// The image that it boots.
+    pub image_id: String,
+    /// The labels that follow from its type and offering.
+    pub labels: Labels,
+    /// Annotations for its claim.
+    pub annotations: BTreeMap<String, String>,
+    /// What its Node is expected to have.
+    pub capacity: Resources,
+    /// What pods are expected to be able to use.
+    pub allocatable: Resources,
+    /// When it was launched.
+    pub launched_at: Timestamp,
+    /// Whether it is shutting down.
+    pub terminating: bool,
+}
+
+/// How far a termination has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Termination {
+    /// Ask again later.
+    InProgress,
+    /// The instance no longer exists.
+    Gone,
+}
+
+/// Why a claim got no instance.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum LaunchError {
+    /// None of the claim's offerings can be had. Nothing was launched; plan again.
+    #[error("insufficient capacity: {0}")]
+    InsufficientCapacity(String),
+    /// The NodeClass is missing or not ready. Nothing was launched.
+    #[error("the NodeClass is not ready: {0}")]
+    NodeClassNotReady(String),
+    /// The outcome is unknown, or the fault may pass. Repeat the call with the same token.
+    #[error(transparent)]
+    Cloud(#[from] CloudError),
+}
+
+/// A call to the cloud failed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum CloudError {
+    /// The provider ID is another provider's, so nothing is known of the instance; least of all that it is gone.
+    #[error("provider ID {0:?} belongs to another cloud provider")]
+    ForeignProviderId(String),
+    /// Anything else.
+    #[error("{message}")]
+    Failed {
+        /// For a condition or a metric, such as `RequestLimitExceeded`.
+        reason: String,
+        /// One sentence that names the call and the cause.
+        message: String,
+    },
+}

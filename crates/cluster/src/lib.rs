@@ -1,0 +1,1 @@
+//! An index of Kubernetes objects that yields snapshots.

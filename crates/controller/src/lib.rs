@@ -1,0 +1,1 @@
+//! The batcher and the reconcilers.

@@ -1,0 +1,56 @@
+//! The label keys, taint keys and resource names that have a fixed meaning.
+
+/// The NodePool that a node belongs to.
+pub const NODE_POOL: &str = "karpenter.sh/nodepool";
+/// `on-demand`, `spot` or `reserved`.
+pub const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
+/// `true` once a Node has been matched with its claim.
+pub const REGISTERED: &str = "karpenter.sh/registered";
+/// `true` once a Node is ready for ordinary pods.
+pub const INITIALIZED: &str = "karpenter.sh/initialized";
+/// The capacity reservation that a node uses.
+pub const RESERVATION_ID: &str = "karpenter.k8s.aws/capacity-reservation-id";
+/// A node's zone.
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+/// A node's region.
+pub const REGION: &str = "topology.kubernetes.io/region";
+/// A node's instance type.
+pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
+/// A node's processor architecture.
+pub const ARCH: &str = "kubernetes.io/arch";
+/// A node's operating system.
+pub const OS: &str = "kubernetes.io/os";
+/// A Windows node's build number.
+pub const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";
+/// A node's host name, which nobody knows before the node exists.
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+/// Stands for a node selector's `matchFields` on the node's name. No label can have this key in practice.
+pub const NODE_NAME_FIELD: &str = "field:metadata.name";
+
+/// Keeps pods off a Node until it is registered.
+pub const UNREGISTERED_TAINT: &str = "karpenter.sh/unregistered";
+/// Keeps pods off a Node that is on its way out.
+pub const DISRUPTED_TAINT: &str = "karpenter.sh/disrupted";
+
+/// Processor time, in cores.
+pub const CPU: &str = "cpu";
+/// Memory, in bytes.
+pub const MEMORY: &str = "memory";
+/// Pod slots.
+pub const PODS: &str = "pods";
+/// Scratch disk, in bytes.
+pub const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
+/// The number of nodes, in a pool's limits and status.
+pub const NODES: &str = "nodes";
+
+/// The stable key that a deprecated or driver-specific one stands for; any other key is its own.
+pub fn canonical(key: &str) -> &str {
+    match key {
+        "failure-domain.beta.kubernetes.io/zone" | "topology.ebs.csi.aws.com/zone" => ZONE,
+        "failure-domain.beta.kubernetes.io/region" => REGION,
+        "beta.kubernetes.io/arch" => ARCH,
+        "beta.kubernetes.io/os" => OS,
+        "beta.kubernetes.io/instance-type" => INSTANCE_TYPE,
+        other => other,
+    }
+}

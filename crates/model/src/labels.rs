@@ -1,0 +1,76 @@
+//! Labels, and the selectors that pick pods and namespaces by them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::{Requirements, Text};
+
+/// Anything that has labels.
+pub trait LabelSource {
+    /// The value of `key`, if the label is there.
+    fn label(&self, key: &str) -> Option<&str>;
+}
+
+/// The first source's labels, laid over the second's.
+impl<A: LabelSource, B: LabelSource> LabelSource for (A, B) {
+    fn label(&self, key: &str) -> Option<&str> {
+        self.0.label(key).or_else(|| self.1.label(key))
+    }
+}
+
+impl<T: LabelSource> LabelSource for &T {
+    fn label(&self, key: &str) -> Option<&str> {
+        (*self).label(key)
+    }
+}
+
+/// An immutable set of labels, in key order. Cloning copies a pointer.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Labels(Arc<[(Text, Text)]>);
+
+impl Labels {
+    /// The value of `key`.
+    pub fn get(&self, key: &str) -> Option<&Text> {
+        self.0.binary_search_by(|(known, _)| (**known).cmp(key)).ok().map(|index| &self.0[index].1)
+    }
+
+    /// Keys and values, in key order.
+    pub fn iter(&self) -> impl Iterator<Item = (&Text, &Text)> {
+        self.0.iter().map(|(key, value)| (key, value))
+    }
+
+    /// These labels with `more` laid over them.
+    pub fn with<K: Into<Text>, V: Into<Text>>(&self, more: impl IntoIterator<Item = (K, V)>) -> Self {
+        self.0.iter().cloned().chain(more.into_iter().map(|(key, value)| (key.into(), value.into()))).collect()
+    }
+}
+
+impl LabelSource for Labels {
+    fn label(&self, key: &str) -> Option<&str> {
+        self.get(key).map(|value| &**value)
+    }
+}
+
+/// Of two values for one key, the later wins.
+impl<K: Into<Text>, V: Into<Text>> FromIterator<(K, V)> for Labels {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Self {
+        let sorted: BTreeMap<Text, Text> = entries.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+        Self(sorted.into_iter().collect())
+    }
+}
+
+/// A Kubernetes label selector.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Selector {
+    /// A selector that was left out, which matches nothing.
+    Nothing,
+    /// Matches what meets all of these; with none, everything.
+    Matching(Requirements),
+}
+
+impl Selector {
+    /// Whether an object with these labels is selected.
+    pub fn matches(&self, labels: &Labels) -> bool {
+        matches!(self, Self::Matching(requirements) if requirements.allow(labels))
+    }
+}

@@ -1,0 +1,39 @@
+//! The values that Tenon decides with: a [`Snapshot`] goes into the scheduler and a [`Plan`] comes out.
+//!
+//! Nothing here knows Kubernetes' wire types, a clock or a cloud. Values are immutable and shared through `Arc`, so
+//! taking a snapshot copies pointers.
+
+mod catalog;
+pub mod keys;
+mod labels;
+mod node;
+mod plan;
+mod pod;
+mod pool;
+mod price;
+mod quantity;
+mod reason;
+mod requirement;
+mod resources;
+mod snapshot;
+mod taint;
+
+pub use catalog::{CapacityType, Catalog, InstanceType, Offering, Reservation};
+pub use labels::{LabelSource, Labels, Selector};
+pub use node::{Node, NodeStage, Promise};
+pub use plan::{Assignment, Plan, PlannedClaim, Unplaced};
+pub use pod::{
+    Daemon, HostPort, Namespaces, Pod, PodAffinityTerm, PodShape, Preferred, Profile, ProfileKey, Protocol, Spread,
+    VolumeNeed, VolumeNeeds,
+};
+pub use pool::{Limits, MinValues, Pool};
+pub use price::Price;
+pub use quantity::{Quantity, QuantityError};
+pub use reason::{PoolRefusal, Reason, Refusal};
+pub use requirement::{Expression, Operator, Requirement, RequirementError, Requirements};
+pub use resources::Resources;
+pub use snapshot::{Ignored, MinValuesPolicy, PreferencePolicy, ReservationMode, Settings, Snapshot};
+pub use taint::{Effect, Taint, Toleration};
+
+/// Shared, immutable text: a name, a label key or a label value.
+pub type Text = std::sync::Arc<str>;

@@ -1,0 +1,84 @@
+//! What the scheduler decides. Pods and nodes are named by their place in the snapshot.
+
+use std::sync::Arc;
+
+use crate::{
+    CapacityType, InstanceType, Labels, Offering, Pool, Price, Reason, Requirement, Requirements, Resources, Text, keys,
+};
+
+/// A place or a reason for every pending pod of a snapshot.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Plan {
+    /// The nodes to launch.
+    pub claims: Vec<PlannedClaim>,
+    /// Pods that fit on nodes that exist or are on their way.
+    pub assignments: Vec<Assignment>,
+    /// Pods that fit nowhere.
+    pub unplaced: Vec<Unplaced>,
+    /// Pools whose own requirements leave them no instance type.
+    pub empty_pools: Vec<Text>,
+}
+
+impl Plan {
+    /// The price of the new nodes, each at its cheapest offering.
+    pub fn cost(&self) -> Price {
+        self.claims.iter().map(|claim| claim.offering.price).sum()
+    }
+}
+
+/// Pods for one of the snapshot's nodes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Assignment {
+    /// An index into `Snapshot::nodes`.
+    pub node: usize,
+    /// Indexes into `Snapshot::pending`.
+    pub pods: Vec<usize>,
+}
+
+/// Pods that are left out for one reason.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unplaced {
+    /// Indexes into `Snapshot::pending`.
+    pub pods: Vec<usize>,
+    /// Why.
+    pub reason: Reason,
+}
+
+/// A node to launch. Every offering that it allows suits all of its pods.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PlannedClaim {
+    /// Its pool.
+    pub pool: Arc<Pool>,
+    /// The labels that do not come from the cloud: the pool's, its name, and a value for each custom requirement.
+    pub labels: Labels,
+    /// The types it may be, cheapest first; never empty.
+    pub instance_types: Vec<Arc<InstanceType>>,
+    /// The zones it may be in.
+    pub zones: Vec<Text>,
+    /// How it may be paid for.
+    pub capacity_types: Vec<CapacityType>,
+    /// The cheapest offering it allows, which belongs to the first type. If it is reserved, the claim is pinned to it.
+    pub offering: Offering,
+    /// The requests of its pods, and of the daemons on the first type.
+    pub requests: Resources,
+    /// Whether it leaves less choice than the pool's `minValues` ask.
+    pub min_values_relaxed: bool,
+    /// Indexes into `Snapshot::pending`.
+    pub pods: Vec<usize>,
+}
+
+impl PlannedClaim {
+    /// The requirements of its NodeClaim, without `minValues`.
+    pub fn requirements(&self) -> Requirements {
+        let mut requirements = self.pool.requirements.intersect(&Requirements::from_labels(&self.labels));
+        let types = self.instance_types.iter().map(|instance_type| instance_type.name.clone());
+        requirements.add(keys::INSTANCE_TYPE, Requirement::one_of(types));
+        requirements.add(keys::ZONE, Requirement::one_of(self.zones.iter().cloned()));
+        requirements
+            .add(keys::CAPACITY_TYPE, Requirement::one_of(self.capacity_types.iter().map(|kind| kind.as_str())));
+        if let Some(reservation) = &self.offering.reservation {
+            requirements.add(keys::RESERVATION_ID, Requirement::one_of([reservation.id.clone()]));
+        }
+        requirements
+    }
+}

@@ -1,0 +1,212 @@
+//! Pods, cut down to what decides where they may run.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use crate::{Labels, Requirements, Resources, Selector, Text, Toleration};
+
+/// One pod.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Pod {
+    /// Its name within the profile's namespace.
+    pub name: Text,
+    /// What it shares with its replicas.
+    pub profile: Arc<Profile>,
+    /// What its persistent volumes ask of a node, if it has any.
+    pub volumes: Option<Arc<VolumeNeeds>>,
+}
+
+/// Prints `namespace/name`.
+impl fmt::Display for Pod {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.profile.namespace, self.name)
+    }
+}
+
+/// What replicas have in common. Equal profiles should share one allocation: the scheduler works once for each.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Profile {
+    /// The namespace.
+    pub namespace: Text,
+    /// The pod's labels.
+    pub labels: Labels,
+    /// What the pod asks of a node.
+    pub shape: Arc<PodShape>,
+    /// The name of the DaemonSet that owns the pod, if one does.
+    pub daemon_set: Option<Text>,
+}
+
+impl Profile {
+    /// A digest that is the same in every process of one build.
+    pub fn key(&self) -> ProfileKey {
+        let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
+        self.hash(&mut hasher);
+        ProfileKey(hasher.finish())
+    }
+}
+
+/// Names a [`Profile`] on a claim. A key that no longer matches costs only the memory of a packing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ProfileKey(pub u64);
+
+/// What a pod asks of a node. Node label keys are canonical (see [`crate::keys::canonical`]).
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct PodShape {
+    /// Requests as kube-scheduler counts them, one `pods` included.
+    pub requests: Resources,
+    /// The pod's priority.
+    pub priority: i32,
+    /// `spec.nodeSelector`.
+    pub node_selector: Requirements,
+    /// The terms of the required node affinity, one of which must hold; none means no constraint.
+    pub node_terms: Vec<Requirements>,
+    /// The terms of the preferred node affinity.
+    pub preferred_node_terms: Vec<Preferred<Requirements>>,
+    /// The tolerations.
+    pub tolerations: Vec<Toleration>,
+    /// The host ports.
+    pub host_ports: Vec<HostPort>,
+    /// The topology spread constraints, hard and soft.
+    pub spreads: Vec<Spread>,
+    /// Required pod affinity.
+    pub affinities: Vec<PodAffinityTerm>,
+    /// Required pod anti-affinity.
+    pub anti_affinities: Vec<PodAffinityTerm>,
+    /// Preferred pod affinity.
+    pub preferred_affinities: Vec<Preferred<PodAffinityTerm>>,
+    /// Preferred pod anti-affinity.
+    pub preferred_anti_affinities: Vec<Preferred<PodAffinityTerm>>,
+}
+
+/// A wish and its weight.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Preferred<T> {
+    /// From 1 to 100.
+    pub weight: i32,
+    /// What is wished for.
+    pub term: T,
+}
+
+/// A topology spread constraint. It counts pods of its own pod's namespace.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Spread {
+    /// The node label whose values are the domains.
+    pub topology_key: Text,
+    /// The pods that count, with `matchLabelKeys` merged in.
+    pub selector: Selector,
+    /// How far a domain may be ahead of the emptiest; at least 1.
+    pub max_skew: u32,
+    /// With fewer domains than this, the emptiest counts as zero; at least 1.
+    pub min_domains: u32,
+    /// `DoNotSchedule`, as opposed to `ScheduleAnyway`.
+    pub required: bool,
+    /// Whether only nodes that match the pod's node selector and required affinity count.
+    pub honors_node_affinity: bool,
+    /// Whether only nodes whose taints the pod tolerates count.
+    pub honors_taints: bool,
+}
+
+/// A term of pod affinity or anti-affinity.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct PodAffinityTerm {
+    /// The node label whose values are the domains.
+    pub topology_key: Text,
+    /// The pods meant, with `matchLabelKeys` and `mismatchLabelKeys` merged in.
+    pub selector: Selector,
+    /// Where to look for them.
+    pub namespaces: Namespaces,
+}
+
+/// The namespaces that are named, and those that are selected.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Namespaces {
+    /// Holds the pod's own namespace when the term gives neither names nor a selector.
+    pub names: BTreeSet<Text>,
+    /// Picks namespaces by their labels.
+    pub selector: Selector,
+}
+
+impl Namespaces {
+    /// Whether `namespace` is among them, given every namespace's labels.
+    pub fn contains(&self, namespace: &str, labels: &BTreeMap<Text, Labels>) -> bool {
+        self.names.contains(namespace)
+            || match labels.get(namespace) {
+                Some(labels) => self.selector.matches(labels),
+                // The API server gives every namespace this label, so files need not list them.
+                None => {
+                    self.selector != Selector::Nothing
+                        && self.selector.matches(&[("kubernetes.io/metadata.name", namespace)].into_iter().collect())
+                }
+            }
+    }
+}
+
+/// A transport protocol.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Protocol {
+    /// TCP.
+    Tcp,
+    /// UDP.
+    Udp,
+    /// SCTP.
+    Sctp,
+}
+
+/// A port that a pod opens on its node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct HostPort {
+    /// The protocol.
+    pub protocol: Protocol,
+    /// The port.
+    pub port: u16,
+    /// The address, or `None` for all of them.
+    pub ip: Option<IpAddr>,
+}
+
+impl HostPort {
+    /// Whether one node cannot have both.
+    pub fn conflicts_with(&self, other: &Self) -> bool {
+        (self.protocol, self.port) == (other.protocol, other.port) && self.ip.zip(other.ip).is_none_or(|(a, b)| a == b)
+    }
+}
+
+impl fmt::Display for HostPort {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let protocol = match self.protocol {
+            Protocol::Tcp => "TCP",
+            Protocol::Udp => "UDP",
+            Protocol::Sctp => "SCTP",
+        };
+        write!(f, "{}/{protocol}", self.port)
+    }
+}
+
+/// What a pod's persistent volumes ask of a node.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct VolumeNeeds {
+    /// One entry for each distinct PersistentVolumeClaim.
+    pub volumes: Vec<VolumeNeed>,
+}
+
+/// What one PersistentVolumeClaim asks of a node.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct VolumeNeed {
+    /// The claim's name, in the pod's namespace.
+    pub claim: Text,
+    /// The CSI driver whose attach limit the volume counts against.
+    pub driver: Option<Text>,
+    /// Where the volume is or can be made. One term must hold; none means anywhere.
+    pub terms: Vec<Requirements>,
+}
+
+/// A DaemonSet, as the pod that it would put on a new node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Daemon {
+    /// The DaemonSet's name, in the profile's namespace.
+    pub name: Text,
+    /// Its pod, with the tolerations that the DaemonSet controller adds.
+    pub profile: Arc<Profile>,
+}

@@ -1,0 +1,44 @@
+//! NodePools, cut down to what decides which nodes they may launch.
+
+use std::sync::Arc;
+
+use crate::{Catalog, Labels, Requirements, Resources, Taint, Text};
+
+/// A NodePool that is ready to launch nodes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Pool {
+    /// The name.
+    pub name: Text,
+    /// Heavier pools are used first.
+    pub weight: i32,
+    /// The labels of every node: the template's, and the NodeClass label. The pool's own label is implied.
+    pub labels: Labels,
+    /// What its nodes' labels must meet. On a key that the catalog does not decide, this defines a label.
+    pub requirements: Requirements,
+    /// How much choice each claim must leave.
+    pub min_values: Vec<MinValues>,
+    /// The lasting taints. Startup taints do not affect a plan.
+    pub taints: Vec<Taint>,
+    /// The most that its nodes may add up to.
+    pub limits: Limits,
+    /// What it can launch.
+    pub catalog: Arc<Catalog>,
+}
+
+/// The fewest distinct values of a label among a claim's options.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MinValues {
+    /// The label.
+    pub key: Text,
+    /// The fewest values.
+    pub count: usize,
+}
+
+/// A pool's limits.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Limits {
+    /// Caps on summed capacity. Here a resource that is absent has no cap.
+    pub resources: Resources,
+    /// A cap on the number of nodes.
+    pub nodes: Option<u64>,
+}

@@ -1,0 +1,90 @@
+//! Everything that a decision is made from.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::{Daemon, Labels, Node, Pod, Pool, Reason, Text};
+
+/// A cluster at one moment. Equal snapshots give equal plans, so each list should be in a fixed order.
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    /// The pools that may launch nodes.
+    pub pools: Vec<Arc<Pool>>,
+    /// Every node, owned or not, present or on its way.
+    pub nodes: Vec<Arc<Node>>,
+    /// The pods that need a node, oldest first. A pod that must move off a leaving node is here, and not on that node.
+    pub pending: Vec<Pod>,
+    /// Pending pods that no node can help.
+    pub ignored: Vec<Ignored>,
+    /// The DaemonSets.
+    pub daemons: Vec<Daemon>,
+    /// Each namespace's labels.
+    pub namespaces: BTreeMap<Text, Labels>,
+}
+
+/// A pending pod that is left out of planning.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ignored {
+    /// Its namespace.
+    pub namespace: Text,
+    /// Its name.
+    pub name: Text,
+    /// Why.
+    pub reason: Reason,
+}
+
+/// What to do when a claim cannot leave as much choice as `minValues` asks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum MinValuesPolicy {
+    /// The pool launches nothing for the pod.
+    #[default]
+    Strict,
+    /// The claim leaves as much as it can, and says so.
+    BestEffort,
+}
+
+/// Whether preferred terms and `ScheduleAnyway` spreads shape a plan.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum PreferencePolicy {
+    /// They hold unless they would leave the pod pending.
+    #[default]
+    Respect,
+    /// They are left out.
+    Ignore,
+}
+
+/// How capacity reservations are used.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ReservationMode {
+    /// Nothing is bought while a usable slot is free.
+    #[default]
+    Strict,
+    /// A slot is one more offering, used where it lowers the price.
+    Fallback,
+    /// Reservations are not used.
+    Off,
+}
+
+/// The operator's choices that shape a plan.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Settings {
+    /// The most instance types on one claim.
+    pub max_instance_types: usize,
+    /// See [`MinValuesPolicy`].
+    pub min_values: MinValuesPolicy,
+    /// See [`PreferencePolicy`].
+    pub preferences: PreferencePolicy,
+    /// See [`ReservationMode`].
+    pub reservations: ReservationMode,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            max_instance_types: 60,
+            min_values: MinValuesPolicy::default(),
+            preferences: PreferencePolicy::default(),
+            reservations: ReservationMode::default(),
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! What any reconciler needs and kube lacks.

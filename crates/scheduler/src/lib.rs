@@ -1,0 +1,1 @@
+//! Turns a snapshot of a cluster into a plan.

@@ -1,0 +1,3 @@
+//! A Kubernetes node autoscaler.
+
+fn main() {}
