@@ -1,1 +1,33 @@
-//! The karpenter.sh resources and their validation.
+//! The `karpenter.sh/v1` resources: their wire types, their CRDs, their validation, and their meaning in the model.
+//!
+//! Reading is as lenient as the CRDs, so that one odd object cannot stop a watch: durations and quantities stay text
+//! until they are used. The doc comments of the wire types are also the descriptions in the CRDs.
+
+mod amount;
+mod crd;
+mod disruption;
+mod duration;
+mod error;
+mod hash;
+pub mod names;
+mod node_claim;
+mod node_class;
+mod node_pool;
+mod requirement;
+mod schema;
+mod syntax;
+mod taint;
+mod validation;
+
+pub use amount::{Amount, ResourceList, resource_list, resources};
+pub use crd::crds;
+pub use disruption::{Budget, ConsolidationPolicy, Disruption, DisruptionReason};
+pub use duration::{DurationError, DurationText};
+pub use error::{FieldError, Invalid};
+pub use hash::HASH_VERSION;
+pub use node_claim::{ClaimResources, NodeClaim, NodeClaimSpec, NodeClaimStatus};
+pub use node_class::NodeClassRef;
+pub use node_pool::{NodePool, NodePoolSpec, NodePoolStatus, Template, TemplateMetadata, TemplateSpec};
+pub use requirement::{NodeRequirement, claim_requirements, min_values, requirements};
+pub use syntax::{check_label_key, check_label_value, check_object_name, is_restricted};
+pub use taint::taints;

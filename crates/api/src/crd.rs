@@ -1,0 +1,90 @@
+//! The CustomResourceDefinitions.
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceColumnDefinition, CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray,
+};
+use kube::CustomResourceExt;
+
+use crate::{NodeClaim, NodePool};
+
+/// A column of `kubectl get`: its heading, type and JSON path.
+type Column = (&'static str, &'static str, &'static str);
+
+const READY: Column = ("Ready", "string", r#".status.conditions[?(@.type=="Ready")].status"#);
+const AGE: Column = ("Age", "date", ".metadata.creationTimestamp");
+
+/// The definitions of NodeClaim and NodePool.
+pub fn crds() -> Vec<CustomResourceDefinition> {
+    let claims = finish(
+        NodeClaim::crd(),
+        &[
+            ("Type", "string", r".metadata.labels.node\.kubernetes\.io/instance-type"),
+            ("Capacity", "string", r".metadata.labels.karpenter\.sh/capacity-type"),
+            ("Zone", "string", r".metadata.labels.topology\.kubernetes\.io/zone"),
+            ("Node", "string", ".status.nodeName"),
+            READY,
+            AGE,
+        ],
+        &[
+            ("ImageID", "string", ".status.imageID"),
+            ("ID", "string", ".status.providerID"),
+            ("NodePool", "string", r".metadata.labels.karpenter\.sh/nodepool"),
+            ("NodeClass", "string", ".spec.nodeClassRef.name"),
+            ("Drifted", "string", r#".status.conditions[?(@.type=="Drifted")].status"#),
+        ],
+    );
+    let pools = finish(
+        NodePool::crd(),
+        &[
+            ("NodeClass", "string", ".spec.template.spec.nodeClassRef.name"),
+            ("Nodes", "string", ".status.nodes"),
+            READY,
+            AGE,
+        ],
+        &[
+            ("Weight", "integer", ".spec.weight"),
+            ("CPU", "string", ".status.resources.cpu"),
+            ("Memory", "string", ".status.resources.memory"),
+        ],
+    );
+    vec![claims, pools]
+}
+
+fn finish(mut crd: CustomResourceDefinition, columns: &[Column], wide: &[Column]) -> CustomResourceDefinition {
+    let column = |(name, kind, path): &Column, priority| CustomResourceColumnDefinition {
+        name: (*name).into(),
+        type_: (*kind).into(),
+        json_path: (*path).into(),
+        priority,
+        ..Default::default()
+    };
+    let names = &mut crd.spec.names;
+    names.list_kind = Some(format!("{}List", names.kind));
+    names.short_names = None;
+    for version in &mut crd.spec.versions {
+        let all = columns.iter().map(|one| column(one, None)).chain(wide.iter().map(|one| column(one, Some(1))));
+        version.additional_printer_columns = Some(all.collect());
+        if let Some(root) = version.schema.as_mut().and_then(|schema| schema.open_api_v3_schema.as_mut()) {
+            tidy(root);
+            let of_type = |kind: &str| JSONSchemaProps { type_: Some(kind.into()), ..Default::default() };
+            let header = [("apiVersion", "string"), ("kind", "string"), ("metadata", "object")];
+            root.properties.get_or_insert_default().extend(header.map(|(name, kind)| (name.into(), of_type(kind))));
+        }
+    }
+    crd
+}
+
+/// The derive makes every `Option` nullable, so that the API server would store a null where it should drop it. It also
+/// keeps the line breaks of doc comments.
+fn tidy(schema: &mut JSONSchemaProps) {
+    schema.nullable = None;
+    schema.title = None;
+    schema.description = schema.description.take().map(|text| text.replace('\n', " "));
+    if let Some(values) = &mut schema.enum_ {
+        values.retain(|value| !value.0.is_null());
+    }
+    schema.properties.iter_mut().flat_map(|properties| properties.values_mut()).for_each(tidy);
+    if let Some(JSONSchemaPropsOrArray::Schema(items)) = &mut schema.items {
+        tidy(items);
+    }
+}

@@ -1,0 +1,54 @@
+//! The annotations, finalizer and condition types that have a fixed meaning. Label keys are in [`tenon_model::keys`].
+
+/// The API group of both resources.
+pub const GROUP: &str = "karpenter.sh";
+/// Holds a NodeClaim or a Node until its instance is gone.
+pub const TERMINATION_FINALIZER: &str = "karpenter.sh/termination";
+/// A Node label: when `true`, the claim's taints are not copied to the Node.
+pub const DO_NOT_SYNC_TAINTS_LABEL: &str = "karpenter.sh/do-not-sync-taints";
+
+/// Annotation keys.
+pub mod annotation {
+    /// On a pod or a Node: no voluntary disruption.
+    pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+    /// On a pool or a claim: the hash of the pool's template.
+    pub const NODE_POOL_HASH: &str = "karpenter.sh/nodepool-hash";
+    /// On a pool or a claim: how that hash was computed.
+    pub const NODE_POOL_HASH_VERSION: &str = "karpenter.sh/nodepool-hash-version";
+    /// On a claim: when its drain must end.
+    pub const TERMINATION_TIMESTAMP: &str = "karpenter.sh/nodeclaim-termination-timestamp";
+    /// On a claim: whether it leaves less choice than `minValues` asks.
+    pub const MIN_VALUES_RELAXED: &str = "karpenter.sh/nodeclaim-min-values-relaxed";
+}
+
+/// Condition types.
+pub mod condition {
+    /// A pool or a claim: the conditions that it depends on are all true.
+    pub const READY: &str = "Ready";
+    /// A pool: it passes [`NodePool::validate`](crate::NodePool::validate).
+    pub const VALIDATION_SUCCEEDED: &str = "ValidationSucceeded";
+    /// A pool: its NodeClass is ready.
+    pub const NODE_CLASS_READY: &str = "NodeClassReady";
+    /// A pool: its recent nodes have registered.
+    pub const NODE_REGISTRATION_HEALTHY: &str = "NodeRegistrationHealthy";
+    /// A claim: its instance exists.
+    pub const LAUNCHED: &str = "Launched";
+    /// A claim: its Node exists and has the claim's labels and taints.
+    pub const REGISTERED: &str = "Registered";
+    /// A claim: its Node is ready for ordinary pods.
+    pub const INITIALIZED: &str = "Initialized";
+    /// A claim: it has been quiet for `consolidateAfter`.
+    pub const CONSOLIDATABLE: &str = "Consolidatable";
+    /// A claim: it no longer matches its pool or NodeClass.
+    pub const DRIFTED: &str = "Drifted";
+    /// A claim: it has been picked for voluntary disruption.
+    pub const DISRUPTION_REASON: &str = "DisruptionReason";
+    /// A claim: no pod is left to wait for.
+    pub const DRAINED: &str = "Drained";
+    /// A claim: no volume is left to wait for.
+    pub const VOLUMES_DETACHED: &str = "VolumesDetached";
+    /// A claim: the cloud has been told to delete its instance.
+    pub const INSTANCE_TERMINATING: &str = "InstanceTerminating";
+    /// A claim: its Node has the resources that were expected.
+    pub const CONSISTENT_STATE_FOUND: &str = "ConsistentStateFound";
+}
