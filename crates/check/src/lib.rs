@@ -1,1 +1,27 @@
-//! Judges a plan by plainly written rules.
+//! Judges a plan by plainly written rules, with none of the scheduler's code.
+//!
+//! A plan is valid if its pods can be bound in some order, whichever of the offerings that a claim allows is launched.
+//! Preferences and the price of the whole plan are not judged. Claims that are faulted do not get launched, so where a
+//! snapshot leaves a question open, the plan has the benefit of the doubt.
+
+mod budget;
+mod claim;
+mod fault;
+mod fit;
+mod launch;
+mod layout;
+mod topology;
+
+use tenon_model::{Plan, Settings, Snapshot};
+
+pub use fault::{Fault, Subject, Violation};
+
+/// The ways in which `plan` breaks the rules; none for a valid plan. Any plan may be given, however malformed.
+pub fn check(snapshot: &Snapshot, settings: &Settings, plan: &Plan) -> Vec<Fault> {
+    let (layout, mut faults) = layout::Layout::read(snapshot, plan);
+    faults.extend(claim::faults(&layout, settings));
+    faults.extend(fit::faults(&layout));
+    faults.extend(budget::faults(&layout, settings));
+    faults.extend(topology::faults(&layout));
+    faults
+}

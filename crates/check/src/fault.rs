@@ -1,0 +1,199 @@
+//! What can be wrong with a plan.
+
+use std::fmt::{self, Write};
+
+use tenon_model::{HostPort, Quantity, Taint, Text};
+
+/// One broken rule. It prints as one line.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fault {
+    /// The part of the plan that breaks the rule.
+    pub subject: Subject,
+    /// The rule.
+    pub violation: Violation,
+}
+
+impl Fault {
+    /// The index in `Plan::claims` of the claim at fault, if it is a claim.
+    pub fn claim(&self) -> Option<usize> {
+        match self.subject {
+            Subject::Claim(index) => Some(index),
+            Subject::Plan | Subject::Node(_) => None,
+        }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let line = match &self.subject {
+            Subject::Plan => self.violation.to_string(),
+            Subject::Claim(index) => format!("claim {index}: {}", self.violation),
+            Subject::Node(name) => format!("node {name}: {}", self.violation),
+        };
+        line.chars().try_for_each(|c| if c.is_control() { write!(f, "{}", c.escape_debug()) } else { f.write_char(c) })
+    }
+}
+
+impl std::error::Error for Fault {}
+
+/// A part of a plan.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Subject {
+    /// The plan as a whole.
+    Plan,
+    /// The claim with this index.
+    Claim(usize),
+    /// The pods given to the node with this name.
+    Node(Text),
+}
+
+/// A rule, as it reads when broken. Pods are named `namespace/name`.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Violation {
+    /// A pod index is out of range.
+    #[error("there is no pending pod number {0}")]
+    UnknownPod(usize),
+    /// A node index is out of range.
+    #[error("there is no node number {0}")]
+    UnknownNode(usize),
+    /// A pod is left out of the plan.
+    #[error("pod {0} has neither a place nor a reason")]
+    ForgottenPod(String),
+    /// A pod is in the plan twice.
+    #[error("pod {0} is in the plan more than once")]
+    RepeatedPod(String),
+    /// A claim would launch a node for nothing.
+    #[error("it has no pods")]
+    NoPods,
+    /// A claim's pool is not one of the snapshot's.
+    #[error("NodePool {0} is not in the snapshot")]
+    UnknownPool(Text),
+    /// A claim's own labels are not those of its pool.
+    #[error("its label {0} is not as its NodePool defines it")]
+    PoolLabel(Text),
+    /// A claim lists a type that its pool cannot launch, or lists one twice.
+    #[error("instance type {0} is repeated, or has no offering that the claim and its NodePool allow")]
+    StrayType(Text),
+    /// A claim's offering is not what the cloud would launch.
+    #[error("its offering is not the cheapest available one that it allows")]
+    NotCheapest,
+    /// A claim's types are out of order.
+    #[error("instance type {0} is listed after a dearer one")]
+    TypeOrder(Text),
+    /// A claim lists too many types.
+    #[error("it lists {listed} instance types, and {most} is the most")]
+    TooManyTypes {
+        /// The number listed.
+        listed: usize,
+        /// The cap, or what `minValues` could need.
+        most: usize,
+    },
+    /// A claim leaves too little choice.
+    #[error("it leaves {found} values of {key}, and minValues is {wanted}")]
+    MinValues {
+        /// The label.
+        key: Text,
+        /// `minValues`.
+        wanted: usize,
+        /// The values left.
+        found: usize,
+    },
+    /// A claim is marked as relaxed under the strict policy.
+    #[error("it relaxes minValues, and the policy is Strict")]
+    MinValuesRelaxed,
+    /// A claim takes its pool past a limit.
+    #[error("it takes its NodePool past the limit of {limit} on {resource}")]
+    Limit {
+        /// The resource, or `nodes`.
+        resource: Text,
+        /// The limit.
+        limit: Quantity,
+    },
+    /// A claim takes a slot that is not there to take.
+    #[error("capacity reservation {0} has no slot for it")]
+    Overdrawn(Text),
+    /// A claim could take a slot that the plan does not count.
+    #[error("it allows a capacity reservation without being pinned to it")]
+    LooseReservation,
+    /// Pods are given to a node that is on its way out.
+    #[error("it is leaving, and takes no pods")]
+    Leaving,
+    /// A node selector or required node affinity does not hold.
+    #[error("it may not meet the node selector and affinity of pod {0}")]
+    NodeAffinity(String),
+    /// A volume is out of reach.
+    #[error("it may be out of reach of PersistentVolumeClaim {claim} of pod {pod}")]
+    Volume {
+        /// The pod.
+        pod: String,
+        /// The PersistentVolumeClaim.
+        claim: Text,
+    },
+    /// A taint is not tolerated.
+    #[error("pod {pod} does not tolerate its taint {taint}")]
+    Taint {
+        /// The pod.
+        pod: String,
+        /// The taint.
+        taint: Taint,
+    },
+    /// The pods do not fit.
+    #[error("{machine} has too little {resource} for the pods and daemons")]
+    Room {
+        /// The instance type, or the node.
+        machine: Text,
+        /// The resource.
+        resource: Text,
+    },
+    /// A host port is taken twice.
+    #[error("host port {port} of pod {pod} is taken")]
+    HostPort {
+        /// The pod.
+        pod: String,
+        /// The port.
+        port: HostPort,
+    },
+    /// There are too many volumes.
+    #[error("{machine} cannot attach that many volumes of {driver}")]
+    AttachLimit {
+        /// The instance type, or the node.
+        machine: Text,
+        /// The CSI driver.
+        driver: Text,
+    },
+    /// The domain that a topology rule depends on is left open, or is missing.
+    #[error("it has no single value of {key}, which a topology rule needs for pod {pod}")]
+    NoDomain {
+        /// The pod.
+        pod: String,
+        /// The topology key.
+        key: Text,
+    },
+    /// A spread constraint does not hold.
+    #[error("pod {pod} makes a skew of {skew} over {key}, which is above its maxSkew")]
+    Skew {
+        /// The pod.
+        pod: String,
+        /// The topology key.
+        key: Text,
+        /// The least skew in any order of placing.
+        skew: usize,
+    },
+    /// Pod affinity does not hold.
+    #[error("pod {pod} shares no {key} with a pod that its affinity asks for")]
+    Affinity {
+        /// The pod.
+        pod: String,
+        /// The topology key.
+        key: Text,
+    },
+    /// Pod anti-affinity, the pod's own or another's, does not hold.
+    #[error("pod {pod} may share a {key} with a pod that anti-affinity keeps it from")]
+    AntiAffinity {
+        /// The pod.
+        pod: String,
+        /// The topology key.
+        key: Text,
+    },
+}

@@ -1,0 +1,133 @@
+//! The nodes that a claim may turn into.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use tenon_model::{
+    Daemon, Effect, InstanceType, LabelSource, Labels, Offering, PlannedClaim, PodShape, Pool, Price, Requirements,
+    Taint, keys,
+};
+
+/// A new node's name. It is not a valid label value, so no pod can ask for it.
+const UNKNOWN_NAME: &str = "(not yet named)";
+
+/// The labels that every new node has by the time that it takes pods.
+pub(crate) fn implied_label(key: &str) -> Option<&'static str> {
+    match key {
+        keys::HOSTNAME | keys::NODE_NAME_FIELD => Some(UNKNOWN_NAME),
+        keys::REGISTERED | keys::INITIALIZED => Some("true"),
+        _ => None,
+    }
+}
+
+/// Whether one of `terms` holds, or there are none.
+pub(crate) fn meets_any(terms: &[Requirements], labels: &impl LabelSource) -> bool {
+    terms.is_empty() || terms.iter().any(|term| term.allow(labels))
+}
+
+/// Whether a node with these labels meets the pod's node selector and required affinity.
+pub(crate) fn selects(shape: &PodShape, labels: &impl LabelSource) -> bool {
+    shape.node_selector.allow(labels) && meets_any(&shape.node_terms, labels)
+}
+
+/// The first of `taints` that keeps the pod off.
+pub(crate) fn barring_taint<'a>(shape: &PodShape, taints: &'a [Taint]) -> Option<&'a Taint> {
+    taints.iter().find(|taint| taint.effect != Effect::PreferNoSchedule && !taint.is_tolerated_by(&shape.tolerations))
+}
+
+/// The indexes of the daemons that belong on such a node.
+pub(crate) fn daemons_on(daemons: &[Daemon], labels: &impl LabelSource, taints: &[Taint]) -> Vec<usize> {
+    let belongs = |shape: &PodShape| barring_taint(shape, taints).is_none() && selects(shape, labels);
+    daemons.iter().enumerate().filter(|(_, daemon)| belongs(&daemon.profile.shape)).map(|(index, _)| index).collect()
+}
+
+/// One node that a claim may turn into.
+#[derive(Clone, Copy)]
+pub(crate) struct Machine<'a> {
+    claim_labels: &'a Labels,
+    instance_type: &'a InstanceType,
+    offering: &'a Offering,
+}
+
+impl<'a> Machine<'a> {
+    pub(crate) fn value(self, key: &str) -> Option<&'a str> {
+        implied_label(key)
+            .or_else(|| self.offering.label(key))
+            .or_else(|| self.instance_type.label(key))
+            .or_else(|| self.claim_labels.label(key))
+    }
+}
+
+impl LabelSource for Machine<'_> {
+    fn label(&self, key: &str) -> Option<&str> {
+        self.value(key)
+    }
+}
+
+/// One of a claim's instance types, with the offerings that the claim allows, available or not.
+pub(crate) struct Launch<'a> {
+    claim_labels: &'a Labels,
+    pub(crate) instance_type: &'a InstanceType,
+    pub(crate) offerings: Vec<&'a Offering>,
+    /// The price of the cheapest offering that is available.
+    pub(crate) price: Option<Price>,
+    /// Each distinct set of daemons that one of the offerings would run, as indexes into `Snapshot::daemons`.
+    pub(crate) daemon_sets: Vec<Rc<[usize]>>,
+}
+
+impl<'a> Launch<'a> {
+    pub(crate) fn machines(&self) -> impl Iterator<Item = Machine<'a>> {
+        let (claim_labels, instance_type) = (self.claim_labels, self.instance_type);
+        self.offerings.iter().map(move |offering| Machine { claim_labels, instance_type, offering })
+    }
+}
+
+/// All that decides a [`Launch`] besides its type: the pool, the claim's labels and what it asks of the cloud.
+type Template<'a> = (*const Pool, &'a Labels, Requirements);
+
+/// Works each [`Launch`] out once, since a large plan repeats a few kinds of claim.
+#[derive(Default)]
+pub(crate) struct Launches<'a> {
+    known: FxHashMap<Template<'a>, FxHashMap<*const InstanceType, Rc<Launch<'a>>>>,
+}
+
+impl<'a> Launches<'a> {
+    /// A launch for each of the claim's types, in its order.
+    pub(crate) fn of(&mut self, claim: &'a PlannedClaim, daemons: &[Daemon]) -> Vec<Rc<Launch<'a>>> {
+        let pool = &claim.pool;
+        let asked: Requirements = (claim.requirements().iter())
+            .filter(|(key, _)| &***key != keys::INSTANCE_TYPE && pool.catalog.decides(key))
+            .map(|(key, requirement)| (key.clone(), requirement.clone()))
+            .collect();
+        let known = self.known.entry((Arc::as_ptr(pool), &claim.labels, asked.clone())).or_default();
+        let launch = |instance_type: &'a Arc<InstanceType>| {
+            let entry = known.entry(Arc::as_ptr(instance_type));
+            entry.or_insert_with(|| Rc::new(work_out(claim, &asked, instance_type, daemons))).clone()
+        };
+        claim.instance_types.iter().map(launch).collect()
+    }
+}
+
+fn work_out<'a>(
+    claim: &'a PlannedClaim,
+    asked: &Requirements,
+    instance_type: &'a Arc<InstanceType>,
+    daemons: &[Daemon],
+) -> Launch<'a> {
+    let (pool, name) = (&claim.pool, &*instance_type.name);
+    let is_sold = pool.catalog.get(name) == Some(instance_type)
+        && pool.requirements.get(keys::INSTANCE_TYPE).is_none_or(|requirement| requirement.allows(Some(name)))
+        && claim.labels.label(keys::INSTANCE_TYPE).is_none_or(|label| label == name);
+    let offerings: Vec<_> = instance_type
+        .offerings
+        .iter()
+        .filter(|offering| is_sold && asked.allow(&(offering, &**instance_type)))
+        .collect();
+    let price = offerings.iter().filter(|offering| offering.available).map(|offering| offering.price).min();
+    let launch = Launch { claim_labels: &claim.labels, instance_type, offerings, price, daemon_sets: Vec::new() };
+    let mut sets: Vec<_> = launch.machines().map(|machine| daemons_on(daemons, &machine, &pool.taints)).collect();
+    sets.sort_unstable();
+    sets.dedup();
+    Launch { daemon_sets: sets.into_iter().map(Rc::from).collect(), ..launch }
+}

@@ -1,0 +1,138 @@
+//! The nodes and domains that a spread constraint counts.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use tenon_model::{LabelSource, NodeStage, PodShape, Pool, Requirement, Requirements, Spread, Text, Toleration, keys};
+
+use super::domains::{Domain, Domains, Site};
+use crate::launch::{barring_taint, implied_label, selects};
+use crate::layout::Layout;
+
+/// A spread constraint together with the pod that its inclusion policies look at.
+#[derive(Clone, Copy)]
+pub(super) struct Reach<'a> {
+    pub(super) spread: &'a Spread,
+    pub(super) shape: &'a PodShape,
+}
+
+/// All that decides which domains a constraint has.
+pub(super) type ReachKey<'a> = (&'a Text, Option<(&'a Requirements, &'a [Requirements])>, &'a [Toleration], bool);
+
+impl<'a> Reach<'a> {
+    pub(super) fn key(self) -> ReachKey<'a> {
+        let Self { spread, shape } = self;
+        let affinity = spread.honors_node_affinity.then_some((&shape.node_selector, &shape.node_terms[..]));
+        (&spread.topology_key, affinity, &shape.tolerations, spread.honors_taints)
+    }
+
+    /// Whether pods at this site count. Those on a claim do if any of its offerings would let them.
+    pub(super) fn includes(self, layout: &Layout, site: Site) -> bool {
+        let Self { spread, shape } = self;
+        let tolerates = |taints| !spread.honors_taints || barring_taint(shape, taints).is_none();
+        let any_labels =
+            !spread.honors_node_affinity || (shape.node_selector.is_empty() && shape.node_terms.is_empty());
+        match site {
+            Site::Node(index) => layout.snapshot.nodes.get(index).is_some_and(|node| {
+                node.stage != NodeStage::Leaving && tolerates(&node.taints) && (any_labels || selects(shape, &**node))
+            }),
+            Site::Claim(index) => layout.claims.get(index).is_some_and(|new| {
+                tolerates(&new.claim.pool.taints) && (any_labels || new.machines().any(|node| selects(shape, &node)))
+            }),
+        }
+    }
+
+    /// The ways in which a node can pass the node affinity policy.
+    fn alternatives(self) -> Vec<Requirements> {
+        match (self.spread.honors_node_affinity, &self.shape.node_terms[..]) {
+            (false, _) => vec![Requirements::default()],
+            (true, []) => vec![self.shape.node_selector.clone()],
+            (true, terms) => terms.iter().map(|term| term.intersect(&self.shape.node_selector)).collect(),
+        }
+    }
+}
+
+/// Works each set of domains out once.
+#[derive(Default)]
+pub(super) struct Survey<'a> {
+    reached: FxHashMap<ReachKey<'a>, FxHashSet<Domain<'a>>>,
+    sold: Sold<'a>,
+}
+
+/// For a pool, a key and requirements on the cloud's labels: the key's values among the offerings that meet them.
+type Sold<'a> = FxHashMap<(*const Pool, &'a Text, Requirements), FxHashSet<Option<&'a str>>>;
+
+impl<'a> Survey<'a> {
+    /// The domains of the nodes that count, and those in which a pool that the pod tolerates could launch one.
+    pub(super) fn domains(
+        &mut self,
+        reach: Reach<'a>,
+        layout: &Layout<'a>,
+        domains: &Domains<'a>,
+    ) -> &FxHashSet<Domain<'a>> {
+        self.reached.entry(reach.key()).or_insert_with(|| {
+            let mut found = FxHashSet::default();
+            for site in (0..layout.snapshot.nodes.len()).map(Site::Node) {
+                found.extend(domains.certain(site).filter(|d| !found.contains(d) && reach.includes(layout, site)));
+            }
+            let pools =
+                || layout.snapshot.pools.iter().filter(|pool| barring_taint(reach.shape, &pool.taints).is_none());
+            for wanted in reach.alternatives() {
+                for pool in pools().filter(|pool| can_label(pool, &wanted)) {
+                    found.extend(offered(pool, domains.key, &wanted, &mut self.sold).into_iter().map(Domain::Value));
+                }
+            }
+            found
+        })
+    }
+}
+
+/// The value of a label that is the same on all of a pool's nodes.
+fn fixed_label<'a>(pool: &'a Pool, key: &str) -> Option<&'a str> {
+    if key == keys::NODE_POOL { Some(&pool.name) } else { implied_label(key).or(pool.labels.label(key)) }
+}
+
+/// Whether the pool can give a node the labels that are `wanted` of it and that the cloud does not decide.
+fn can_label(pool: &Pool, wanted: &Requirements) -> bool {
+    let can_meet = |key: &Text, wanted: &Requirement| match (fixed_label(pool, key), pool.requirements.get(key)) {
+        (None, Some(defined)) => {
+            let both = defined.intersect(wanted);
+            both.allows(None) || both.example().is_some()
+        }
+        (value, defined) => wanted.allows(value) && defined.is_none_or(|defined| defined.allows(value)),
+    };
+    let mut asked = wanted.iter().chain(pool.requirements.iter());
+    asked.all(|(key, requirement)| pool.catalog.decides(key) || can_meet(key, requirement))
+}
+
+/// The values of `key` on the nodes that the pool could launch with the `wanted` labels, sold out or not.
+fn offered<'a>(pool: &'a Pool, key: &'a Text, wanted: &Requirements, sold: &mut Sold<'a>) -> Vec<&'a str> {
+    let of_the_cloud = |requirements: &Requirements| -> Requirements {
+        let decided = requirements.iter().filter(|(key, _)| pool.catalog.decides(key));
+        decided.map(|(key, requirement)| (key.clone(), requirement.clone())).collect()
+    };
+    let values = sold.entry((pool, key, of_the_cloud(wanted))).or_insert_with(|| {
+        let all = wanted.intersect(&pool.requirements).intersect(&Requirements::from_labels(&pool.labels));
+        values_sold(pool, key, &of_the_cloud(&all))
+    });
+    if pool.catalog.decides(key) || values.is_empty() {
+        return values.iter().flatten().copied().collect();
+    }
+    if let Some(value) = fixed_label(pool, key) {
+        return vec![value];
+    }
+    // A label that may have any value makes no domain until a node has one.
+    let listed = pool.requirements.get(key).and_then(Requirement::listed).into_iter().flatten().map(|value| &**value);
+    listed.filter(|value| wanted.get(key).is_none_or(|wanted| wanted.allows(Some(value)))).collect()
+}
+
+fn values_sold<'a>(pool: &'a Pool, key: &str, asked: &Requirements) -> FxHashSet<Option<&'a str>> {
+    let mut values = FxHashSet::default();
+    for instance_type in pool.catalog.instance_types() {
+        for offering in &instance_type.offerings {
+            let value = offering.label(key).or_else(|| instance_type.label(key));
+            if !values.contains(&value) && asked.allow(&(offering, &**instance_type)) {
+                values.insert(value);
+            }
+        }
+    }
+    values
+}
