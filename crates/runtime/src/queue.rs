@@ -1,0 +1,254 @@
+//! A level-based work queue: it says which keys to look at, never why.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::error::Error;
+use std::fmt::Display;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use crate::{Backoff, chain, lock};
+
+/// Longer waits are cut to this, which is harmless since a reconciler asks again, and keeps instants from overflowing.
+const LONGEST_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// When a reconciler wants to see its key again, if nothing changes before then.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Next {
+    /// Never.
+    Rest,
+    /// After this long.
+    After(Duration),
+}
+
+impl Next {
+    /// After the keys that are waiting now.
+    pub const AGAIN: Self = Self::After(Duration::ZERO);
+}
+
+/// Keys that wait for a reconciler. A key is never worked on twice at once, and is worked on again if it is added
+/// meanwhile.
+pub struct Queue<K> {
+    name: &'static str,
+    concurrency: usize,
+    backoff: Backoff,
+    keys: Mutex<Keys<K>>,
+    added: Notify,
+}
+
+struct Keys<K> {
+    line: VecDeque<K>,
+    /// In `line`, or to rejoin it when their work ends.
+    wanted: BTreeSet<K>,
+    active: BTreeSet<K>,
+    timers: BTreeSet<(Instant, K)>,
+    due: BTreeMap<K, Instant>,
+    failures: BTreeMap<K, u32>,
+}
+
+impl<K: Ord + Clone> Keys<K> {
+    fn add(&mut self, key: K) {
+        if let Some(due) = self.due.remove(&key) {
+            self.timers.remove(&(due, key.clone()));
+        }
+        if self.wanted.insert(key.clone()) && !self.active.contains(&key) {
+            self.line.push_back(key);
+        }
+    }
+
+    /// Of two timers for one key, the earlier stands.
+    fn add_after(&mut self, key: K, wait: Duration) {
+        let due = Instant::now() + wait.min(LONGEST_WAIT);
+        if wait.is_zero() {
+            self.add(key);
+        } else if !self.wanted.contains(&key) && self.due.get(&key).is_none_or(|known| due < *known) {
+            if let Some(known) = self.due.insert(key.clone(), due) {
+                self.timers.remove(&(known, key.clone()));
+            }
+            self.timers.insert((due, key));
+        }
+    }
+
+    /// Lines up the keys whose time has come, and says when the next one's does.
+    fn ring(&mut self) -> Option<Instant> {
+        loop {
+            let (due, key) = self.timers.first().cloned()?;
+            if due > Instant::now() {
+                return Some(due);
+            }
+            self.add(key);
+        }
+    }
+
+    fn start(&mut self) -> Option<K> {
+        let key = self.line.pop_front()?;
+        self.wanted.remove(&key);
+        self.active.insert(key.clone());
+        Some(key)
+    }
+}
+
+impl<K: Ord + Clone + Display> Queue<K> {
+    /// An empty queue that works on at most `concurrency` keys at once, and retries a failed key after `backoff`.
+    pub fn new(name: &'static str, concurrency: usize, backoff: Backoff) -> Self {
+        let keys = Keys {
+            line: VecDeque::new(),
+            wanted: BTreeSet::new(),
+            active: BTreeSet::new(),
+            timers: BTreeSet::new(),
+            due: BTreeMap::new(),
+            failures: BTreeMap::new(),
+        };
+        Self { name, concurrency, backoff, keys: Mutex::new(keys), added: Notify::new() }
+    }
+
+    /// Asks for `key` to be looked at.
+    pub fn add(&self, key: K) {
+        self.add_after(key, Duration::ZERO);
+    }
+
+    /// Asks for `key` to be looked at within `wait`. Requests that come meanwhile share that look.
+    pub fn add_after(&self, key: K, wait: Duration) {
+        lock(&self.keys).add_after(key, wait);
+        self.added.notify_one();
+    }
+
+    /// Asks for `key` to be looked at, unless it has failed and is waiting to be retried.
+    pub fn add_unless_failing(&self, key: K) {
+        if !lock(&self.keys).failures.contains_key(&key) {
+            self.add(key);
+        }
+    }
+
+    /// Works on keys until `stop`, and then finishes the work that has begun.
+    pub async fn run<F, E>(&self, stop: &CancellationToken, reconcile: impl Fn(K) -> F)
+    where
+        F: Future<Output = Result<Next, E>>,
+        E: Error,
+    {
+        let mut working = FuturesUnordered::new();
+        loop {
+            // Work that never waits must not starve the runtime's other tasks.
+            tokio::task::consume_budget().await;
+            let alarm = lock(&self.keys).ring();
+            while working.len() < self.concurrency && !stop.is_cancelled() {
+                let Some(key) = lock(&self.keys).start() else { break };
+                let work = reconcile(key.clone());
+                working.push(async move { self.finish(key, work.await) });
+            }
+            tokio::select! {
+                biased;
+                () = stop.cancelled() => break,
+                Some(()) = working.next() => {}
+                () = self.added.notified() => {}
+                () = sleep_until(alarm.unwrap_or_else(Instant::now)), if alarm.is_some() => {}
+            }
+        }
+        while working.next().await.is_some() {}
+    }
+
+    fn finish(&self, key: K, outcome: Result<Next, impl Error>) {
+        let mut keys = lock(&self.keys);
+        let failures = keys.failures.remove(&key).unwrap_or(0).saturating_add(1);
+        let next = outcome.unwrap_or_else(|error| {
+            tracing::error!(queue = self.name, %key, failures, error = chain(&error), "reconciling failed");
+            keys.failures.insert(key.clone(), failures);
+            Next::After(self.backoff.after(failures))
+        });
+        keys.active.remove(&key);
+        if keys.wanted.contains(&key) {
+            keys.line.push_back(key);
+        } else if let Next::After(wait) = next {
+            keys.add_after(key, wait);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+    use std::fmt;
+
+    use tokio::time::{sleep, timeout};
+
+    use super::*;
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    fn queue(concurrency: usize, keys: &[u8]) -> Queue<u8> {
+        let queue = Queue::new("test", concurrency, Backoff { first: SECOND, most: SECOND * 4 });
+        keys.iter().for_each(|key| queue.add(*key));
+        queue
+    }
+
+    /// The second at which each piece of work starts, and its key. `work` also gets the number of earlier starts.
+    async fn starts(queue: &Queue<u8>, work: impl AsyncFn(u8, usize) -> Result<Next, fmt::Error>) -> Vec<(u64, u8)> {
+        let (origin, log, stop) = (Instant::now(), RefCell::new(Vec::new()), CancellationToken::new());
+        let run = queue.run(&stop, |key| {
+            let earlier = log.borrow().len();
+            log.borrow_mut().push((origin.elapsed().as_secs(), key));
+            work(key, earlier)
+        });
+        timeout(SECOND * 100, run).await.unwrap_err();
+        log.take()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn repeated_keys_are_merged_and_concurrency_is_bounded() {
+        let queue = queue(2, &[1, 2, 1, 3]);
+        let seen = starts(&queue, async |_, _| {
+            sleep(SECOND).await;
+            Ok(Next::Rest)
+        });
+        assert_eq!(seen.await, [(0, 1), (0, 2), (1, 3)]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_key_added_during_its_work_is_worked_on_afterwards() {
+        let queue = queue(2, &[1]);
+        let seen = starts(&queue, async |key, earlier| {
+            if earlier == 0 {
+                queue.add(key);
+            }
+            sleep(SECOND).await;
+            Ok(Next::Rest)
+        });
+        assert_eq!(seen.await, [(0, 1), (1, 1)]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn failures_back_off_until_a_success() {
+        let queue = queue(1, &[1]);
+        let seen = starts(&queue, async |_, earlier| match earlier {
+            3 => Ok(Next::After(SECOND * 10)),
+            5 => Ok(Next::Rest),
+            _ => Err(fmt::Error),
+        });
+        assert_eq!(seen.await, [0, 1, 3, 7, 17, 18].map(|second| (second, 1)));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_earlier_of_two_timers_stands() {
+        let queue = queue(1, &[]);
+        [5, 2, 9].into_iter().for_each(|seconds| queue.add_after(1, SECOND * seconds));
+        assert_eq!(starts(&queue, async |_, _| Ok(Next::Rest)).await, [(2, 1)]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn stopping_finishes_what_has_begun_and_starts_nothing_more() {
+        let (stop, finished) = (CancellationToken::new(), RefCell::new(Vec::new()));
+        let work = async |key| {
+            stop.cancel();
+            sleep(SECOND).await;
+            finished.borrow_mut().push(key);
+            Ok::<_, fmt::Error>(Next::Rest)
+        };
+        queue(1, &[1, 2]).run(&stop, work).await;
+        assert_eq!(finished.take(), [1]);
+    }
+}

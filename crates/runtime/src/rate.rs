@@ -1,0 +1,73 @@
+//! Rate limits on tokio's clock.
+
+use std::num::NonZeroU32;
+
+use governor::middleware::NoOpMiddleware;
+use governor::state::{InMemoryState, NotKeyed};
+use governor::{Quota, RateLimiter};
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep_until};
+
+/// How often something may happen. Zero counts as one.
+#[derive(Clone, Copy, Debug)]
+pub struct Rate {
+    /// The lasting rate.
+    pub per_second: u32,
+    /// How many may come at once after a quiet time.
+    pub burst: u32,
+}
+
+struct TokioClock;
+
+impl governor::clock::Clock for TokioClock {
+    type Instant = std::time::Instant;
+
+    fn now(&self) -> Self::Instant {
+        Instant::now().into_std()
+    }
+}
+
+/// Hands out turns at a [`Rate`].
+pub struct Limiter {
+    cells: RateLimiter<NotKeyed, InMemoryState, TokioClock, NoOpMiddleware<std::time::Instant>>,
+    /// Serves waiters in order, and lets only the first of them hold a timer.
+    line: Mutex<()>,
+}
+
+impl Limiter {
+    /// A limiter with its whole burst to give.
+    pub fn new(rate: Rate) -> Self {
+        let positive = |count| NonZeroU32::new(count).unwrap_or(NonZeroU32::MIN);
+        let quota = Quota::per_second(positive(rate.per_second)).allow_burst(positive(rate.burst));
+        Self { cells: RateLimiter::direct_with_clock(quota, TokioClock), line: Mutex::new(()) }
+    }
+
+    /// Takes a turn if one is free.
+    pub fn try_turn(&self) -> bool {
+        self.cells.check().is_ok()
+    }
+
+    /// Waits for a turn.
+    pub async fn turn(&self) {
+        let _first = self.line.lock().await;
+        while let Err(refusal) = self.cells.check() {
+            sleep_until(refusal.earliest_possible().into()).await;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_burst_passes_at_once_and_the_rest_at_the_rate() {
+        let limiter = Limiter::new(Rate { per_second: 5, burst: 10 });
+        assert_eq!((0..20).filter(|_| limiter.try_turn()).count(), 10);
+        let start = Instant::now();
+        for _ in 0..10 {
+            limiter.turn().await;
+        }
+        assert_eq!(start.elapsed().as_secs(), 2);
+    }
+}
