@@ -1,0 +1,124 @@
+//! Simulated kubelets. They know nothing of any cloud: whoever owns the machines switches them on and off.
+
+mod node;
+mod pods;
+mod registration;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex};
+
+use futures::StreamExt;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Node, Taint};
+use kube::runtime::watcher;
+use tenon_model::{Labels, Resources, Text};
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+use crate::glimpse::Glimpse;
+use crate::wire::{Wire, watch_applied};
+use crate::{FakeError, lock};
+
+/// A machine for a simulated kubelet to run on.
+#[derive(Clone, Debug)]
+pub struct Machine {
+    /// The name of its Node, which is also its host name.
+    pub name: String,
+    /// The Node's provider ID.
+    pub provider_id: String,
+    /// The Node's labels. The host name and the older spellings of well-known labels are added.
+    pub labels: Labels,
+    /// The taints that the Node registers with.
+    pub taints: Vec<Taint>,
+    /// What the Node has.
+    pub capacity: Resources,
+    /// What pods may use.
+    pub allocatable: Resources,
+    /// The most volumes that each CSI driver can attach. With none, there is no CSINode.
+    pub volume_limits: BTreeMap<Text, u32>,
+    /// When the Node registers.
+    pub boots_at: Timestamp,
+    /// If not, the Node registers, stays NotReady and starts no pods.
+    pub becomes_ready: bool,
+}
+
+/// Any number of kubelets that share one client and two watches. Dropping it stops them and leaves their Nodes.
+pub struct Kubelets {
+    wire: Wire,
+    running: Mutex<HashMap<String, Arc<Controls>>>,
+    halt: CancellationToken,
+}
+
+/// The means to steer one kubelet's task.
+struct Controls {
+    becomes_ready: bool,
+    power_off: CancellationToken,
+    node_needs_repair: Notify,
+}
+
+impl Kubelets {
+    /// Kubelets for the cluster that `config` names, with no machines yet.
+    pub fn new(config: kube::Config) -> Result<Self, FakeError> {
+        Wire::new(config).map(Self::on)
+    }
+
+    pub(crate) fn on(wire: Wire) -> Self {
+        Self { wire, running: Mutex::default(), halt: CancellationToken::new() }
+    }
+
+    /// Boots a machine, unless one of that name is on. A Node that exists already is taken over, as after a restart.
+    ///
+    /// Like [`Self::power_off`], this must be called within a Tokio runtime.
+    pub fn power_on(&self, machine: Machine) {
+        lock(&self.running).entry(machine.name.clone()).or_insert_with(|| {
+            let controls = Arc::new(Controls {
+                becomes_ready: machine.becomes_ready,
+                power_off: CancellationToken::new(),
+                node_needs_repair: Notify::new(),
+            });
+            self.spawn(node::live(self.wire.clone(), machine, controls.clone()));
+            controls
+        });
+    }
+
+    /// Stops a machine. Its Node becomes NotReady or, if no finalizer holds it, is deleted, as a cloud controller
+    /// manager would see to.
+    pub fn power_off(&self, name: &str) {
+        match lock(&self.running).remove(name) {
+            Some(controls) => controls.power_off.cancel(),
+            None => self.spawn(node::retire(self.wire.clone(), name.to_owned())),
+        }
+    }
+
+    /// Runs the pods of the machines that are on, and repairs their Nodes' status. It never returns.
+    ///
+    /// Pods are not remembered, so switch on the machines that already have some before calling this.
+    pub async fn run(&self) {
+        let is_ready = |node: &str| self.controls(node).map(|controls| controls.becomes_ready);
+        let repair_nodes = async {
+            let mut nodes = watch_applied(self.wire.all::<Glimpse<Node>>(), watcher::Config::default());
+            while let Some(seen) = nodes.next().await {
+                if let Some(controls) = self.controls(seen.name())
+                    && node::needs_repair(&seen, controls.becomes_ready)
+                {
+                    controls.node_needs_repair.notify_one();
+                }
+            }
+        };
+        tokio::join!(pods::run(&self.wire, is_ready), repair_nodes);
+    }
+
+    fn controls(&self, name: &str) -> Option<Arc<Controls>> {
+        lock(&self.running).get(name).cloned()
+    }
+
+    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.halt.clone().run_until_cancelled_owned(task));
+    }
+}
+
+impl Drop for Kubelets {
+    fn drop(&mut self) {
+        self.halt.cancel();
+    }
+}

@@ -1,0 +1,231 @@
+//! What can be bought now: the catalog, less the reservation slots in use and the offerings found sold out.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tenon_api::{FieldError, NodeClaim};
+use tenon_model::{Catalog, InstanceType, Offering, Requirements, Resources, Text};
+
+use crate::faults::Faults;
+use crate::instance::InstanceId;
+
+/// How long an offering that was found sold out shows as unavailable.
+const SOLD_OUT_FOR: Duration = Duration::from_secs(60);
+
+/// The places of a type in the catalog and of an offering in that type, which are the same in every edition.
+type Place = (usize, usize);
+
+/// What a claim asks for.
+pub(crate) struct Order {
+    pub(crate) requirements: Requirements,
+    pub(crate) requests: Resources,
+}
+
+impl Order {
+    pub(crate) fn of(claim: &NodeClaim) -> Result<Self, FieldError> {
+        let requirements = tenon_api::requirements(&claim.spec.requirements);
+        let requests = claim.spec.requests().map(tenon_api::resources).transpose();
+        Ok(Self {
+            requirements: requirements.map_err(|error| error.within("spec.requirements"))?,
+            requests: requests.map_err(|error| error.within("spec.resources.requests"))?.unwrap_or_default(),
+        })
+    }
+}
+
+pub(crate) struct Market {
+    base: Arc<Catalog>,
+    /// The reservation that each reserved instance uses.
+    slots: HashMap<InstanceId, Text>,
+    sold_out_until: BTreeMap<Place, Instant>,
+    edition: Arc<Catalog>,
+    edition_shortage: Shortage,
+}
+
+/// How an edition of the catalog differs from the base.
+#[derive(Default, PartialEq)]
+struct Shortage {
+    used: BTreeMap<Text, u32>,
+    sold_out: BTreeSet<Place>,
+}
+
+impl Market {
+    pub(crate) fn new(base: Catalog) -> Self {
+        let base = Arc::new(base);
+        Self {
+            edition: base.clone(),
+            base,
+            slots: HashMap::new(),
+            sold_out_until: BTreeMap::new(),
+            edition_shortage: Shortage::default(),
+        }
+    }
+
+    pub(crate) fn occupy(&mut self, instance: InstanceId, reservation: Text) {
+        self.slots.insert(instance, reservation);
+    }
+
+    pub(crate) fn vacate(&mut self, instance: InstanceId) {
+        self.slots.remove(&instance);
+    }
+
+    /// The same allocation for as long as nothing changes.
+    pub(crate) fn catalog(&mut self, now: Instant) -> Arc<Catalog> {
+        let shortage = self.shortage(now);
+        if shortage != self.edition_shortage {
+            let types = self.base.instance_types().iter().enumerate();
+            self.edition = Arc::new(Catalog::new(types.map(|(index, base)| shortage.applied_to(index, base))));
+            self.edition_shortage = shortage;
+        }
+        self.edition.clone()
+    }
+
+    /// The cheapest offering that meets the order and can be had, or one sentence on why there is none.
+    pub(crate) fn buy(
+        &mut self,
+        order: &Order,
+        faults: &Faults,
+        now: Instant,
+    ) -> Result<(&InstanceType, &Offering), String> {
+        let shortage = self.shortage(now);
+        // The other labels are the claim's own, and go on the node whatever is bought.
+        let decided = order.requirements.iter().filter(|(key, _)| self.base.decides(key));
+        let requirements: Requirements = decided.map(|(key, requirement)| (key.clone(), requirement.clone())).collect();
+        let named = requirements.get(tenon_model::keys::INSTANCE_TYPE);
+
+        let mut matching = Vec::new();
+        for (type_index, instance_type) in self.base.instance_types().iter().map(Arc::as_ref).enumerate() {
+            if named.is_none_or(|named| named.allows(Some(&instance_type.name)))
+                && order.requests.first_beyond(&instance_type.allocatable).is_none()
+            {
+                let offerings = instance_type.offerings.iter().enumerate();
+                let allowed = offerings.filter(|(_, offering)| requirements.allow(&(*offering, instance_type)));
+                matching.extend(allowed.map(|(index, offering)| ((type_index, index), instance_type, offering)));
+            }
+        }
+        matching.sort_by_key(|(_, _, offering)| (offering.price, offering.capacity_type));
+
+        for &(place, instance_type, offering) in &matching {
+            if !shortage.applied_to_offering(place, offering).available {
+                continue;
+            }
+            if !faults.is_sold_out(&instance_type.name, offering) {
+                return Ok((instance_type, offering));
+            }
+            self.sold_out_until.insert(place, now + SOLD_OUT_FOR);
+        }
+        Err(match matching.len() {
+            0 => "no offering meets the claim's requirements and requests".to_owned(),
+            count => format!("every offering that suits the claim is sold out ({count} in all)"),
+        })
+    }
+
+    fn shortage(&mut self, now: Instant) -> Shortage {
+        self.sold_out_until.retain(|_, until| *until > now);
+        let mut used = BTreeMap::new();
+        for reservation in self.slots.values() {
+            *used.entry(reservation.clone()).or_default() += 1;
+        }
+        Shortage { used, sold_out: self.sold_out_until.keys().copied().collect() }
+    }
+}
+
+impl Shortage {
+    fn applied_to(&self, type_index: usize, base: &Arc<InstanceType>) -> Arc<InstanceType> {
+        let offerings = base.offerings.iter().enumerate();
+        let offerings: Vec<_> =
+            offerings.map(|(index, offering)| self.applied_to_offering((type_index, index), offering)).collect();
+        if offerings == base.offerings {
+            base.clone()
+        } else {
+            Arc::new(InstanceType { offerings, ..(**base).clone() })
+        }
+    }
+
+    fn applied_to_offering(&self, place: Place, base: &Offering) -> Offering {
+        let mut offering = base.clone();
+        offering.available &= !self.sold_out.contains(&place);
+        if let Some(reservation) = &mut offering.reservation {
+            reservation.free = reservation.free.saturating_sub(self.used.get(&reservation.id).copied().unwrap_or(0));
+            offering.available &= reservation.free > 0;
+        }
+        offering
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tenon_model::{CapacityType, Labels, Price, Quantity, Reservation, keys};
+
+    use super::*;
+    use crate::built_in_catalog;
+
+    fn order(labels: &[(&str, &str)], cores: i64) -> Order {
+        Order {
+            requirements: Requirements::from_labels(&Labels::from_iter(labels.iter().copied())),
+            requests: Resources::from_iter([(keys::CPU, Quantity::from_units(cores))]),
+        }
+    }
+
+    fn buy(market: &mut Market, order: &Order, faults: &str, now: Instant) -> Result<String, String> {
+        let (instance_type, offering) = market.buy(order, &faults.parse().unwrap(), now)?;
+        Ok(format!("{}/{}/{}", instance_type.name, offering.zone, offering.capacity_type))
+    }
+
+    #[test]
+    fn the_cheapest_offering_that_meets_requirements_and_requests_is_bought() {
+        let mut market = Market::new(built_in_catalog());
+        let labels =
+            [(keys::ARCH, "amd64"), (keys::ZONE, "fake-1b"), (keys::CAPACITY_TYPE, "on-demand"), ("team", "a")];
+        assert_eq!(buy(&mut market, &order(&labels, 4), "", Instant::now()).unwrap(), "compute-8/fake-1b/on-demand");
+        assert!(buy(&mut market, &order(&labels, 64), "", Instant::now()).unwrap_err().starts_with("no offering"));
+    }
+
+    #[test]
+    fn a_sold_out_offering_is_passed_over_and_is_unavailable_for_a_while() {
+        let (mut market, now) = (Market::new(built_in_catalog()), Instant::now());
+        let order = order(&[(keys::INSTANCE_TYPE, "general-2"), (keys::ZONE, "fake-1a")], 1);
+        let unavailable = |catalog: Arc<Catalog>| {
+            catalog.instance_types().iter().flat_map(|known| &known.offerings).filter(|o| !o.available).count()
+        };
+        assert_eq!(buy(&mut market, &order, "sold-out=*/*/spot", now).unwrap(), "general-2/fake-1a/on-demand");
+        assert_eq!(unavailable(market.catalog(now)), 1);
+        assert!(buy(&mut market, &order, "sold-out=general-2/*/*", now).unwrap_err().contains("sold out"));
+        assert_eq!(unavailable(market.catalog(now)), 2);
+        assert_eq!(unavailable(market.catalog(now + SOLD_OUT_FOR)), 0);
+        assert_eq!(buy(&mut market, &order, "", now + SOLD_OUT_FOR).unwrap(), "general-2/fake-1a/spot");
+    }
+
+    #[test]
+    fn a_reservation_has_as_many_slots_as_no_instance_uses() {
+        let mut instance_type = (**built_in_catalog().get("general-2").unwrap()).clone();
+        instance_type.offerings.truncate(1);
+        instance_type.offerings.push(Offering {
+            capacity_type: CapacityType::Reserved,
+            price: Price::ZERO,
+            reservation: Some(Reservation { id: "r".into(), free: 2 }),
+            ..instance_type.offerings[0].clone()
+        });
+        let (mut market, now) = (Market::new(Catalog::new([instance_type])), Instant::now());
+        let [first, second] = ["a", "b"].map(|claim| InstanceId::for_launch("token", claim));
+
+        market.occupy(first, "r".into());
+        market.occupy(first, "r".into());
+        assert_eq!(market.catalog(now).instance_types()[0].offerings[1].reservation.as_ref().unwrap().free, 1);
+        market.occupy(second, "r".into());
+        assert_eq!(buy(&mut market, &order(&[], 1), "", now).unwrap(), "general-2/fake-1a/on-demand");
+        market.vacate(first);
+        assert_eq!(buy(&mut market, &order(&[], 1), "", now).unwrap(), "general-2/fake-1a/reserved");
+    }
+
+    #[test]
+    fn the_catalog_is_the_same_allocation_until_something_changes() {
+        let (mut market, now) = (Market::new(built_in_catalog()), Instant::now());
+        let first = market.catalog(now);
+        buy(&mut market, &order(&[], 1), "", now).unwrap();
+        assert!(Arc::ptr_eq(&first, &market.catalog(now)));
+        buy(&mut market, &order(&[], 1), "sold-out=*/*/spot", now).unwrap();
+        let second = market.catalog(now);
+        assert!(!Arc::ptr_eq(&first, &second) && Arc::ptr_eq(&second, &market.catalog(now)));
+    }
+}

@@ -1,0 +1,316 @@
+//! The fake cloud's answers to the controller.
+
+use std::collections::HashSet;
+use std::error::Error;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use futures::{StreamExt, future};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Node, Taint};
+use kube::ResourceExt;
+use kube::runtime::watcher::Event;
+use tenon_api::{NodeClaim, NodeClassRef};
+use tenon_cloudprovider::{CloudError, CloudProvider, Instance, LaunchError, LaunchToken, NodeClassState, Termination};
+use tenon_model::{Catalog, keys};
+
+use crate::faults::{Faults, Times};
+use crate::instance::{Fate, InstanceId, Record};
+use crate::market::{Market, Order};
+use crate::store::{self, Store};
+use crate::wire::Wire;
+use crate::{FakeError, Kubelets, guard, lock};
+
+/// What the fake cloud is like.
+#[derive(Debug)]
+pub struct FakeSettings {
+    /// What it sells, to every pool.
+    pub catalog: Catalog,
+    /// The time from an instance's launch to its Node.
+    pub boot_time: Duration,
+}
+
+/// A cloud whose instances are objects in the API server, with a simulated kubelet on each.
+pub struct FakeProvider {
+    wire: Wire,
+    store: Store,
+    kubelets: Kubelets,
+    boot_time: Duration,
+    state: Mutex<State>,
+    /// Set once the cluster has turned out to be a real one.
+    refusal: OnceLock<String>,
+}
+
+struct State {
+    market: Market,
+    /// The instances that the store's watch has shown.
+    running: HashSet<InstanceId>,
+    faults: Faults,
+    /// What `faults` was read from, so that seeing it again does not start its counts afresh.
+    faults_text: String,
+}
+
+impl FakeProvider {
+    /// Checks that the cluster has no real machines, and takes up the instances that it already holds.
+    pub async fn start(config: kube::Config, settings: FakeSettings) -> Result<Self, FakeError> {
+        let wire = Wire::new(config)?;
+        // Before the instances are listed, so that a Node with no instance has really lost it.
+        let with_nodes = guard::check_all::<Node>(&wire).await?;
+        guard::check_all::<NodeClaim>(&wire).await?;
+
+        let provider = Self {
+            store: Store::new(wire.clone()),
+            kubelets: Kubelets::on(wire.clone()),
+            wire,
+            boot_time: settings.boot_time,
+            state: Mutex::new(State {
+                market: Market::new(settings.catalog),
+                running: HashSet::new(),
+                faults: Faults::default(),
+                faults_text: String::new(),
+            }),
+            refusal: OnceLock::new(),
+        };
+        provider.set_faults(provider.store.faults().await?.unwrap_or_default());
+        for (id, record) in provider.store.list().await? {
+            provider.switch_on(id, &record);
+        }
+        let running = lock(&provider.state).running.clone();
+        with_nodes.into_iter().filter(|id| !running.contains(id)).for_each(|id| provider.switch_off(id));
+        Ok(provider)
+    }
+
+    /// Boots instances and runs their kubelets. It returns only if the cluster gains a real machine, and from then on
+    /// every call to this cloud fails.
+    pub async fn run(&self) -> FakeError {
+        let simulate = async {
+            tokio::join!(self.follow_instances(), self.follow_faults(), self.kubelets.run());
+            future::pending().await
+        };
+        let error = tokio::select! {
+            error = guard::keep_checking::<Node>(&self.wire) => error,
+            error = guard::keep_checking::<NodeClaim>(&self.wire) => error,
+            never = simulate => never,
+        };
+        self.refusal.get_or_init(|| error.to_string());
+        error
+    }
+
+    /// Only the store switches machines on and off, so a standby follows the leader, and a deleted ConfigMap is a
+    /// machine that died.
+    async fn follow_instances(&self) {
+        let (mut events, mut unlisted) = (self.store.watch_instances(), HashSet::new());
+        while let Some(event) = events.next().await {
+            match event {
+                Event::Init => unlisted = lock(&self.state).running.clone(),
+                Event::Apply(stored) | Event::InitApply(stored) => match store::decode(&stored) {
+                    Ok((id, record)) => {
+                        unlisted.remove(&id);
+                        self.switch_on(id, &record);
+                    }
+                    Err(error) => tracing::warn!(%error, "a fake instance cannot boot"),
+                },
+                Event::Delete(stored) => {
+                    InstanceId::from_name(&stored.name_any()).into_iter().for_each(|id| self.switch_off(id));
+                }
+                Event::InitDone => unlisted.drain().for_each(|id| self.switch_off(id)),
+            }
+        }
+    }
+
+    async fn follow_faults(&self) {
+        let (mut events, mut listed) = (self.store.watch_faults(), None);
+        while let Some(event) = events.next().await {
+            match event {
+                Event::Init => listed = None,
+                Event::InitApply(stored) => listed = Some(store::faults_text(stored)),
+                Event::InitDone => self.set_faults(listed.take().unwrap_or_default()),
+                Event::Apply(stored) => self.set_faults(store::faults_text(stored)),
+                Event::Delete(_) => self.set_faults(String::new()),
+            }
+        }
+    }
+
+    fn set_faults(&self, text: String) {
+        let mut state = lock(&self.state);
+        if text == state.faults_text {
+            return;
+        }
+        match text.parse() {
+            Ok(faults) => {
+                state.faults = faults;
+                tracing::info!(faults = text, "the fake cloud's faults are set");
+            }
+            Err(error) => tracing::error!(%error, "ConfigMap kube-system/tenon-fake-faults is ignored"),
+        }
+        state.faults_text = text;
+    }
+
+    fn switch_on(&self, id: InstanceId, record: &Record) {
+        let mut state = lock(&self.state);
+        state.running.insert(id);
+        state.account_for(id, record);
+        if let Some(machine) = record.machine(id) {
+            self.kubelets.power_on(machine);
+        }
+    }
+
+    fn switch_off(&self, id: InstanceId) {
+        let mut state = lock(&self.state);
+        state.running.remove(&id);
+        state.market.vacate(id);
+        self.kubelets.power_off(&id.to_string());
+    }
+
+    async fn launch_one(&self, token: &str, claim: &NodeClaim) -> Result<Instance, LaunchError> {
+        let id = InstanceId::for_launch(token, &claim.name_any());
+        if let Some(record) = self.store.get(id).await? {
+            return Ok(record.instance(id));
+        }
+        let record = self.buy(id, token, claim)?;
+        let created = self.store.create(id, &record).await;
+        if let Ok(true) = created {
+            return Ok(record.instance(id));
+        }
+        {
+            // If the instance exists after all, the watch takes its slot again, or already has.
+            let mut state = lock(&self.state);
+            if !state.running.contains(&id) {
+                state.market.vacate(id);
+            }
+        }
+        created?;
+        let record = self.store.get(id).await?.ok_or_else(|| failed("InstanceGone", "the instance ended at once"))?;
+        lock(&self.state).account_for(id, &record);
+        Ok(record.instance(id))
+    }
+
+    /// Chooses and takes an offering in one step, so that two launches never share a reservation's last slot.
+    fn buy(&self, id: InstanceId, token: &str, claim: &NodeClaim) -> Result<Record, LaunchError> {
+        let order = Order::of(claim).map_err(|error| failed("InvalidNodeClaim", error))?;
+        let unregistered =
+            Taint { key: keys::UNREGISTERED_TAINT.into(), effect: "NoExecute".into(), ..Taint::default() };
+        let taints = [&claim.spec.taints, &claim.spec.startup_taints].into_iter().flatten().flatten();
+        let taints = taints.filter(|taint| taint.key != unregistered.key).chain([&unregistered]).cloned().collect();
+
+        let now = Timestamp::now();
+        let mut guard = lock(&self.state);
+        let State { market, faults, .. } = &mut *guard;
+        let (instance_type, offering) =
+            market.buy(&order, faults, Instant::now()).map_err(LaunchError::InsufficientCapacity)?;
+        let record = Record {
+            claim: claim.name_any(),
+            token: token.to_owned(),
+            launched_at: now,
+            boots_at: now.checked_add(self.boot_time).unwrap_or(Timestamp::MAX),
+            fate: Fate::drawn_from(faults),
+            price_per_hour: offering.price.dollars(),
+            labels: instance_type
+                .node_labels(offering)
+                .iter()
+                .map(|(key, value)| (key.clone(), value.clone()))
+                .collect(),
+            claim_labels: claim.labels().clone(),
+            taints,
+            capacity: instance_type.capacity.clone(),
+            allocatable: instance_type.allocatable.clone(),
+            volume_limits: instance_type.volume_limits.clone(),
+        };
+        guard.account_for(id, &record);
+        Ok(record)
+    }
+
+    fn own(&self, provider_id: &str) -> Result<InstanceId, CloudError> {
+        let id = InstanceId::from_provider_id(provider_id);
+        let id = id.ok_or_else(|| CloudError::ForeignProviderId(provider_id.to_owned()))?;
+        self.open().map(|()| id)
+    }
+
+    fn open(&self) -> Result<(), CloudError> {
+        self.refusal.get().map_or(Ok(()), |refusal| Err(failed("RealCluster", refusal)))
+    }
+
+    fn inject(&self, call: &str, fault: fn(&mut Faults) -> &mut Times) -> Result<(), CloudError> {
+        if fault(&mut lock(&self.state).faults).strikes() {
+            return Err(failed("InjectedFault", format_args!("the fake cloud failed {call} on purpose")));
+        }
+        Ok(())
+    }
+}
+
+impl State {
+    fn account_for(&mut self, id: InstanceId, record: &Record) {
+        match record.reservation() {
+            Some(reservation) => self.market.occupy(id, reservation.clone()),
+            None => self.market.vacate(id),
+        }
+    }
+}
+
+#[async_trait]
+impl CloudProvider for FakeProvider {
+    fn name(&self) -> &'static str {
+        "fake"
+    }
+
+    fn serves(&self, _: &NodeClassRef) -> bool {
+        true
+    }
+
+    fn node_class(&self, _: &NodeClassRef) -> NodeClassState {
+        NodeClassState::Ready { catalog: lock(&self.state).market.catalog(Instant::now()), generation: None }
+    }
+
+    async fn launch(&self, token: &LaunchToken, claims: &[Arc<NodeClaim>]) -> Vec<Result<Instance, LaunchError>> {
+        let launch = async |claim: &NodeClaim| {
+            self.open()?;
+            self.inject("a launch", |faults| &mut faults.failed_launches)?;
+            let instance = self.launch_one(&token.id, claim).await?;
+            self.inject("to reply to a launch", |faults| &mut faults.lost_replies)?;
+            Ok(instance)
+        };
+        let delay = lock(&self.state).faults.launch_delay;
+        let answers = future::join_all(claims.iter().map(|claim| launch(claim))).await;
+        tokio::time::sleep(delay).await;
+        answers
+    }
+
+    async fn instance(&self, provider_id: &str) -> Result<Option<Instance>, CloudError> {
+        let id = self.own(provider_id)?;
+        Ok(self.store.get(id).await?.map(|record| record.instance(id)))
+    }
+
+    async fn instances(&self) -> Result<Vec<Instance>, CloudError> {
+        self.open()?;
+        self.inject("a listing", |faults| &mut faults.failed_listings)?;
+        Ok(self.store.list().await?.iter().map(|(id, record)| record.instance(*id)).collect())
+    }
+
+    async fn terminate(&self, provider_id: &str) -> Result<Termination, CloudError> {
+        let id = self.own(provider_id)?;
+        self.inject("a termination", |faults| &mut faults.failed_terminations)?;
+        self.store.delete(id).await?;
+        lock(&self.state).market.vacate(id);
+        Ok(Termination::Gone)
+    }
+}
+
+fn failed(reason: &str, message: impl std::fmt::Display) -> CloudError {
+    CloudError::Failed { reason: reason.to_owned(), message: message.to_string() }
+}
+
+impl From<FakeError> for CloudError {
+    fn from(error: FakeError) -> Self {
+        match error.source() {
+            Some(cause) => failed("FakeCloudFailed", format_args!("{error}: {cause}")),
+            None => failed("FakeCloudFailed", &error),
+        }
+    }
+}
+
+impl From<FakeError> for LaunchError {
+    fn from(error: FakeError) -> Self {
+        Self::Cloud(error.into())
+    }
+}
