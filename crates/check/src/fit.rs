@@ -93,7 +93,7 @@ fn requests_of<'a>(shapes: impl Iterator<Item = &'a PodShape>) -> Resources {
     total
 }
 
-fn volumes_of(pod: &Pod) -> impl Iterator<Item = &VolumeNeed> {
+pub(crate) fn volumes_of(pod: &Pod) -> impl Iterator<Item = &VolumeNeed> {
     pod.volumes.iter().flat_map(|needs| &needs.volumes)
 }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use tenon_model::{
-    Daemon, Effect, InstanceType, LabelSource, Labels, Offering, PlannedClaim, PodShape, Pool, Price, Requirements,
-    Taint, keys,
+    Daemon, Effect, InstanceType, LabelSource, Labels, Node, Offering, PlannedClaim, PodShape, Pool, Price,
+    Requirements, Taint, keys,
 };
 
 /// A new node's name. It is not a valid label value, so no pod can ask for it.
@@ -37,9 +37,20 @@ pub(crate) fn barring_taint<'a>(shape: &PodShape, taints: &'a [Taint]) -> Option
 }
 
 /// The indexes of the daemons that belong on such a node.
-pub(crate) fn daemons_on(daemons: &[Daemon], labels: &impl LabelSource, taints: &[Taint]) -> Vec<usize> {
+fn daemons_on(daemons: &[Daemon], labels: &impl LabelSource, taints: &[Taint]) -> Vec<usize> {
     let belongs = |shape: &PodShape| barring_taint(shape, taints).is_none() && selects(shape, labels);
     daemons.iter().enumerate().filter(|(_, daemon)| belongs(&daemon.profile.shape)).map(|(index, _)| index).collect()
+}
+
+/// The indexes of the daemons that belong on the node and have no pod there yet.
+pub(crate) fn awaited_daemons(daemons: &[Daemon], node: &Node) -> Vec<usize> {
+    let present: Vec<_> =
+        node.pods.iter().filter_map(|pod| Some((&pod.profile.namespace, pod.profile.daemon_set.as_ref()?))).collect();
+    let mut awaited = daemons_on(daemons, node, &node.taints);
+    awaited.retain(|&index| {
+        daemons.get(index).is_some_and(|daemon| !present.contains(&(&daemon.profile.namespace, &daemon.name)))
+    });
+    awaited
 }
 
 /// One node that a claim may turn into.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use tenon_model::{Node, NodeStage, Plan, PlannedClaim, Pod, Profile, ProfileKey, Snapshot};
 
-use crate::launch::{Launch, Launches, Machine, daemons_on, meets_any};
+use crate::launch::{Launch, Launches, Machine, awaited_daemons, meets_any};
 use crate::{Fault, Subject, Violation};
 
 /// How far an earlier plan vouches for a pod's place.
@@ -94,7 +94,7 @@ impl<'a> Layout<'a> {
         let mut keys = FxHashMap::default();
         let used = assigned.into_iter().filter(|(_, (_, guests))| !guests.is_empty()).map(|(index, (node, guests))| {
             let guests = honor_promises(node, guests, &mut keys);
-            UsedNode { index, node, awaited: awaited_daemons(snapshot, node), guests }
+            UsedNode { index, node, awaited: awaited_daemons(&snapshot.daemons, node), guests }
         });
         let mut launches = Launches::default();
         let claims = plan.claims.iter().enumerate().map(|(index, claim)| NewNode {
@@ -178,14 +178,4 @@ fn honor_promises<'a>(
         }
     }
     guests
-}
-
-fn awaited_daemons(snapshot: &Snapshot, node: &Node) -> Vec<usize> {
-    let present: Vec<_> =
-        node.pods.iter().filter_map(|pod| Some((&pod.profile.namespace, pod.profile.daemon_set.as_ref()?))).collect();
-    let mut awaited = daemons_on(&snapshot.daemons, node, &node.taints);
-    awaited.retain(|&index| {
-        snapshot.daemons.get(index).is_some_and(|daemon| !present.contains(&(&daemon.profile.namespace, &daemon.name)))
-    });
-    awaited
 }

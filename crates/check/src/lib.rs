@@ -3,6 +3,8 @@
 //! A plan is valid if its pods can be bound in some order, whichever of the offerings that a claim allows is launched.
 //! Preferences and the price of the whole plan are not judged. Claims that are faulted do not get launched, so where a
 //! snapshot leaves a question open, the plan has the benefit of the doubt.
+//!
+//! kube-scheduler knows nothing of a plan. [`Replay`] shows where it would really put the pods.
 
 mod budget;
 mod claim;
@@ -10,11 +12,13 @@ mod fault;
 mod fit;
 mod launch;
 mod layout;
+mod replay;
 mod topology;
 
 use tenon_model::{Plan, Settings, Snapshot};
 
 pub use fault::{Fault, Subject, Violation};
+pub use replay::{Mark, Opening, Replay};
 
 /// The ways in which `plan` breaks the rules; none for a valid plan. Any plan may be given, however malformed.
 pub fn check(snapshot: &Snapshot, settings: &Settings, plan: &Plan) -> Vec<Fault> {

@@ -5,7 +5,7 @@
 //! before, or that comes from pods without the constraint, is no fault.
 
 use rustc_hash::FxHashSet;
-use tenon_model::{Spread, Text};
+use tenon_model::{Selector, Spread, Text};
 
 use super::census::{Crowd, gather, members};
 use super::domains::{Domain, Tally};
@@ -42,7 +42,9 @@ impl<'a> Constraint<'_, 'a> {
         let judged: Vec<_> = (members(carriers).filter(|carrier| carrier.trust == Trust::None))
             .filter_map(|carrier| Some((carrier, findings.required(carrier, &domains)?)))
             .collect();
-        let Some((first, _)) = judged.first() else { return };
+        // kube-scheduler counts no pod for a selector that is empty.
+        let counts_any = matches!(&spread.selector, Selector::Matching(requirements) if !requirements.is_empty());
+        let Some((first, _)) = judged.first().filter(|_| counts_any) else { return };
         let reach = Reach { spread, shape: &first.pod.profile.shape };
 
         let running = world.running.matching(&spread.selector, namespace);

@@ -1,0 +1,206 @@
+//! The nodes, with what filters and scores read of them laid out in columns.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use tenon_model::{HostPort, LabelSource, Node, Pod, Resources, Text, keys};
+
+/// The resources that scores look at, which are the first columns.
+pub(super) const SCORED: [&str; 2] = [keys::CPU, keys::MEMORY];
+
+/// What LeastAllocated takes a pod to use of each scored resource that it does not ask for.
+const STAND_INS: [i64; 2] = [100, 200 << 20];
+
+/// The domain of a node that lacks the label.
+pub(super) const NO_DOMAIN: usize = 0;
+
+/// An amount in kube-scheduler's units: thousandths of a core, and whole units of anything else.
+pub(super) fn amount(resources: &Resources, name: &str) -> i64 {
+    let quantity = resources.get(name);
+    if name == keys::CPU { quantity.millis() } else { quantity.units() }.max(0)
+}
+
+/// What LeastAllocated adds to these requests.
+pub(super) fn stand_ins(requests: &Resources) -> [i64; 2] {
+    [0, 1].map(|index| if requests.stated(SCORED[index]).is_none() { STAND_INS[index] } else { 0 })
+}
+
+#[derive(Clone)]
+pub(super) struct Host {
+    pub(super) node: Arc<Node>,
+    /// Rises with each node that is added, so that one is never taken for an undone one that had its index.
+    pub(super) serial: u64,
+    /// The pods bound during the replay.
+    pub(super) guests: Vec<Pod>,
+    pub(super) ports: Vec<HostPort>,
+}
+
+impl Host {
+    pub(super) fn pods(&self) -> impl Iterator<Item = &Pod> {
+        self.node.pods.iter().chain(&self.guests)
+    }
+
+    fn free(&self, name: &str) -> i64 {
+        let at_first = amount(&self.node.allocatable, name) - amount(&self.node.requested, name);
+        self.guests.iter().fold(at_first, |free, pod| free.wrapping_sub(amount(&pod.profile.shape.requests, name)))
+    }
+}
+
+/// What each node has left of one resource. Sums wrap, so that undoing is exact even for absurd amounts.
+#[derive(Clone)]
+pub(super) struct Column {
+    name: Text,
+    pub(super) free: Vec<i64>,
+}
+
+/// A node's figures for the scored resources.
+#[derive(Clone, Copy)]
+pub(super) struct Gauge {
+    pub(super) allocatable: [i64; 2],
+    pub(super) stand_ins: [i64; 2],
+}
+
+impl Gauge {
+    fn count(&mut self, pod: &Pod, sign: i64) {
+        for (sum, added) in self.stand_ins.iter_mut().zip(stand_ins(&pod.profile.shape.requests)) {
+            *sum += sign * added;
+        }
+    }
+}
+
+/// The domain of each node under one topology key, numbered from 1.
+#[derive(Clone)]
+pub(super) struct Domains {
+    key: Text,
+    numbers: FxHashMap<Text, usize>,
+    pub(super) of_host: Vec<usize>,
+}
+
+impl Domains {
+    pub(super) fn are_hosts(&self) -> bool {
+        &*self.key == keys::HOSTNAME
+    }
+
+    /// One more than the highest number.
+    pub(super) fn bound(&self) -> usize {
+        1 + if self.are_hosts() { self.of_host.len() } else { self.numbers.len() }
+    }
+
+    fn push(&mut self, node: &Node) {
+        let next = self.bound();
+        let domain = match node.labels.get(&self.key) {
+            _ if self.are_hosts() => next,
+            Some(value) => *self.numbers.entry(value.clone()).or_insert(next),
+            None => NO_DOMAIN,
+        };
+        self.of_host.push(domain);
+    }
+}
+
+/// Every node that there has been. One that is gone keeps its pods, and is only marked as not open.
+#[derive(Clone, Default)]
+pub(super) struct Fleet {
+    pub(super) hosts: Vec<Host>,
+    pub(super) open: Vec<bool>,
+    pub(super) open_count: usize,
+    pub(super) gauges: Vec<Gauge>,
+    pub(super) columns: Vec<Column>,
+    pub(super) domains: Vec<Domains>,
+    /// The order in which nodes are looked at.
+    pub(super) ring: Vec<usize>,
+    /// Rises whenever a node opens or closes.
+    pub(super) epoch: u64,
+    pub(super) next_serial: u64,
+}
+
+impl Fleet {
+    pub(super) fn new() -> Self {
+        Self { columns: SCORED.map(|name| Column { name: name.into(), free: Vec::new() }).into(), ..Self::default() }
+    }
+
+    /// Adds a node that is not open yet.
+    pub(super) fn push(&mut self, node: Arc<Node>) -> usize {
+        let index = self.hosts.len();
+        let mut gauge = Gauge { allocatable: SCORED.map(|name| amount(&node.allocatable, name)), stand_ins: [0; 2] };
+        node.pods.iter().for_each(|pod| gauge.count(pod, 1));
+        let ports = node.pods.iter().flat_map(|pod| &pod.profile.shape.host_ports).copied().collect();
+        let host = Host { node, serial: self.next_serial, guests: Vec::new(), ports };
+        self.next_serial += 1;
+        self.columns.iter_mut().for_each(|column| column.free.push(host.free(&column.name)));
+        self.domains.iter_mut().for_each(|domains| domains.push(&host.node));
+        self.hosts.push(host);
+        self.open.push(false);
+        self.gauges.push(gauge);
+        self.ring.push(index);
+        index
+    }
+
+    /// Takes back the last [`Self::push`].
+    pub(super) fn pop(&mut self) {
+        self.hosts.pop();
+        let count = self.hosts.len();
+        self.columns.iter_mut().for_each(|column| column.free.truncate(count));
+        self.domains.iter_mut().for_each(|domains| domains.of_host.truncate(count));
+        self.open.truncate(count);
+        self.gauges.truncate(count);
+        self.ring.truncate(count);
+    }
+
+    /// kube-scheduler takes a node from each zone in turn, so that any stretch of its list has all of them.
+    pub(super) fn interleave_zones(&mut self) {
+        let mut seen = FxHashMap::<Option<&str>, usize>::default();
+        let turns: Vec<usize> = (self.hosts.iter())
+            .map(|host| *seen.entry(host.node.label(keys::ZONE)).and_modify(|turn| *turn += 1).or_default())
+            .collect();
+        self.ring.sort_by_key(|&host| turns[host]);
+    }
+
+    pub(super) fn is_open(&self, host: usize) -> bool {
+        self.open.get(host) == Some(&true)
+    }
+
+    pub(super) fn set_open(&mut self, host: usize, open: bool) {
+        self.open_count = self.open_count + usize::from(open) - usize::from(self.open[host]);
+        self.open[host] = open;
+        self.epoch += 1;
+    }
+
+    pub(super) fn bind(&mut self, host: usize, pod: &Pod) {
+        self.charge(host, pod, 1);
+        self.hosts[host].ports.extend(&pod.profile.shape.host_ports);
+        self.hosts[host].guests.push(pod.clone());
+    }
+
+    pub(super) fn unbind_last(&mut self, host: usize) {
+        let Some(pod) = self.hosts[host].guests.pop() else { return };
+        self.charge(host, &pod, -1);
+        let ports = &mut self.hosts[host].ports;
+        ports.truncate(ports.len() - pod.profile.shape.host_ports.len());
+    }
+
+    fn charge(&mut self, host: usize, pod: &Pod, sign: i64) {
+        for Column { name, free } in &mut self.columns {
+            free[host] = free[host].wrapping_sub(sign * amount(&pod.profile.shape.requests, name));
+        }
+        self.gauges[host].count(pod, sign);
+    }
+
+    /// The index in `columns` of a resource.
+    pub(super) fn column(&mut self, name: &Text) -> usize {
+        self.columns.iter().position(|column| column.name == *name).unwrap_or_else(|| {
+            let free = self.hosts.iter().map(|host| host.free(name)).collect();
+            self.columns.push(Column { name: name.clone(), free });
+            self.columns.len() - 1
+        })
+    }
+
+    /// The index in `domains` of a topology key.
+    pub(super) fn topology(&mut self, key: &str) -> usize {
+        self.domains.iter().position(|domains| *domains.key == *key).unwrap_or_else(|| {
+            let mut domains = Domains { key: key.into(), numbers: FxHashMap::default(), of_host: Vec::new() };
+            self.hosts.iter().for_each(|host| domains.push(&host.node));
+            self.domains.push(domains);
+            self.domains.len() - 1
+        })
+    }
+}

@@ -1,0 +1,17 @@
+//! Small clusters for tests, written tersely or drawn at random. Text that cannot be read makes a panic.
+//!
+//! Wherever a label key is given as text, `zone`, `host`, `type`, `capacity` and `pool` stand for the well-known keys.
+
+mod describe;
+mod machines;
+mod property;
+mod random;
+mod text;
+mod workload;
+
+pub use describe::{describe, describe_plan};
+pub use machines::{NodeExt, claim, in_flight, instance_type, node, offering, pool, reserved, snapshot};
+pub use property::{Cluster, for_all};
+pub use random::random_cluster;
+pub use text::{labels, requirements, resources, taint};
+pub use workload::{DRIVER, Workload, spread, term, workload};

@@ -1,0 +1,180 @@
+//! Catalogs, pools, nodes and claims.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tenon_model::{
+    CapacityType, Catalog, InstanceType, Labels, Node, NodeStage, Offering, PlannedClaim, Pod, Pool, Price, Promise,
+    Reservation, Resources, Snapshot, keys,
+};
+
+use crate::{labels, resources, taint};
+
+/// Room for 110 pods and 64Gi, unless the text says otherwise.
+fn room(text: &str) -> Resources {
+    resources(&format!("pods=110 memory=64Gi {text}"))
+}
+
+/// An on-demand offering, priced in cents an hour.
+pub fn offering(zone: &str, cents: u64) -> Offering {
+    Offering {
+        zone: zone.into(),
+        capacity_type: CapacityType::OnDemand,
+        price: Price::from_nanos(cents * 10_000_000),
+        available: true,
+        reservation: None,
+        labels: Labels::default(),
+    }
+}
+
+/// A reservation with this many free slots, at no price.
+pub fn reserved(zone: &str, id: &str, free: u32) -> Offering {
+    let reservation = Some(Reservation { id: id.into(), free });
+    Offering { capacity_type: CapacityType::Reserved, reservation, ..offering(zone, 0) }
+}
+
+/// A type that is sold on demand at one price in the zones `a`, `b` and `c`.
+pub fn instance_type(name: &str, allocatable: &str, cents: u64) -> InstanceType {
+    InstanceType {
+        name: name.into(),
+        labels: Labels::default(),
+        capacity: room(allocatable),
+        allocatable: room(allocatable),
+        volume_limits: BTreeMap::new(),
+        memory_is_estimated: false,
+        offerings: ["a", "b", "c"].map(|zone| offering(zone, cents)).into(),
+    }
+}
+
+/// A pool that may launch any of these types.
+pub fn pool(name: &str, types: impl IntoIterator<Item = InstanceType>) -> Pool {
+    Pool { name: name.into(), catalog: Arc::new(Catalog::new(types)), ..Pool::default() }
+}
+
+/// An empty, initialized node that no pool owns.
+pub fn node(name: &str, zone: &str, allocatable: &str) -> Node {
+    Node {
+        name: name.into(),
+        labels: labels(&format!("host={name} zone={zone}")),
+        capacity: room(allocatable),
+        allocatable: room(allocatable),
+        ..Node::default()
+    }
+}
+
+/// Ways to furnish a node.
+pub trait NodeExt {
+    /// With these pods bound to it.
+    fn running(self, pods: impl IntoIterator<Item = Pod>) -> Self;
+    /// With one more taint, as [`taint`] reads it.
+    fn tainted(self, text: &str) -> Self;
+    /// With more labels.
+    fn labelled(self, text: &str) -> Self;
+    /// With room promised to these pods.
+    fn promising<'a>(self, pods: impl IntoIterator<Item = &'a Pod>) -> Self;
+}
+
+impl NodeExt for Node {
+    fn running(mut self, pods: impl IntoIterator<Item = Pod>) -> Self {
+        for pod in pods {
+            self.requested.add(&pod.profile.shape.requests);
+            let volumes = pod.volumes.iter().flat_map(|needs| &needs.volumes);
+            for driver in volumes.filter_map(|volume| volume.driver.clone()) {
+                *self.attached.entry(driver).or_default() += 1;
+            }
+            self.pods.push(pod);
+        }
+        self
+    }
+
+    fn tainted(mut self, text: &str) -> Self {
+        self.taints.push(taint(text));
+        self
+    }
+
+    fn labelled(self, text: &str) -> Self {
+        Self { labels: overlaid(&self.labels, &labels(text)), ..self }
+    }
+
+    fn promising<'a>(mut self, pods: impl IntoIterator<Item = &'a Pod>) -> Self {
+        for profile in pods.into_iter().map(|pod| pod.profile.key()) {
+            match self.promises.iter_mut().find(|promise| promise.profile == profile) {
+                Some(promise) => promise.count += 1,
+                None => self.promises.push(Promise { profile, count: 1 }),
+            }
+        }
+        self
+    }
+}
+
+fn overlaid(below: &Labels, above: &Labels) -> Labels {
+    below.with(above.iter().map(|(key, value)| (key.clone(), value.clone())))
+}
+
+/// A snapshot without daemons.
+pub fn snapshot(
+    pools: impl IntoIterator<Item = Pool>,
+    nodes: impl IntoIterator<Item = Node>,
+    pending: impl IntoIterator<Item = Pod>,
+) -> Snapshot {
+    Snapshot {
+        pools: pools.into_iter().map(Arc::new).collect(),
+        nodes: nodes.into_iter().map(Arc::new).collect(),
+        pending: pending.into_iter().collect(),
+        ..Snapshot::default()
+    }
+}
+
+/// An on-demand claim for the types and zones named, with spaces between them. The first of each give its offering.
+pub fn claim(pool: &Arc<Pool>, types: &str, zones: &str, pods: impl IntoIterator<Item = usize>) -> PlannedClaim {
+    let instance_types: Vec<_> =
+        types.split_whitespace().map(|name| pool.catalog.get(name).expect("a type of the pool").clone()).collect();
+    let zones: Vec<Arc<str>> = zones.split_whitespace().map(Into::into).collect();
+    let offering = instance_types[0].offerings.iter().find(|offering| offering.zone == zones[0]);
+    PlannedClaim {
+        pool: pool.clone(),
+        labels: pool.labels.with([(keys::NODE_POOL, pool.name.clone())]),
+        offering: offering.expect("an offering in the first zone").clone(),
+        instance_types,
+        zones,
+        capacity_types: vec![CapacityType::OnDemand],
+        requests: Resources::default(),
+        min_values_relaxed: false,
+        pods: pods.into_iter().collect(),
+    }
+}
+
+/// What a snapshot shows of a claim, without promises: while unlaunched, only what holds for all of its options, and at
+/// any other stage its cheapest offering.
+pub fn in_flight(claim: &PlannedClaim, name: &str, stage: NodeStage) -> Node {
+    let (first, allowed) = (&*claim.instance_types[0], claim.requirements());
+    let whole = |kind: &InstanceType, offering| overlaid(&claim.labels, &kind.node_labels(offering));
+    let mut node = Node {
+        name: name.into(),
+        claim: Some(name.into()),
+        pool: Some(claim.pool.name.clone()),
+        stage,
+        labels: whole(first, &claim.offering),
+        taints: claim.pool.taints.clone(),
+        capacity: first.capacity.clone(),
+        allocatable: first.allocatable.clone(),
+        volume_limits: first.volume_limits.clone(),
+        ..Node::default()
+    };
+    if stage == NodeStage::Unlaunched {
+        node.pending_reservation = claim.offering.reservation.as_ref().map(|reservation| reservation.id.clone());
+        for kind in &claim.instance_types {
+            for other in kind.offerings.iter().map(|offering| whole(kind, offering)).filter(|l| allowed.allow(l)) {
+                let shared = node.labels.iter().filter(|(key, value)| other.get(key) == Some(value));
+                node.labels = shared.map(|(key, value)| (key.clone(), value.clone())).collect();
+                node.capacity.raise_to(&kind.capacity);
+                node.allocatable.lower_to(&kind.allocatable);
+                for (driver, &limit) in &kind.volume_limits {
+                    let least = node.volume_limits.entry(driver.clone()).or_insert(limit);
+                    *least = limit.min(*least);
+                }
+            }
+        }
+    }
+    node.labelled(&format!("host={name} {}=true {}=true", keys::REGISTERED, keys::INITIALIZED))
+}
