@@ -56,6 +56,12 @@ impl TenonCommand<'_> {
         self
     }
 
+    /// Removes a variable.
+    pub fn without_env(mut self, name: &str) -> Self {
+        self.command.env_remove(name);
+        self
+    }
+
     /// Starts it, and waits until `/readyz` passes.
     #[track_caller]
     pub fn start(self) -> Tenon {

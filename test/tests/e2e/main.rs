@@ -1,3 +1,10 @@
 //! The end-to-end tests. They are one program, since each more would take as long again to link.
 
+mod constraints;
 mod fake_cloud;
+mod launching;
+mod pools;
+mod refusal;
+mod removal;
+mod set_up;
+mod volumes;
