@@ -8,10 +8,12 @@ use kube::CustomResourceExt;
 use crate::{NodeClaim, NodePool};
 
 /// A column of `kubectl get`: its heading, type and JSON path.
-type Column = (&'static str, &'static str, &'static str);
+pub type Column = (&'static str, &'static str, &'static str);
 
-const READY: Column = ("Ready", "string", r#".status.conditions[?(@.type=="Ready")].status"#);
-const AGE: Column = ("Age", "date", ".metadata.creationTimestamp");
+/// The Ready condition.
+pub const READY: Column = ("Ready", "string", r#".status.conditions[?(@.type=="Ready")].status"#);
+/// The object's age.
+pub const AGE: Column = ("Age", "date", ".metadata.creationTimestamp");
 
 /// The definitions of NodeClaim and NodePool.
 pub fn crds() -> Vec<CustomResourceDefinition> {
@@ -50,7 +52,8 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
     vec![claims, pools]
 }
 
-fn finish(mut crd: CustomResourceDefinition, columns: &[Column], wide: &[Column]) -> CustomResourceDefinition {
+/// Gives a derived definition its columns, and removes what the derive adds too much.
+pub fn finish(mut crd: CustomResourceDefinition, columns: &[Column], wide: &[Column]) -> CustomResourceDefinition {
     let column = |(name, kind, path): &Column, priority| CustomResourceColumnDefinition {
         name: (*name).into(),
         type_: (*kind).into(),
@@ -60,7 +63,7 @@ fn finish(mut crd: CustomResourceDefinition, columns: &[Column], wide: &[Column]
     };
     let names = &mut crd.spec.names;
     names.list_kind = Some(format!("{}List", names.kind));
-    names.short_names = None;
+    names.short_names.take_if(|names| names.is_empty());
     for version in &mut crd.spec.versions {
         let all = columns.iter().map(|one| column(one, None)).chain(wide.iter().map(|one| column(one, Some(1))));
         version.additional_printer_columns = Some(all.collect());

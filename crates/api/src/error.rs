@@ -55,7 +55,7 @@ impl fmt::Display for Invalid {
 }
 
 /// A user's text in quotes, with control characters escaped, and cut if it is long.
-pub(crate) fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     const SHOWN: usize = 100;
     let shown: String = text.chars().take(SHOWN).collect();
     format!("{shown:?}{}", if shown.len() < text.len() { "..." } else { "" })

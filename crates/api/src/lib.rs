@@ -31,3 +31,11 @@ pub use node_pool::{NodePool, NodePoolSpec, NodePoolStatus, Template, TemplateMe
 pub use requirement::{NodeRequirement, claim_requirements, min_values, requirements};
 pub use syntax::{check_label_key, check_label_value, check_object_name, is_restricted};
 pub use taint::taints;
+
+/// What a cloud's NodeClass builds its own CRD and validation from.
+pub mod toolkit {
+    pub use crate::crd::{AGE, Column, READY, finish as finish_crd};
+    pub use crate::error::quoted;
+    pub use crate::schema::{QUANTITY, pool_conditions};
+    pub use crate::validation::Findings;
+}

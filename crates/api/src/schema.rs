@@ -19,7 +19,8 @@ pub(crate) const DURATION: &str = "^([0-9]+(s|m|h))+$";
 pub(crate) const DURATION_OR_NEVER: &str = "^(([0-9]+(s|m|h))+|Never)$";
 pub(crate) const QUALIFIED_NAME: &str =
     r"^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*(\/))?([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9]$";
-pub(crate) const QUANTITY: &str = concat!(
+/// The pattern of a quantity.
+pub const QUANTITY: &str = concat!(
     r"^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))",
     r"(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$",
 );
@@ -172,7 +173,8 @@ pub(crate) fn taints(_: &mut SchemaGenerator) -> Schema {
     })
 }
 
-pub(crate) fn pool_conditions(_: &mut SchemaGenerator) -> Schema {
+/// The schema of a pool's conditions.
+pub fn pool_conditions(_: &mut SchemaGenerator) -> Schema {
     let reason = json!({"minLength": 1, "pattern": "^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$"});
     conditions(&["lastTransitionTime", "message", "reason", "status", "type"], reason)
 }

@@ -31,23 +31,32 @@ impl NodePool {
         findings.metadata(&self.spec.template.metadata);
         findings.template(&self.spec.template.spec);
         findings.disruption(&self.spec.disruption);
-        if findings.0.is_empty() { Ok(()) } else { Err(Invalid(findings.0)) }
+        findings.finish()
     }
 }
 
+/// Gathers what is wrong with an object.
 #[derive(Default)]
-struct Findings(Vec<FieldError>);
+pub struct Findings(Vec<FieldError>);
 
 impl Findings {
-    fn check<T>(&mut self, field: impl Display, outcome: Result<T, impl Display>) {
+    /// Notes the outcome, if it is an error.
+    pub fn check<T>(&mut self, field: impl Display, outcome: Result<T, impl Display>) {
         self.0.extend(outcome.err().map(|cause| FieldError::new(field, cause)));
     }
 
-    fn require(&mut self, field: impl Display, holds: bool, cause: impl Display) {
+    /// Notes the cause, unless the condition holds.
+    pub fn require(&mut self, field: impl Display, holds: bool, cause: impl Display) {
         self.check(field, if holds { Ok(()) } else { Err(cause) });
     }
 
-    fn at_most(&mut self, field: &str, count: usize, most: usize) {
+    /// The errors, if there are any.
+    pub fn finish(self) -> Result<(), Invalid> {
+        if self.0.is_empty() { Ok(()) } else { Err(Invalid(self.0)) }
+    }
+
+    /// Notes a list or a map that is too long.
+    pub fn at_most(&mut self, field: &str, count: usize, most: usize) {
         self.require(field, count <= most, format_args!("has {count} entries, and may have at most {most}"));
     }
 

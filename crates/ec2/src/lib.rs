@@ -1,0 +1,25 @@
+//! The `karpenter.k8s.aws/v1` EC2NodeClass, and all that follows from one without a call to AWS: what each instance type
+//! offers to pods, where the images are published, and the user data that joins a node to its cluster.
+//!
+//! Everything is a pure function, shared by the AWS provider and by `tenon plan`, which has the [`built_in`] catalog in
+//! place of an account.
+
+mod ami;
+mod built_in;
+mod class;
+pub mod names;
+mod shape;
+mod spec;
+mod user_data;
+
+pub use ami::{Alias, AmiParameter, Architecture, KubernetesVersion, UnsupportedAlias, Variant, image_for};
+pub use built_in::{BuiltIn, Tenancies, built_in};
+pub use class::{
+    Ami, AmiFamily, AmiTerm, BlockDeviceMapping, CapacityReservation, ConnectionTracking, CpuOptions, EC2NodeClass,
+    EC2NodeClassSpec, EC2NodeClassStatus, Ebs, HASH_VERSION, HttpTokens, InstanceStorePolicy, InterfaceType, Kubelet,
+    MatchCriteria, MetadataOptions, NetworkInterface, PlacementGroupSelector, ReservationState, ReservationTerm,
+    ReservationType, SecurityGroup, SecurityGroupTerm, Subnet, SubnetTerm, Toggle, VolumeType, crd, serves,
+};
+pub use shape::{ShapeSettings, Shaper};
+pub use spec::{Device, InstanceSpec};
+pub use user_data::{Bootstrap, Cluster, UserDataError, user_data};
