@@ -1,0 +1,263 @@
+//! Catalog files.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fmt::Display;
+use std::path::Path;
+
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity as QuantityText;
+use serde::{Deserialize, Serialize};
+use tenon_model::{CapacityType, Catalog, InstanceType, Labels, Offering, Price, Reservation, Resources, Text, keys};
+
+use crate::error::{Error, Problem, quoted};
+use crate::source::{File, Source};
+use crate::suggest;
+use crate::tree::{self, Decoder, Strictness, Value};
+
+const VERSION: u32 = 1;
+const CAPACITY_TYPES: [&str; 3] = ["on-demand", "spot", "reserved"];
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct CatalogFile {
+    version: Option<u32>,
+    instance_types: Vec<TypeEntry>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct TypeEntry {
+    name: String,
+    #[serde(default)]
+    labels: BTreeMap<String, String>,
+    #[serde(default)]
+    capacity: BTreeMap<String, QuantityText>,
+    allocatable: BTreeMap<String, QuantityText>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    volume_limits: BTreeMap<String, u32>,
+    offerings: Vec<OfferingEntry>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct OfferingEntry {
+    zone: String,
+    capacity_type: String,
+    price: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    available: Option<bool>,
+    #[serde(rename = "reservationID", skip_serializing_if = "Option::is_none")]
+    reservation_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reservation_capacity: Option<u32>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    labels: BTreeMap<String, String>,
+}
+
+/// Reads a catalog file, in YAML or JSON.
+pub fn read_catalog(path: &Path) -> Result<Catalog, Error> {
+    parse(&Source::Path(path.into()).read()?)
+}
+
+pub(crate) fn parse(file: &File) -> Result<Catalog, Error> {
+    let mut catalog = None;
+    tree::parse(file, &mut |value| {
+        let outcome = match catalog {
+            _ if value.is_null() => return Ok(()),
+            Some(_) => Err(Problem::new("a catalog file must hold one document").at(value.offset)),
+            None => convert(&value),
+        };
+        catalog = Some(outcome.map_err(|problem| file.error(None, problem))?);
+        Ok(())
+    })?;
+    catalog.ok_or_else(|| file.error(None, Problem::new("is empty, and a catalog needs instanceTypes")))
+}
+
+fn convert(root: &Value<'_>) -> Result<Catalog, Problem> {
+    if root.get("version").is_some_and(|version| version.text() != Some(&VERSION.to_string())) {
+        return Err(root.problem("version", format_args!("this release of Tenon reads only version {VERSION}")));
+    }
+    if root.get("kind").is_some() && root.get("instanceTypes").is_none() {
+        let hint = "manifests are given with -f".to_owned();
+        return Err(Problem::new("is a Kubernetes object, not a catalog").at(root.offset).hint(hint));
+    }
+    let decoder = Decoder::new(Strictness::Closed);
+    let file: CatalogFile = decoder.decode(root)?;
+    // A doubtful price or size would go on to spoil every plan.
+    if let Some(problem) = decoder.into_warnings().into_iter().next() {
+        return Err(problem);
+    }
+    if file.instance_types.is_empty() {
+        return Err(root.problem("instanceTypes", "must not be empty"));
+    }
+    let mut converter = Converter::default();
+    let types = file.instance_types.into_iter().enumerate().map(|(index, entry)| {
+        converter.instance_type(entry).map_err(|Flaw { field, cause, hint }| {
+            root.problem(&format!("instanceTypes[{index}].{field}"), cause).hint(hint)
+        })
+    });
+    Ok(Catalog::new(types.collect::<Result<Vec<_>, _>>()?))
+}
+
+/// What is wrong with a field of one entry.
+struct Flaw {
+    field: String,
+    cause: String,
+    hint: Option<String>,
+}
+
+fn flaw(field: impl Display, cause: impl Display) -> Flaw {
+    Flaw { field: field.to_string(), cause: cause.to_string(), hint: None }
+}
+
+#[derive(Default)]
+struct Converter {
+    /// Keys, zones and most values recur in every type.
+    texts: HashSet<Text>,
+    names: HashSet<Text>,
+    reservations: HashMap<Text, u32>,
+    no_labels: Labels,
+}
+
+impl Converter {
+    fn text(&mut self, text: &str) -> Text {
+        self.texts.get(text).cloned().unwrap_or_else(|| {
+            let text = Text::from(text);
+            self.texts.insert(text.clone());
+            text
+        })
+    }
+
+    fn word(&mut self, field: &str, text: &str) -> Result<Text, Flaw> {
+        if text.is_empty() {
+            return Err(flaw(field, "must not be empty"));
+        }
+        tenon_api::check_label_value(text).map_err(|cause| flaw(field, cause))?;
+        Ok(self.text(text))
+    }
+
+    fn labels(&mut self, labels: &BTreeMap<String, String>) -> Result<Labels, Flaw> {
+        if labels.is_empty() {
+            return Ok(self.no_labels.clone());
+        }
+        let convert = |(key, value): (&String, &String)| {
+            let fail = |cause| flaw(format_args!("labels[{}]", quoted(key)), cause);
+            if [keys::ZONE, keys::CAPACITY_TYPE, keys::RESERVATION_ID].contains(&key.as_str()) {
+                return Err(fail("comes from the fields of an offering, and cannot be a label here".into()));
+            }
+            tenon_api::check_label_key(key).and_then(|()| tenon_api::check_label_value(value)).map_err(fail)?;
+            Ok((self.text(key), self.text(value)))
+        };
+        labels.iter().map(convert).collect()
+    }
+
+    fn resources(&mut self, field: &str, list: &BTreeMap<String, QuantityText>) -> Result<Resources, Flaw> {
+        let convert = |(name, amount): (&String, &QuantityText)| match amount.0.parse() {
+            Ok(amount) => Ok((self.text(name), amount)),
+            Err(cause) => Err(flaw(format_args!("{field}[{}]", quoted(name)), cause)),
+        };
+        list.iter().map(convert).collect()
+    }
+
+    fn instance_type(&mut self, entry: TypeEntry) -> Result<InstanceType, Flaw> {
+        let name = self.word("name", &entry.name)?;
+        if !self.names.insert(name.clone()) {
+            return Err(flaw("name", format_args!("{name} is listed twice")));
+        }
+        if entry.labels.get(keys::INSTANCE_TYPE).is_some_and(|label| *label != entry.name) {
+            return Err(flaw(format_args!("labels[{:?}]", keys::INSTANCE_TYPE), format_args!("must be {name}")));
+        }
+        let allocatable = self.resources("allocatable", &entry.allocatable)?;
+        if let Some(name) = [keys::CPU, keys::MEMORY, keys::PODS].iter().find(|name| allocatable.stated(name).is_none())
+        {
+            return Err(flaw("allocatable", format_args!("needs an amount of {name}")));
+        }
+        let mut capacity = allocatable.clone();
+        self.resources("capacity", &entry.capacity)?
+            .iter()
+            .for_each(|(name, amount)| capacity.set(name.clone(), amount));
+        if let Some(name) = allocatable.first_beyond(&capacity) {
+            return Err(flaw(format_args!("allocatable[{}]", quoted(name)), "is more than the capacity"));
+        }
+        Ok(InstanceType {
+            name,
+            labels: self.labels(&entry.labels)?,
+            capacity,
+            allocatable,
+            volume_limits: entry.volume_limits.iter().map(|(driver, most)| (self.text(driver), *most)).collect(),
+            memory_is_estimated: false,
+            offerings: self.offerings(&entry.offerings)?,
+        })
+    }
+
+    fn offerings(&mut self, entries: &[OfferingEntry]) -> Result<Vec<Offering>, Flaw> {
+        let mut seen = HashSet::new();
+        let convert = |(index, entry)| {
+            let within = |flaw: Flaw| Flaw { field: format!("offerings[{index}].{}", flaw.field), ..flaw };
+            let offering = self.offering(entry).map_err(within)?;
+            if seen.insert((&entry.zone, &entry.capacity_type, &entry.reservation_id, &entry.labels)) {
+                Ok(offering)
+            } else {
+                Err(flaw(format_args!("offerings[{index}]"), "has the zone and capacity type of an earlier offering"))
+            }
+        };
+        entries.iter().enumerate().map(convert).collect()
+    }
+
+    fn offering(&mut self, entry: &OfferingEntry) -> Result<Offering, Flaw> {
+        let capacity_type = CapacityType::parse(&entry.capacity_type).ok_or_else(|| Flaw {
+            hint: suggest::did_you_mean(&entry.capacity_type, CAPACITY_TYPES),
+            ..flaw("capacityType", format_args!("must be one of {}", CAPACITY_TYPES.join(", ")))
+        })?;
+        let reservation = match (capacity_type, &entry.reservation_id, entry.reservation_capacity) {
+            (CapacityType::Reserved, Some(id), Some(free)) => Some(self.reservation(id, free)?),
+            (CapacityType::Reserved, ..) => {
+                return Err(flaw("capacityType", "reserved needs reservationID and reservationCapacity"));
+            }
+            (_, None, None) => None,
+            _ => return Err(flaw("capacityType", "must be reserved, since the offering has a reservation")),
+        };
+        Ok(Offering {
+            zone: self.word("zone", &entry.zone)?,
+            capacity_type,
+            price: Price::from_dollars(entry.price)
+                .ok_or_else(|| flaw("price", format_args!("must be from 0 to {} dollars", Price::MAX_DOLLARS)))?,
+            available: entry.available.unwrap_or(true),
+            reservation,
+            labels: self.labels(&entry.labels)?,
+        })
+    }
+
+    fn reservation(&mut self, id: &str, free: u32) -> Result<Reservation, Flaw> {
+        let id = self.word("reservationID", id)?;
+        match *self.reservations.entry(id.clone()).or_insert(free) {
+            earlier if earlier == free => Ok(Reservation { id, free }),
+            earlier => Err(flaw("reservationCapacity", format_args!("is {earlier} in an earlier offering of {id}"))),
+        }
+    }
+}
+
+/// A catalog in the form that [`read_catalog`] reads. A file's memory counts as exact, even if it was estimated here.
+pub fn catalog_file(catalog: &Catalog) -> impl Serialize + use<> {
+    let labels = |labels: &Labels| labels.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
+    let resources = |resources: &Resources| {
+        resources.iter().map(|(name, amount)| (name.to_string(), QuantityText(amount.to_string()))).collect()
+    };
+    let offering = |offering: &Offering| OfferingEntry {
+        zone: offering.zone.to_string(),
+        capacity_type: offering.capacity_type.to_string(),
+        price: offering.price.dollars(),
+        available: (!offering.available).then_some(false),
+        reservation_id: offering.reservation.as_ref().map(|reservation| reservation.id.to_string()),
+        reservation_capacity: offering.reservation.as_ref().map(|reservation| reservation.free),
+        labels: labels(&offering.labels),
+    };
+    let entries = catalog.instance_types().iter().map(|instance_type| TypeEntry {
+        name: instance_type.name.to_string(),
+        labels: labels(&instance_type.labels),
+        capacity: resources(&instance_type.capacity),
+        allocatable: resources(&instance_type.allocatable),
+        volume_limits: instance_type.volume_limits.iter().map(|(driver, most)| (driver.to_string(), *most)).collect(),
+        offerings: instance_type.offerings.iter().map(offering).collect(),
+    });
+    CatalogFile { version: Some(VERSION), instance_types: entries.collect() }
+}

@@ -1,0 +1,118 @@
+//! Which objects count for a plan.
+
+use crate::error::{Problem, quoted};
+use crate::suggest;
+use crate::tree::Value;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Kind {
+    CronJob,
+    CsiNode,
+    DaemonSet,
+    Deployment,
+    Job,
+    Namespace,
+    Node,
+    NodeClaim,
+    NodePool,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    Pod,
+    PodDisruptionBudget,
+    PriorityClass,
+    ReplicaSet,
+    RuntimeClass,
+    StatefulSet,
+    StorageClass,
+}
+
+/// Each kind with its name and the one API version that is read.
+const KINDS: &[(Kind, &str, &str)] = &[
+    (Kind::CronJob, "CronJob", "batch/v1"),
+    (Kind::CsiNode, "CSINode", "storage.k8s.io/v1"),
+    (Kind::DaemonSet, "DaemonSet", "apps/v1"),
+    (Kind::Deployment, "Deployment", "apps/v1"),
+    (Kind::Job, "Job", "batch/v1"),
+    (Kind::Namespace, "Namespace", "v1"),
+    (Kind::Node, "Node", "v1"),
+    (Kind::NodeClaim, "NodeClaim", "karpenter.sh/v1"),
+    (Kind::NodePool, "NodePool", "karpenter.sh/v1"),
+    (Kind::PersistentVolume, "PersistentVolume", "v1"),
+    (Kind::PersistentVolumeClaim, "PersistentVolumeClaim", "v1"),
+    (Kind::Pod, "Pod", "v1"),
+    (Kind::PodDisruptionBudget, "PodDisruptionBudget", "policy/v1"),
+    (Kind::PriorityClass, "PriorityClass", "scheduling.k8s.io/v1"),
+    (Kind::ReplicaSet, "ReplicaSet", "apps/v1"),
+    (Kind::RuntimeClass, "RuntimeClass", "node.k8s.io/v1"),
+    (Kind::StatefulSet, "StatefulSet", "apps/v1"),
+    (Kind::StorageClass, "StorageClass", "storage.k8s.io/v1"),
+];
+
+/// Kinds of Karpenter's alpha API, and what took their place.
+const RETIRED: [(&str, &str); 2] = [("Provisioner", "NodePool"), ("Machine", "NodeClaim")];
+
+impl Kind {
+    pub(crate) fn is_namespaced(self) -> bool {
+        use Kind::*;
+        matches!(self, DaemonSet | PersistentVolumeClaim | Pod | PodDisruptionBudget) || self.is_workload()
+    }
+
+    pub(crate) fn is_workload(self) -> bool {
+        matches!(self, Self::CronJob | Self::Deployment | Self::Job | Self::ReplicaSet | Self::StatefulSet)
+    }
+
+    /// Whether pods take values from it when they are created.
+    pub(crate) fn is_class(self) -> bool {
+        matches!(self, Self::PriorityClass | Self::RuntimeClass)
+    }
+}
+
+/// What an object says it is.
+#[derive(Clone, Copy)]
+pub(crate) struct Header<'v> {
+    pub(crate) api_version: &'v str,
+    pub(crate) kind: &'v str,
+}
+
+impl Header<'_> {
+    /// `None` for a kind that does not matter. An object that was plainly meant to count is never passed over.
+    pub(crate) fn recognise(self, object: &Value<'_>) -> Result<Option<Kind>, Problem> {
+        let group = group_of(self.api_version);
+        if let Some((kind, name, version)) = KINDS.iter().find(|(_, name, _)| *name == self.kind) {
+            if self.api_version == *version {
+                return Ok(Some(*kind));
+            }
+            // Operators reuse names such as Node and Job, in groups that have a dot.
+            if group.contains('.') && suggest::closest(group, [group_of(version)]).is_none() {
+                return Ok(None);
+            }
+            let cause = match self.api_version {
+                "" => "is missing".to_owned(),
+                other => format!("{} is not the present API version of {name}", quoted(other)),
+            };
+            let changes = if *kind == Kind::NodePool && group == tenon_api::names::GROUP { POOL_CHANGES } else { "" };
+            return Err(object.problem("apiVersion", cause).hint(format!("use {version}{changes}")));
+        }
+        if let Some((old, new)) = RETIRED.iter().find(|(old, _)| *old == self.kind && group == tenon_api::names::GROUP)
+        {
+            let problem = object.problem("kind", format_args!("{old} belongs to an API version that is not served"));
+            return Err(problem.hint(format!("rewrite it as a {new} of karpenter.sh/v1")));
+        }
+        let of_group = KINDS.iter().filter(|(.., version)| group_of(version) == group).map(|(_, name, _)| *name);
+        match suggest::did_you_mean(self.kind, of_group) {
+            Some(hint) => Err(object.problem("kind", format_args!("{} is not a kind", quoted(self.kind))).hint(hint)),
+            None => Ok(None),
+        }
+    }
+}
+
+const POOL_CHANGES: &str = ", where nodeClassRef has group, kind and name, expireAfter is under spec.template.spec, \
+    kubelet is in the NodeClass, and WhenUnderutilized is WhenEmptyOrUnderutilized";
+
+fn group_of(api_version: &str) -> &str {
+    match api_version.split_once('/') {
+        Some((group, _)) => group,
+        None if api_version.contains('.') => api_version,
+        None => "",
+    }
+}

@@ -1,0 +1,18 @@
+//! How much input is read. Each limit is far above real use and bounds time or memory.
+
+/// Bytes in one file, and in all of them. Positions are kept in 32 bits.
+pub(crate) const FILE_BYTES: u64 = 1 << 30;
+/// Levels of lists and mappings. The deepest real objects, CRDs, have about 40.
+pub(crate) const DEPTH: usize = 100;
+/// Values held at once: those of one object, or of one catalog.
+pub(crate) const VALUES: usize = 5_000_000;
+/// Values that the aliases of one file stand for.
+pub(crate) const ALIASED_VALUES: usize = 5_000_000;
+/// Pods that workloads stand for, alone or together. Kubernetes supports 150,000 in a cluster.
+pub(crate) const PODS: usize = 1_000_000;
+/// Volumes of those pods.
+pub(crate) const VOLUMES: usize = 1_000_000;
+/// Levels of directories.
+pub(crate) const DIRECTORY_DEPTH: usize = 32;
+/// Warnings that are kept; the rest are counted.
+pub(crate) const WARNINGS: usize = 20;
