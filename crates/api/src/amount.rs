@@ -94,7 +94,6 @@ impl JsonSchema for Amount {
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         json_schema!({
-            "anyOf": [{"type": "integer"}, {"type": "string"}],
             "pattern": crate::schema::QUANTITY,
             "x-kubernetes-int-or-string": true,
         })

@@ -1,3 +1,53 @@
 //! A Kubernetes node autoscaler.
 
-fn main() {}
+mod crds;
+mod output;
+mod scheduling;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+/// Launches the cheapest nodes that fit a Kubernetes cluster's pending pods.
+#[derive(Parser)]
+#[command(name = "tenon", version, max_term_width = 120)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print the CustomResourceDefinitions
+    Crds,
+    /// Print a completion script for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+fn main() -> ExitCode {
+    match Cli::parse().command {
+        Command::Crds => output::finish(crds::run()),
+        Command::Completions { shell } => output::finish(completions(shell)),
+    }
+}
+
+fn completions(shell: clap_complete::Shell) -> output::Outcome {
+    // The generator panics if a write fails, so it gets a buffer.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "tenon", &mut script);
+    output::print(|out| out.write_all(&script))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_flags_clash() {
+        Cli::command().debug_assert();
+    }
+}

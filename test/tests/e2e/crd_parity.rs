@@ -82,8 +82,11 @@ fn stored_by(crds: Crds, cases: &[Case]) -> Vec<Option<Value>> {
         let client = Client::try_from(cluster.config()).unwrap();
         let mut outcomes = Vec::new();
         for Case { verdict, kind, patch } in cases {
-            let resource =
-                if *kind == "NodePool" { ApiResource::erase::<NodePool>(&()) } else { ApiResource::erase::<NodeClaim>(&()) };
+            let resource = if *kind == "NodePool" {
+                ApiResource::erase::<NodePool>(&())
+            } else {
+                ApiResource::erase::<NodeClaim>(&())
+            };
             let api = Api::<DynamicObject>::all_with(client.clone(), &resource);
             let params = PatchParams::apply("test").dry_run().validation_strict();
             let answer = if verdict.ends_with("Edits") {

@@ -8,7 +8,7 @@ accepted:
 - pool: {}
 - pool: {weight: 1}
 - pool: {weight: 100}
-- pool: {limits: {cpu: 100, memory: 1.5Ti, nodes: "3", example.com/fpga: 1e3}}
+- pool: {limits: {cpu: 100, memory: 1.5Ti, nodes: "3", example.com/fpga: "1e3"}}
 - pool: {replicas: 0}
 - pool: {replicas: 3, limits: {nodes: 5}}
 - pool: {replicas: 3, limits: {}}

@@ -1,6 +1,7 @@
 //! The end-to-end tests. They are one program, since each more would take as long again to link.
 
 mod constraints;
+mod crd_parity;
 mod fake_cloud;
 mod launching;
 mod pools;
