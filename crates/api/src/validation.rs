@@ -103,6 +103,8 @@ impl Findings {
         for (name, text) in [("group", &class.group), ("kind", &class.kind), ("name", &class.name)] {
             self.require(format_args!("{field}.{name}"), !text.is_empty(), "must not be empty");
         }
+        // The name becomes a label on every claim.
+        self.check(format_args!("{field}.name"), check_label_value(&class.name));
         self.require(format_args!("{field}.group"), !class.group.contains('/'), "must be a group without a version");
     }
 

@@ -77,6 +77,7 @@ pub(crate) struct Header<'v> {
 impl Header<'_> {
     /// `None` for a kind that does not matter. An object that was plainly meant to count is never passed over.
     pub(crate) fn recognise(self, object: &Value<'_>) -> Result<Option<Kind>, Problem> {
+        let not_a_kind = || object.problem("kind", format_args!("{} is not a kind", quoted(self.kind)));
         let group = group_of(self.api_version);
         if let Some((kind, name, version)) = KINDS.iter().find(|(_, name, _)| *name == self.kind) {
             if self.api_version == *version {
@@ -100,7 +101,8 @@ impl Header<'_> {
         }
         let of_group = KINDS.iter().filter(|(.., version)| group_of(version) == group).map(|(_, name, _)| *name);
         match suggest::did_you_mean(self.kind, of_group) {
-            Some(hint) => Err(object.problem("kind", format_args!("{} is not a kind", quoted(self.kind))).hint(hint)),
+            Some(hint) => Err(not_a_kind().hint(hint)),
+            None if self.kind.contains(|c: char| !c.is_ascii_alphanumeric() && c != '-') => Err(not_a_kind()),
             None => Ok(None),
         }
     }

@@ -1,6 +1,6 @@
 //! Puts documents into the index.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use k8s_openapi::api::{apps, core, node, policy, scheduling, storage};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -9,7 +9,7 @@ use tenon_api::{NodeClaim, NodePool};
 use tenon_cluster::{Cluster, Indexed};
 
 use crate::Manifests;
-use crate::error::{Error, Problem, Warnings};
+use crate::error::{Error, Place, Problem, Warnings, quoted};
 use crate::kinds::{Header, Kind};
 use crate::object::{Identity, Object, title};
 use crate::source::File;
@@ -24,6 +24,7 @@ pub(crate) fn read(files: &[File]) -> Result<Manifests, Error> {
         pass: Pass::Everything,
         seen: HashSet::new(),
         workloads: Vec::new(),
+        hosts: BTreeMap::new(),
         objects: 0,
     };
     // Pods take their priority and overhead from classes, which may come later. A second look at the few files that
@@ -43,6 +44,7 @@ pub(crate) fn read(files: &[File]) -> Result<Manifests, Error> {
         };
         return Err(last.error(None, Problem::new(cause)));
     }
+    reader.warn_of_absent_nodes();
     workloads::expand(reader.workloads, &mut reader.manifests)?;
     Ok(reader.manifests)
 }
@@ -60,6 +62,8 @@ struct Reader<'t> {
     seen: HashSet<Identity>,
     /// Held until the end, when it is known which of their pods are in the input.
     workloads: Vec<Object<'t>>,
+    /// The nodes that pods run on, each with the place of one such pod.
+    hosts: BTreeMap<String, Place>,
     objects: usize,
 }
 
@@ -136,6 +140,12 @@ impl<'t> Reader<'t> {
             let problem = Problem::new("is given more than once, and the last counts").at(object.value.offset);
             self.manifests.warnings.add(|| object.error(problem));
         }
+        let host = object.value.get("spec").and_then(|spec| spec.get("nodeName"));
+        if let (Kind::Pod, Some(host)) = (object.identity.kind, host)
+            && let Some(name) = host.text().filter(|name| !name.is_empty())
+        {
+            self.hosts.entry(name.into()).or_insert_with(|| object.file.place(Some(&object.title), Some(host.offset)));
+        }
         match object.identity.kind {
             Kind::CsiNode => self.built_in::<storage::v1::CSINode>(&object),
             Kind::DaemonSet => self.built_in::<apps::v1::DaemonSet>(&object),
@@ -154,6 +164,23 @@ impl<'t> Reader<'t> {
                 self.workloads.push(object);
                 Ok(())
             }
+        }
+    }
+
+    /// Once for all, since a dump of pods without their nodes has thousands.
+    fn warn_of_absent_nodes(&mut self) {
+        let node = |name: &str| Identity { kind: Kind::Node, namespace: String::new(), name: name.into() };
+        let mut absent = self.hosts.iter().filter(|(name, _)| !self.seen.contains(&node(name)));
+        if let Some((name, place)) = absent.next() {
+            let others = match absent.count() {
+                0 => String::new(),
+                count => format!(", and so are {count} more"),
+            };
+            let cause = format_args!("Node {} is missing from the input{others}", quoted(name));
+            let hint = "pods on missing nodes take no room and get none; add the Nodes to count them".to_owned();
+            self.manifests
+                .warnings
+                .add(|| place.clone().error(Problem::new(cause).in_field("spec.nodeName").hint(hint)));
         }
     }
 

@@ -40,6 +40,7 @@ unusable:
 - labels: {"not a key": a}
 - labels: {karpenter.k8s.aws/ec2nodeclass: default}
 - template: {taints: [{key: a, effect: NoSchedule}], startupTaints: [{key: a, value: b, effect: NoSchedule}]}
+- template: {nodeClassRef: {name: a*64}}
 - template: {taints: [{key: a*64, effect: NoSchedule}]}
 - requirements: [{key: a, operator: In, values: ["not a value"]}]
 - requirements: [{key: a, operator: In, values: [a*64]}]

@@ -22,6 +22,23 @@ pub(crate) enum Strictness {
     Open,
 }
 
+/// The bulky fields of built-in kinds that have no bearing on a plan. A mistake inside one should not stop it.
+const UNREAD: [&str; 13] = [
+    "args",
+    "command",
+    "dnsConfig",
+    "env",
+    "envFrom",
+    "images",
+    "lifecycle",
+    "livenessProbe",
+    "readinessProbe",
+    "securityContext",
+    "startupProbe",
+    "strategy",
+    "volumeMounts",
+];
+
 pub(crate) struct Decoder {
     strictness: Strictness,
     warnings: RefCell<Vec<Problem>>,
@@ -156,7 +173,7 @@ impl<'p> Cursor<'p> {
             return Ok(false);
         }
         if fields.contains(&key) {
-            return Ok(has_value);
+            return Ok(has_value && !(self.decoder.strictness == Strictness::Open && UNREAD.contains(&key)));
         }
         if has_value && !self.path.is_in_status() {
             let absent = fields.iter().copied().filter(|field| self.value.get(field).is_none());

@@ -15,6 +15,16 @@ pub(super) fn seems_meant(text: &str) -> bool {
     text.trim_start_matches(|c: char| c.is_whitespace() || c == '{' || c == '[').starts_with('"')
 }
 
+/// Where the first line that is a comment starts.
+pub(super) fn comment(text: &str) -> Option<u32> {
+    let line = text.lines().find(|line| ["//", "/*"].iter().any(|mark| line.trim_start().starts_with(mark)))?;
+    Some(offset_in(text, line))
+}
+
+fn offset_in(text: &str, part: &str) -> u32 {
+    part.as_ptr().addr().saturating_sub(text.as_ptr().addr()) as u32
+}
+
 pub(super) fn check(file: &File) -> Result<(), Error> {
     let mut values = serde_json::Deserializer::from_str(&file.text).into_iter::<IgnoredAny>();
     values.try_for_each(|value| value.map(drop)).map_err(|error| syntax(file, &error))
@@ -114,7 +124,7 @@ impl<'t> Visitor<'t> for &mut Feed<'_, '_, 't> {
     }
 
     fn visit_borrowed_str<E: de::Error>(self, text: &'t str) -> Result<(), E> {
-        self.offset = text.as_ptr().addr().saturating_sub(self.text.as_ptr().addr()) as u32;
+        self.offset = offset_in(self.text, text);
         self.scalar(Data::Quoted(Cow::Borrowed(text)))
     }
 

@@ -114,11 +114,15 @@ pub(crate) type Sink<'s, 't> = &'s mut dyn FnMut(Value<'t>) -> Result<(), Error>
 /// their document, so that a dump of a large cluster is never in memory as a tree.
 pub(crate) fn parse<'t>(file: &'t File, sink: Sink<'_, 't>) -> Result<(), Error> {
     let mut builder = builder::Builder::new(file, sink);
-    if !file.text.trim_start().starts_with(['{', '[']) {
+    if !file.text.trim_start().starts_with(['{', '[', '/']) {
         return yaml::parse(file, &mut builder);
     }
     match json::check(file) {
         Ok(()) => json::parse(file, &mut builder),
+        // YAML would take a comment for part of the next key.
+        Err(_) if let Some(offset) = json::comment(&file.text) => {
+            Err(file.error(None, Problem::new("has a comment, which JSON does not allow").at(offset)))
+        }
         Err(error) if json::seems_meant(&file.text) && !yaml::is_well_formed(file) => Err(error),
         Err(_) => yaml::parse(file, &mut builder),
     }

@@ -51,10 +51,15 @@ fn offset(marker: &Marker) -> u32 {
 
 fn syntax(file: &File, error: &ScanError) -> Problem {
     let marker = error.marker();
-    let line = file.text.lines().nth(marker.line().saturating_sub(1)).unwrap_or_default();
+    let line_at = |back| file.text.lines().nth(marker.line().saturating_sub(back)).unwrap_or_default();
+    let (line, previous) = (line_at(1), line_at(2));
     let indent = &line[..line.len() - line.trim_start().len()];
     let hint = if line.contains("{{") {
         Some("if this is a template with {{ }}, render it first, as with helm template")
+    } else if line.starts_with("```") {
+        Some("remove the lines of backticks that Markdown puts around code")
+    } else if line.contains('\u{a0}') || previous.contains('\u{a0}') {
+        Some("this line or the one before has a no-break space, as text from a web page may; use a plain one")
     } else if indent.contains(|c| c != ' ') {
         Some("indent with plain spaces only")
     } else if matches!(error.kind(), ErrorKind::UnknownAnchor) {

@@ -25,6 +25,9 @@ fn mistakes_in_a_pool_are_placed_and_explained() {
         ("karpenter.sh/v1", "carpenter.sh/v1", &[":1:", "use karpenter.sh/v1"]),
         ("NodePool", "Provisioner", &[":2:", "rewrite it as a NodePool"]),
         ("NodePool", "Nodepool", &[":2:", "did you mean NodePool?"]),
+        ("NodePool", "ＮｏｄｅＰｏｏｌ", &[":2:", "is not a kind"]),
+        ("kind: NodePool", "kind:\u{a0}NodePool", &["no-break space"]),
+        ("apiVersion", "```yaml\napiVersion", &[":1:", "backticks"]),
         ("kind: NodePool", "Kind: NodePool", &["kind: is missing", "in place of Kind"]),
         ("  name: default", "  labels: {}", &[":4:", "metadata.name: is missing"]),
     ] {
@@ -64,6 +67,7 @@ fn lines_count_from_the_top_of_the_file_in_any_form() {
         "{\"a\": 1}\n{\n\"apiVersion\": \"v1\", \"kind\": \"Pod\",\n\"metadata\": {\"name\": \"a\"},\n\"spec\": 7}";
     assert_mentions(&error(json), &["in.yaml:5:", "spec: must be a mapping"]);
     assert_mentions(&error(edit(json, "\"v1\",", "\"v1\"")), &["in.yaml:3:", "not valid JSON"]);
+    assert_mentions(&error(edit(json, "\"spec", "// why\n\"spec")), &["in.yaml:5:", "has a comment"]);
 }
 
 #[test]
@@ -81,6 +85,7 @@ fn input_without_objects_is_refused() {
 
 #[test]
 fn what_is_passed_over_or_doubtful_gets_a_warning() {
+    let stray = "{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {nodeName: gone, containers: [{name: a}]}}";
     let rollout = edit(&edit(WEB, "apps/v1", "example.com/v1"), "Deployment", "Rollout");
     for (text, parts) in [
         (edit(WEB, "  replicas", "  nodeSelector: {a: b}\n  replicas"), [":6:", "spec.nodeSelector: is not a known"]),
@@ -88,6 +93,7 @@ fn what_is_passed_over_or_doubtful_gets_a_warning() {
         (edit(WEB, "1Gi", "512m"), [":18:", "did you mean 512Mi?"]),
         (stream(&[WEB, WEB]), [":21:", "Deployment web: is given more than once"]),
         (stream(&[CATALOG, WEB]), [":1:", "--catalog"]),
+        (stray.into(), [":1:", "Pod a: spec.nodeName: Node \"gone\" is missing"]),
         (rollout, [":1:", "Rollout web: is passed over"]),
     ] {
         let warnings: Vec<String> = read(text).warnings.iter().map(ToString::to_string).collect();

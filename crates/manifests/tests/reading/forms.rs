@@ -69,6 +69,12 @@ fn empty_documents_and_other_kinds_are_passed_over() {
 }
 
 #[test]
+fn a_mistake_that_cannot_change_a_plan_does_not_stop_it() {
+    let sloppy = "securityContext: {runAsUsr: 1}\n        env: {A: b}\n        resources:";
+    assert_reads_as_clean(edit(&clean(), "resources:", sloppy));
+}
+
+#[test]
 fn anchors_and_merges_are_resolved() {
     let web = edit(WEB, "matchLabels: {", "matchLabels: &labels {");
     let web = edit(&web, "labels: {app: web}", "labels: *labels");
