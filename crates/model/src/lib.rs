@@ -32,7 +32,7 @@ pub use quantity::{Quantity, QuantityError};
 pub use reason::{PoolRefusal, Reason, Refusal};
 pub use requirement::{Expression, Operator, Requirement, RequirementError, Requirements};
 pub use resources::Resources;
-pub use snapshot::{Ignored, MinValuesPolicy, PreferencePolicy, ReservationMode, Settings, Snapshot};
+pub use snapshot::{Hold, Ignored, MinValuesPolicy, PreferencePolicy, ReservationMode, Settings, Snapshot};
 pub use taint::{Effect, Taint, Toleration};
 
 /// Shared, immutable text: a name, a label key or a label value.

@@ -1,9 +1,10 @@
 //! Everything that a decision is made from.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use crate::{Daemon, Labels, Node, Pod, Pool, Reason, Text};
+use crate::{Daemon, Labels, Node, Pod, Pool, Price, Reason, Text};
 
 /// A cluster at one moment. Equal snapshots give equal plans, so each list should be in a fixed order.
 #[derive(Clone, Debug, Default)]
@@ -65,6 +66,16 @@ pub enum ReservationMode {
     Off,
 }
 
+/// Whether new nodes are held for the pods that they were planned for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Hold {
+    /// kube-scheduler scatters the pods, so a plan must survive that.
+    #[default]
+    Off,
+    /// Pods are steered to their nodes, so a plan may be tight.
+    Auto,
+}
+
 /// The operator's choices that shape a plan.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
@@ -76,6 +87,16 @@ pub struct Settings {
     pub preferences: PreferencePolicy,
     /// See [`ReservationMode`].
     pub reservations: ReservationMode,
+    /// See [`Hold`].
+    pub hold: Hold,
+    /// What each node costs beyond its instance, such as its disk. It steers the packing and is not in a plan's cost.
+    pub node_fee: Price,
+    /// What to pay for nodes of moderate size, in hundredths of a percent.
+    pub shape_tolerance: u32,
+    /// How long to search for a cheaper packing, as a percentage of the usual number of steps.
+    pub effort: u32,
+    /// The most threads to use; all cores if `None`. It never changes a plan.
+    pub threads: Option<NonZeroUsize>,
 }
 
 impl Default for Settings {
@@ -85,6 +106,11 @@ impl Default for Settings {
             min_values: MinValuesPolicy::default(),
             preferences: PreferencePolicy::default(),
             reservations: ReservationMode::default(),
+            hold: Hold::default(),
+            node_fee: Price::ZERO,
+            shape_tolerance: 100,
+            effort: 100,
+            threads: None,
         }
     }
 }
