@@ -1,1 +1,34 @@
-//! An index of Kubernetes objects that yields snapshots.
+//! A synchronous index of Kubernetes objects that yields a [`Snapshot`](tenon_model::Snapshot). Watches and files feed
+//! it alike.
+//!
+//! Each object is cut down on arrival to a small record, and equal texts, shapes and profiles share one allocation.
+//! Records refer to each other by name and are joined only when asked, so objects may arrive in any order:
+//!
+//! ```text
+//! NodePool ◀─ label ─ NodeClaim ─ provider ID ─ Node ◀─ CSINode, VolumeAttachment
+//!                                                ▲
+//!               DaemonSet, PodDisruptionBudget ─ Pod ─▶ PersistentVolumeClaim ─▶ PersistentVolume, StorageClass
+//! ```
+//!
+//! A snapshot copies pointers, and rebuilds only the nodes that have changed. A claim counts as a node from the moment
+//! it is applied, so a launch that is slow or stuck holds up no other decision.
+
+mod cache;
+mod cluster;
+mod convert;
+mod groups;
+mod intern;
+mod kinds;
+mod nodes;
+mod pods;
+mod queries;
+mod snapshot;
+mod storage;
+mod table;
+
+pub use cluster::{Changes, Cluster, Source};
+pub use convert::selector;
+pub use kinds::Indexed;
+pub use nodes::{PLANNED_PODS, planned_pods};
+pub use pods::{BudgetInfo, OwnerKind, PodInfo, Protection, Replicas};
+pub use queries::PoolUsage;

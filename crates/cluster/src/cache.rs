@@ -1,0 +1,76 @@
+//! The nodes and pools of the last snapshot, kept until something that they were made from changes.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use tenon_model::{Catalog, Node, Pool, Text};
+
+/// A standby takes no snapshots, and must not collect names for ever.
+const MAX_CHANGED_VOLUMES: usize = 4096;
+
+#[derive(Debug, Default)]
+pub(crate) struct Cache {
+    /// By whether there is a Node, and then by name: a claim may have the name of another claim's Node.
+    nodes: [HashMap<Text, CachedNode>; 2],
+    pub(crate) pools: HashMap<Text, Arc<Pool>>,
+    /// The PersistentVolumes and their claims that have changed since the last snapshot.
+    changed_volumes: HashSet<Text>,
+}
+
+#[derive(Debug)]
+pub(crate) struct CachedNode {
+    pub(crate) node: Arc<Node>,
+    /// The names of the PersistentVolumes and claims of its pods. A clash of names only costs a rebuild.
+    pub(crate) volumes: Vec<Text>,
+    pub(crate) catalog: CatalogUse,
+    pub(crate) promises_lapse: Option<Timestamp>,
+}
+
+/// Whether a new catalog could change a node.
+#[derive(Debug)]
+pub(crate) enum CatalogUse {
+    Settled,
+    MadeWith(Option<Arc<Catalog>>),
+}
+
+impl CachedNode {
+    pub(crate) fn is_current(&self, now: Timestamp, catalog: impl FnOnce() -> Option<Arc<Catalog>>) -> bool {
+        self.promises_lapse.is_none_or(|end| now < end)
+            && match &self.catalog {
+                CatalogUse::Settled => true,
+                CatalogUse::MadeWith(used) => used.as_ref().map(Arc::as_ptr) == catalog().as_ref().map(Arc::as_ptr),
+            }
+    }
+}
+
+impl Cache {
+    pub(crate) fn nodes(&mut self, has_node: bool) -> &mut HashMap<Text, CachedNode> {
+        &mut self.nodes[usize::from(has_node)]
+    }
+
+    /// Forgets the Node or claim with this name.
+    pub(crate) fn forget(&mut self, name: &str) {
+        for nodes in &mut self.nodes {
+            nodes.remove(name);
+        }
+    }
+
+    pub(crate) fn volume_changed(&mut self, name: &Text) {
+        self.changed_volumes.insert(name.clone());
+        if self.changed_volumes.len() > MAX_CHANGED_VOLUMES {
+            self.forget_users_of_changed_volumes();
+        }
+    }
+
+    pub(crate) fn forget_users_of_changed_volumes(&mut self) {
+        let changed = std::mem::take(&mut self.changed_volumes);
+        if !changed.is_empty() {
+            self.nodes(true).retain(|_, cached| !cached.volumes.iter().any(|name| changed.contains(name)));
+        }
+    }
+
+    pub(crate) fn forget_users_of_volumes(&mut self) {
+        self.nodes(true).retain(|_, cached| cached.volumes.is_empty());
+    }
+}

@@ -1,0 +1,98 @@
+//! A pod's requests, as the API server defaults them and kube-scheduler 1.34 counts them.
+
+use k8s_openapi::api::core::v1::{Container, ContainerStatus, PodSpec, PodStatus, ResourceRequirements};
+use tenon_api::FieldError;
+use tenon_model::{Quantity, Resources, keys};
+
+use super::{Flaws, each, items, resources, under};
+
+/// Everything but the overhead and the pod's own slot.
+pub(super) fn requests(spec: &PodSpec, status: Option<&PodStatus>, flaws: &mut Flaws) -> Resources {
+    let resize = Resize::of(status);
+    let mut total = Resources::default();
+    let main = each(&spec.containers, |container| Ok(resize.applied_to(container, asked(container)?)));
+    flaws.salvage("spec.containers", main).iter().for_each(|requests| total.add(requests));
+
+    let init = items(&spec.init_containers);
+    let (mut sidecars, mut peak) = (Resources::default(), Resources::default());
+    for (container, mut requests) in init.iter().zip(flaws.salvage("spec.initContainers", each(init, asked))) {
+        if is_sidecar(container) {
+            sidecars.add(&resize.applied_to(container, requests));
+        } else {
+            requests.add(&sidecars);
+            peak.raise_to(&requests);
+        }
+    }
+    total.add(&sidecars);
+    total.raise_to(&peak);
+
+    let (requests, limits) = flaws.salvage("spec.resources", requests_and_limits(spec.resources.as_ref()));
+    for (name, limit) in limits.iter() {
+        // Huge pages cannot be overcommitted, so their request is always the limit.
+        if is_huge_pages(name) || (is_pod_level(name) && total.stated(name).is_none()) {
+            total.set(name.clone(), limit);
+        }
+    }
+    requests.iter().filter(|(name, _)| is_pod_level(name)).for_each(|(name, amount)| total.set(name.clone(), amount));
+    // Asking for none of something is the same shape as not asking.
+    total.iter().filter(|(_, amount)| *amount > Quantity::ZERO).map(|(name, amount)| (name.clone(), amount)).collect()
+}
+
+pub(super) fn is_sidecar(init_container: &Container) -> bool {
+    init_container.restart_policy.as_deref() == Some("Always")
+}
+
+fn is_huge_pages(resource: &str) -> bool {
+    resource.starts_with("hugepages-")
+}
+
+fn is_pod_level(resource: &str) -> bool {
+    resource == keys::CPU || resource == keys::MEMORY || is_huge_pages(resource)
+}
+
+fn requests_and_limits(stated: Option<&ResourceRequirements>) -> Result<(Resources, Resources), FieldError> {
+    let Some(stated) = stated else { return Ok(Default::default()) };
+    Ok((
+        resources(stated.requests.as_ref()).map_err(|error| under("requests", error))?,
+        resources(stated.limits.as_ref()).map_err(|error| under("limits", error))?,
+    ))
+}
+
+/// A limit stands in for a request that is left out.
+fn asked(container: &Container) -> Result<Resources, FieldError> {
+    let (requests, mut asked) =
+        requests_and_limits(container.resources.as_ref()).map_err(|error| under("resources", error))?;
+    requests.iter().for_each(|(name, amount)| asked.set(name.clone(), amount));
+    Ok(asked)
+}
+
+/// What the kubelet has given to containers, which differs from the spec while they are resized in place.
+#[derive(Default)]
+struct Resize<'a> {
+    statuses: [&'a [ContainerStatus]; 2],
+    /// The kubelet has refused the spec, which so holds no room.
+    is_infeasible: bool,
+}
+
+impl<'a> Resize<'a> {
+    fn of(status: Option<&'a PodStatus>) -> Self {
+        let Some(status) = status else { return Self::default() };
+        let pending = items(&status.conditions).iter().find(|condition| condition.type_ == "PodResizePending");
+        Self {
+            statuses: [items(&status.container_statuses), items(&status.init_container_statuses)],
+            is_infeasible: pending.is_some_and(|condition| condition.reason.as_deref() == Some("Infeasible")),
+        }
+    }
+
+    fn applied_to(&self, container: &Container, asked: Resources) -> Resources {
+        let status = self.statuses.into_iter().flatten().find(|status| status.name == container.name);
+        let Some((status, running)) = status.and_then(|status| Some((status, status.resources.as_ref()?))) else {
+            return asked;
+        };
+        let mut held = if self.is_infeasible { Resources::default() } else { asked };
+        for given in [&running.requests, &status.allocated_resources] {
+            held.raise_to(&resources(given.as_ref()).unwrap_or_default());
+        }
+        held
+    }
+}

@@ -1,0 +1,147 @@
+//! A Node, a claim, or the two together, as one node of the model. The claim stands in for what the Node does not say yet.
+
+use jiff::{SignedDuration, Timestamp};
+use tenon_model::{Catalog, Labels, Node, NodeStage, Promise, Quantity, Resources, Taint, Text, keys};
+
+use super::records::{add_taint, has_taint};
+use super::{ClaimRecord, NodeRecord, Outlooks};
+
+/// How long promises outlast initialization. kube-scheduler retries a pod within 10 s of a node opening, so a pod that
+/// is still pending after this is not coming, and must be planned for afresh.
+const PROMISE_GRACE: SignedDuration = SignedDuration::from_secs(15);
+
+#[derive(Clone, Copy)]
+pub(crate) struct Machine<'a> {
+    pub(crate) name: &'a Text,
+    pub(crate) node: Option<&'a NodeRecord>,
+    pub(crate) claim: Option<&'a ClaimRecord>,
+}
+
+impl<'a> Machine<'a> {
+    pub(super) fn of_node(node: &'a NodeRecord, claim: Option<&'a ClaimRecord>) -> Self {
+        Self { name: &node.name, node: Some(node), claim }
+    }
+
+    pub(super) fn of_claim(claim: &'a ClaimRecord) -> Self {
+        Self { name: &claim.name, node: None, claim: Some(claim) }
+    }
+
+    pub(crate) fn pool(self) -> Option<&'a Text> {
+        self.claim.and_then(|claim| claim.pool.as_ref()).or(self.node.and_then(|node| node.pool.as_ref()))
+    }
+
+    pub(crate) fn stage(self) -> NodeStage {
+        match self.stand_in() {
+            _ if self.is_leaving() => NodeStage::Leaving,
+            None => NodeStage::Initialized,
+            Some(claim) if claim.provider_id.is_none() => NodeStage::Unlaunched,
+            Some(_) => NodeStage::Booting,
+        }
+    }
+
+    fn is_leaving(self) -> bool {
+        let Some(node) = self.node else { return self.claim.is_some_and(|claim| claim.is_deleting || claim.had_node) };
+        // Nobody drains a node that is not ours, whatever its taints say.
+        let is_ours = self.claim.is_some() || node.pool.is_some();
+        node.is_deleting
+            || self.claim.is_some_and(|claim| claim.is_deleting)
+            || (is_ours && node.taints.iter().any(|taint| &*taint.key == keys::DISRUPTED_TAINT))
+    }
+
+    /// The claim, until the Node is initialized.
+    fn stand_in(self) -> Option<&'a ClaimRecord> {
+        let is_initialized = |claim: &ClaimRecord| {
+            self.node.is_some_and(|node| node.is_labelled(keys::INITIALIZED) || claim.initialized_at.is_some())
+        };
+        self.claim.filter(|claim| !is_initialized(claim))
+    }
+
+    /// The claim, until its labels and taints have been copied to the Node.
+    fn unregistered(self) -> Option<&'a ClaimRecord> {
+        self.stand_in().filter(|_| !self.node.is_some_and(|node| node.is_labelled(keys::REGISTERED)))
+    }
+
+    /// Empty before launch.
+    pub(crate) fn capacity(self) -> Resources {
+        filled(self.node.map(|node| &node.capacity), self.stand_in().map(|claim| &claim.capacity))
+    }
+
+    /// What plans have promised, and when that lapses, unless it has by `now`.
+    pub(crate) fn promises(self, now: Timestamp) -> (&'a [Promise], Option<Timestamp>) {
+        let Some(claim) = self.claim.filter(|claim| !claim.promises.is_empty() && !self.is_leaving()) else {
+            return (&[], None);
+        };
+        let is_open = self.node.is_some_and(|node| !node.is_held);
+        match claim.initialized_at.filter(|_| is_open).and_then(|at| at.checked_add(PROMISE_GRACE).ok()) {
+            Some(end) if end <= now => (&[], None),
+            end => (&claim.promises, end),
+        }
+    }
+
+    /// The node without its pods. `catalog` is that of the claim's NodeClass.
+    pub(crate) fn describe(self, catalog: Option<&Catalog>, outlooks: &mut Outlooks<'a>) -> Node {
+        let mut node = Node {
+            name: self.name.clone(),
+            claim: self.claim.map(|claim| claim.name.clone()),
+            pool: self.pool().cloned(),
+            stage: self.stage(),
+            labels: self.labels(),
+            taints: self.taints(),
+            capacity: self.capacity(),
+            allocatable: filled(
+                self.node.map(|node| &node.allocatable),
+                self.stand_in().map(|claim| &claim.allocatable),
+            ),
+            ..Node::default()
+        };
+        if let Some((claim, order)) = self.claim.and_then(|claim| Some((claim, claim.order.as_ref()?))) {
+            let outlook = outlooks.of(&claim.class, order, catalog);
+            node.labels = overlaid(&outlook.labels, &node.labels);
+            node.capacity = outlook.capacity.clone();
+            node.allocatable = outlook.allocatable.clone();
+            node.volume_limits = outlook.volume_limits.clone();
+            node.pending_reservation = node.labels.get(keys::RESERVATION_ID).filter(|_| !self.is_leaving()).cloned();
+        } else if let Some(known) = node.labels.get(keys::INSTANCE_TYPE).and_then(|name| catalog?.get(name)) {
+            // A CSI driver states its limit only once it runs, which may be after the node is initialized.
+            node.volume_limits = known.volume_limits.clone();
+        }
+        node
+    }
+
+    fn labels(self) -> Labels {
+        let mut labels = self.node.map(|node| node.labels.clone()).unwrap_or_default();
+        if let Some(claim) = self.unregistered() {
+            // Any name of its own will do to keep the node a domain of its own.
+            let unnamed: Labels = [(keys::HOSTNAME, self.name.clone())].into_iter().collect();
+            labels = overlaid(&overlaid(&unnamed, &labels), &claim.labels);
+        }
+        if self.stand_in().is_some() {
+            labels = labels.with([(keys::REGISTERED, "true"), (keys::INITIALIZED, "true")]);
+        }
+        labels
+    }
+
+    fn taints(self) -> Vec<Taint> {
+        let mut taints = self.node.map(|node| node.taints.clone()).unwrap_or_default();
+        if let Some(claim) = self.stand_in() {
+            taints.retain(|taint| !taint.is_ephemeral() && !has_taint(&claim.startup_taints, taint));
+        }
+        self.unregistered().iter().flat_map(|claim| &claim.taints).for_each(|taint| add_taint(&mut taints, taint));
+        taints
+    }
+}
+
+fn overlaid(under: &Labels, over: &Labels) -> Labels {
+    under.with(over.iter().map(|(key, value)| (key.clone(), value.clone())))
+}
+
+/// What the Node reports, and the claim's figure wherever that is nothing, as it is until a device plug-in runs.
+fn filled(reported: Option<&Resources>, expected: Option<&Resources>) -> Resources {
+    let mut resources = reported.cloned().unwrap_or_default();
+    for (name, amount) in expected.into_iter().flat_map(Resources::iter) {
+        if resources.get(name) == Quantity::ZERO {
+            resources.set(name.clone(), amount);
+        }
+    }
+    resources
+}

@@ -1,0 +1,16 @@
+//! Nodes, NodeClaims and NodePools.
+
+mod fleet;
+mod machine;
+mod pool;
+mod promise;
+mod records;
+mod unlaunched;
+
+pub(crate) use fleet::{Affected, Fleet};
+pub(crate) use machine::Machine;
+pub(crate) use pool::PoolRecord;
+pub(crate) use promise::outstanding;
+pub use promise::{PLANNED_PODS, planned_pods};
+pub(crate) use records::{ClaimRecord, NodeRecord};
+pub(crate) use unlaunched::Outlooks;

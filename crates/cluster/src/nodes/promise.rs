@@ -1,0 +1,58 @@
+//! The memory of a plan: which pods a claim was made for.
+//!
+//! A second pass would not find a tight packing again on nodes that are still booting, and would launch extras. The
+//! packing is kept on the claim, so that it outlives a restart: `v1:` and then `KEY=COUNT` entries between commas, where
+//! a key is a [`ProfileKey`] in hexadecimal.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use tenon_model::{Pod, Profile, ProfileKey, Promise};
+
+/// The annotation on a NodeClaim whose value [`planned_pods`] gives.
+pub const PLANNED_PODS: &str = "tenon.sh/planned-pods";
+
+const VERSION: &str = "v1:";
+/// More than the pods of the largest node, and under 30 kB of text.
+const MAX_ENTRIES: usize = 1024;
+
+/// The value of [`PLANNED_PODS`] for a claim that is made for these pods.
+pub fn planned_pods<'a>(pods: impl IntoIterator<Item = &'a Pod>) -> String {
+    let counts = count_by_key(pods.into_iter().map(|pod| &pod.profile));
+    let entries: Vec<_> =
+        counts.iter().take(MAX_ENTRIES).map(|(key, count)| format!("{:016x}={count}", key.0)).collect();
+    format!("{VERSION}{}", entries.join(","))
+}
+
+/// A value that is malformed or of another version promises nothing, which costs only the memory of a packing.
+pub(super) fn read(value: &str) -> Vec<Promise> {
+    let entry = |text: &str| {
+        let (key, count) = text.split_once('=')?;
+        Some((ProfileKey(u64::from_str_radix(key, 16).ok()?), count.parse().ok()?))
+    };
+    let entries = value.strip_prefix(VERSION).and_then(|list| list.split(',').take(MAX_ENTRIES).map(entry).collect());
+    let counts: BTreeMap<ProfileKey, u32> = entries.unwrap_or_default();
+    counts.into_iter().map(|(profile, count)| Promise { profile, count }).collect()
+}
+
+/// What is left of `promises` on a node to which pods with these profiles have been bound.
+pub(crate) fn outstanding<'a>(promises: &[Promise], bound: impl Iterator<Item = &'a Arc<Profile>>) -> Vec<Promise> {
+    if promises.is_empty() {
+        return Vec::new();
+    }
+    let bound = count_by_key(bound);
+    let left = promises.iter().map(|promise| Promise {
+        count: promise.count.saturating_sub(bound.get(&promise.profile).copied().unwrap_or(0)),
+        ..*promise
+    });
+    left.filter(|promise| promise.count > 0).collect()
+}
+
+fn count_by_key<'a>(profiles: impl Iterator<Item = &'a Arc<Profile>>) -> BTreeMap<ProfileKey, u32> {
+    let (mut keys, mut counts) = (HashMap::new(), BTreeMap::new());
+    for profile in profiles {
+        let key = *keys.entry(Arc::as_ptr(profile)).or_insert_with(|| profile.key());
+        *counts.entry(key).or_default() += 1;
+    }
+    counts
+}

@@ -1,0 +1,81 @@
+//! What the API server adds to a pod from its RuntimeClass and PriorityClass. Pods from a watch have it already.
+
+use k8s_openapi::api::core::v1::PodSpec;
+use k8s_openapi::api::node::v1::RuntimeClass;
+use k8s_openapi::api::scheduling::v1::PriorityClass;
+use tenon_model::{PodShape, Requirements, Resources, Toleration};
+
+use crate::convert::{self, Flaws, items, stated};
+use crate::table::Table;
+
+/// The priority classes that every cluster has.
+const CRITICAL: [(&str, i32); 2] =
+    [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
+
+#[derive(Debug, Default)]
+pub(crate) struct Admission {
+    pub(crate) runtimes: Table<Runtime>,
+    pub(crate) priorities: Table<Priority>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Runtime {
+    overhead: Resources,
+    node_selector: Requirements,
+    tolerations: Vec<Toleration>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Priority {
+    value: i32,
+    is_default: bool,
+}
+
+impl Admission {
+    pub(crate) fn read_runtime(class: &RuntimeClass, flaws: &mut Flaws) -> Runtime {
+        let overhead = convert::resources(class.overhead.as_ref().and_then(|overhead| overhead.pod_fixed.as_ref()));
+        let scheduling = class.scheduling.as_ref();
+        let tolerations = convert::tolerations(scheduling.map_or(&[], |scheduling| items(&scheduling.tolerations)));
+        Runtime {
+            overhead: flaws.salvage("overhead.podFixed", overhead),
+            node_selector: convert::node_selector(scheduling.and_then(|scheduling| scheduling.node_selector.as_ref())),
+            tolerations: flaws.salvage("scheduling.tolerations", tolerations),
+        }
+    }
+
+    pub(crate) fn read_priority(class: &PriorityClass) -> Priority {
+        Priority { value: class.value, is_default: class.global_default == Some(true) }
+    }
+
+    /// A class that is not known adds nothing: files often leave out what their cluster has.
+    pub(super) fn admit(&self, spec: &PodSpec, shape: &mut PodShape) {
+        if let Some(runtime) = stated(&spec.runtime_class_name).and_then(|name| self.runtimes.named(name)) {
+            if spec.overhead.is_none() {
+                shape.requests.add(&runtime.overhead);
+            }
+            shape.node_selector = shape.node_selector.intersect(&runtime.node_selector);
+            tolerate(shape, runtime.tolerations.iter().cloned());
+        }
+        shape.priority = spec.priority.or_else(|| self.priority(spec)).unwrap_or(0);
+    }
+
+    fn priority(&self, spec: &PodSpec) -> Option<i32> {
+        match stated(&spec.priority_class_name) {
+            Some(name) => critical_priority(spec).or_else(|| Some(self.priorities.named(name)?.value)),
+            None => self.priorities.iter().filter(|(_, class)| class.is_default).map(|(_, class)| class.value).min(),
+        }
+    }
+}
+
+pub(super) fn critical_priority(spec: &PodSpec) -> Option<i32> {
+    let name = stated(&spec.priority_class_name)?;
+    CRITICAL.into_iter().find(|(known, _)| *known == name).map(|(_, value)| value)
+}
+
+pub(super) fn tolerate(shape: &mut PodShape, more: impl IntoIterator<Item = Toleration>) {
+    for toleration in more {
+        if !shape.tolerations.contains(&toleration) {
+            shape.tolerations.push(toleration);
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! PodDisruptionBudgets.
+
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use tenon_api::FieldError;
+use tenon_api::toolkit::quoted;
+use tenon_model::{Selector, Text};
+
+use super::{PodInfo, Pods};
+use crate::Source;
+use crate::convert::{Flaws, fault, selector, stated};
+
+/// A PodDisruptionBudget that covers some pod.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BudgetInfo {
+    /// Its name, in the pod's namespace.
+    pub name: Text,
+    /// How many more evictions it allows now.
+    pub allowed: u32,
+    /// Whether it allows none even when all its pods are healthy.
+    pub never_allows: bool,
+    /// Whether a pod that is not ready may be evicted whatever is allowed.
+    pub always_evicts_unready: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Share {
+    Pods(usize),
+    Percent(usize),
+}
+
+impl Share {
+    fn read(share: Option<&IntOrString>) -> Result<Option<Self>, FieldError> {
+        let read = |share: &IntOrString| match share {
+            IntOrString::Int(pods) => {
+                usize::try_from(*pods).map(Self::Pods).map_err(|_| fault("", format!("{pods} is below zero")))
+            }
+            IntOrString::String(text) => (text.strip_suffix('%').and_then(|number| number.parse().ok()))
+                .filter(|percent| *percent <= 100)
+                .map(Self::Percent)
+                .ok_or_else(|| fault("", format!("{} is not a percentage from 0% to 100%", quoted(text)))),
+        };
+        share.map(read).transpose()
+    }
+
+    /// Kubernetes rounds up, whichever way the budget is put.
+    fn of(self, pods: usize) -> usize {
+        match self {
+            Self::Pods(count) => count,
+            Self::Percent(percent) => (pods * percent).div_ceil(100),
+        }
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct BudgetRecord {
+    selector: Selector,
+    min_available: Option<Share>,
+    max_unavailable: Option<Share>,
+    always_evicts_unready: bool,
+    /// What the status allows; `None` where it has to be worked out from the pods.
+    allowed: Option<u32>,
+}
+
+impl BudgetRecord {
+    pub(crate) fn read(budget: &PodDisruptionBudget, source: Source, flaws: &mut Flaws) -> Option<Self> {
+        let spec = budget.spec.as_ref()?;
+        let status = budget.status.as_ref();
+        let status = match source {
+            // The API server refuses evictions until the status has caught up with the spec.
+            Source::Live => status.filter(|status| status.observed_generation >= budget.metadata.generation),
+            // Generators print a status of zeros that no controller wrote.
+            Source::Files => status.filter(|status| status.expected_pods > 0 || status.disruptions_allowed > 0),
+        };
+        let allowed = status.map(|status| u32::try_from(status.disruptions_allowed).unwrap_or(0));
+        Some(Self {
+            selector: flaws
+                .salvage("spec.selector", selector(spec.selector.as_ref()).map(Some))
+                .unwrap_or(Selector::Nothing),
+            min_available: flaws.salvage("spec.minAvailable", Share::read(spec.min_available.as_ref())),
+            max_unavailable: flaws.salvage("spec.maxUnavailable", Share::read(spec.max_unavailable.as_ref())),
+            always_evicts_unready: stated(&spec.unhealthy_pod_eviction_policy) == Some("AlwaysAllow"),
+            allowed: allowed.or((source == Source::Live).then_some(0)),
+        })
+    }
+
+    pub(crate) fn covers(&self, pod: &PodInfo) -> bool {
+        self.selector.matches(&pod.profile.labels)
+    }
+
+    pub(crate) fn info(&self, namespace: &str, name: &Text, pods: &Pods) -> BudgetInfo {
+        BudgetInfo {
+            name: name.clone(),
+            allowed: self.allowed.unwrap_or_else(|| self.allowed_by_spec(namespace, pods)),
+            never_allows: matches!(self.max_unavailable, Some(Share::Pods(0) | Share::Percent(0)))
+                || self.min_available == Some(Share::Percent(100)),
+            always_evicts_unready: self.always_evicts_unready,
+        }
+    }
+
+    fn allowed_by_spec(&self, namespace: &str, pods: &Pods) -> u32 {
+        let tally = pods.tally(namespace, &self.selector);
+        let needed = match (self.max_unavailable, self.min_available) {
+            (Some(share), _) => tally.unfinished.saturating_sub(share.of(tally.unfinished)),
+            (None, Some(share)) => share.of(tally.unfinished),
+            // With neither figure the disruption controller expects no pods, and then allows nothing.
+            (None, None) => return 0,
+        };
+        u32::try_from(tally.healthy.saturating_sub(needed)).unwrap_or(u32::MAX)
+    }
+}

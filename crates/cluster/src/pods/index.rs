@@ -1,0 +1,105 @@
+//! Every pod, found by name, by node, by DaemonSet or by its need for a node.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+use tenon_model::{Selector, Text};
+
+use super::PodRecord;
+use super::census::{Census, Tally};
+use super::record::Age;
+use crate::groups::Groups;
+use crate::table::{Key, Table};
+
+#[derive(Debug, Default)]
+pub(crate) struct Pods {
+    pub(crate) table: Table<Arc<PodRecord>>,
+    waiting: BTreeMap<Age, Arc<PodRecord>>,
+    by_node: Groups<Text, Age, Arc<PodRecord>>,
+    by_daemon_set: Groups<(Text, Text), Age, Arc<PodRecord>>,
+    arrivals: u64,
+    /// Only files are counted by selector, after they are read, so these are made on demand and dropped on change.
+    census: OnceLock<Census>,
+    census_without_replicas: OnceLock<Census>,
+}
+
+/// A pod before and after a change.
+pub(crate) struct Transition {
+    pub(crate) old: Option<Arc<PodRecord>>,
+    pub(crate) new: Option<Arc<PodRecord>>,
+}
+
+impl Pods {
+    /// Sets or removes a pod; `None` if that changes nothing.
+    pub(crate) fn put(&mut self, key: &Key, record: Option<PodRecord>) -> Option<Transition> {
+        let new = record.map(|mut record| {
+            self.arrivals += 1;
+            record.age.arrival = self.arrivals;
+            if let Some(known) = self.table.get(&key.namespace, &key.name) {
+                record.info.name = known.info.name.clone();
+                if known.info.uid == record.info.uid {
+                    record.age = known.age;
+                }
+            }
+            Arc::new(record)
+        });
+        let old = self.table.put(key, new.clone())?.old;
+        old.iter().for_each(|pod| self.unlink(pod));
+        new.iter().for_each(|pod| self.link(pod));
+        self.census.take();
+        if old.iter().chain(&new).any(|pod| !pod.is_replica) {
+            self.census_without_replicas.take();
+        }
+        Some(Transition { old, new })
+    }
+
+    fn link(&mut self, pod: &Arc<PodRecord>) {
+        if pod.is_waiting {
+            self.waiting.insert(pod.age, pod.clone());
+        }
+        if let Some(node) = &pod.info.node {
+            self.by_node.insert(node.clone(), pod.age, pod.clone());
+        }
+        if let Some(daemon_set) = daemon_set_of(pod) {
+            self.by_daemon_set.insert(daemon_set, pod.age, pod.clone());
+        }
+    }
+
+    fn unlink(&mut self, pod: &PodRecord) {
+        self.waiting.remove(&pod.age);
+        if let Some(node) = &pod.info.node {
+            self.by_node.remove(node, &pod.age);
+        }
+        if let Some(daemon_set) = daemon_set_of(pod) {
+            self.by_daemon_set.remove(&daemon_set, &pod.age);
+        }
+    }
+
+    /// The unbound pods that need a node, oldest first.
+    pub(crate) fn waiting(&self) -> impl ExactSizeIterator<Item = &PodRecord> {
+        self.waiting.values().map(Arc::as_ref)
+    }
+
+    /// The pods bound to a node, in any phase, oldest first.
+    pub(crate) fn on<'a>(&'a self, node: &str) -> impl Iterator<Item = &'a PodRecord> + use<'a> {
+        self.by_node.of(node).map(Arc::as_ref)
+    }
+
+    pub(super) fn newest_of_daemon_set(&self, namespace: &Text, name: &Text) -> Option<&PodRecord> {
+        self.by_daemon_set.of(&(namespace.clone(), name.clone())).next_back().map(Arc::as_ref)
+    }
+
+    pub(super) fn tally(&self, namespace: &str, selector: &Selector) -> Tally {
+        self.census.get_or_init(|| Census::of(self.table.iter().map(|(_, pod)| &pod.info))).tally(namespace, selector)
+    }
+
+    pub(crate) fn count_without_replicas(&self, namespace: &str, selector: &Selector) -> usize {
+        let pods = || self.table.iter().filter(|(_, pod)| !pod.is_replica).map(|(_, pod)| &pod.info);
+        self.census_without_replicas.get_or_init(|| Census::of(pods())).tally(namespace, selector).unfinished
+    }
+}
+
+fn daemon_set_of(pod: &PodRecord) -> Option<(Text, Text)> {
+    let name = pod.info.profile.daemon_set.clone()?;
+    Some((pod.info.namespace.clone(), name))
+}

@@ -1,0 +1,184 @@
+//! A pod, cut down on arrival.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use tenon_api::names::annotation::DO_NOT_DISRUPT;
+use tenon_model::{Labels, PodShape, Profile, Reason, Requirements, Text, keys};
+
+use super::admission::critical_priority;
+use super::info::controller;
+use super::{Admission, OwnerKind, PodInfo, Protection};
+use crate::Source;
+use crate::convert::{self, Flaws, annotation, fault, items, stated};
+use crate::intern::Interner;
+use crate::storage::Mounts;
+use crate::table::Key;
+
+const DEFAULT_GRACE_SECONDS: i64 = 30;
+const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+
+/// What the pods of one workload in a file are made from.
+#[derive(Clone, Copy, Debug)]
+pub struct Replicas<'a> {
+    /// The workload's namespace.
+    pub namespace: &'a str,
+    /// What would control the pods.
+    pub owner: OwnerKind,
+    /// The pod template.
+    pub template: &'a core::PodTemplateSpec,
+    /// A StatefulSet's `volumeClaimTemplates`. Template `T` gives pod `P` the claim `T-P`.
+    pub claim_templates: &'a [core::PersistentVolumeClaim],
+}
+
+/// Orders pods from the oldest. Creation times are whole seconds, and files have none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Age {
+    pub(super) created: i64,
+    pub(super) arrival: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct PodRecord {
+    pub(crate) info: PodInfo,
+    pub(crate) age: Age,
+    pub(crate) mounts: Mounts,
+    /// Why no node can be planned for it, its volumes aside.
+    pub(crate) obstacle: Option<Arc<Reason>>,
+    /// It is unbound, and only a node is missing.
+    pub(crate) is_waiting: bool,
+    /// It stands for a workload's replica, and was not in the input itself.
+    pub(crate) is_replica: bool,
+}
+
+pub(crate) struct PodReader<'a> {
+    pub(crate) source: Source,
+    pub(crate) admission: &'a Admission,
+    pub(crate) interner: &'a mut Interner,
+    pub(crate) flaws: &'a mut Flaws,
+}
+
+impl PodReader<'_> {
+    pub(crate) fn pod(&mut self, key: &Key, pod: &core::Pod) -> PodRecord {
+        self.read(key, &pod.metadata, pod.spec.as_ref(), pod.status.as_ref())
+    }
+
+    /// The record that each replica has but for its name.
+    pub(crate) fn replica(&mut self, key: &Key, replicas: &Replicas) -> PodRecord {
+        let Replicas { template, owner, claim_templates, .. } = *replicas;
+        let mut record =
+            self.read(key, template.metadata.as_ref().unwrap_or(&ObjectMeta::default()), template.spec.as_ref(), None);
+        let volumes = template.spec.as_ref().map_or(&[][..], |spec| items(&spec.volumes));
+        record.mounts = Mounts::read(volumes, claim_templates, self.interner);
+        record.info.owner = owner;
+        record.is_replica = true;
+        record
+    }
+
+    /// Nothing says whether such a pod is pending, so it is reported as if it were.
+    pub(crate) fn unreadable(&mut self, key: &Key, metadata: &ObjectMeta, cause: &str) -> PodRecord {
+        self.flaws.add(fault("spec or status", cause));
+        let record = self.read(key, metadata, None, None);
+        PodRecord { is_waiting: record.info.is_reschedulable(), ..record }
+    }
+
+    pub(super) fn shape(
+        &mut self,
+        identity: (&Text, &Labels),
+        spec: Option<&core::PodSpec>,
+        status: Option<&core::PodStatus>,
+    ) -> PodShape {
+        let Some(spec) = spec else {
+            self.flaws.add(fault("spec", "it is missing"));
+            return PodShape::default();
+        };
+        let mut shape = convert::shape(identity, spec, status, self.flaws);
+        self.admission.admit(spec, &mut shape);
+        shape
+    }
+
+    fn read(
+        &mut self,
+        key: &Key,
+        metadata: &ObjectMeta,
+        spec: Option<&core::PodSpec>,
+        status: Option<&core::PodStatus>,
+    ) -> PodRecord {
+        let owner = OwnerKind::of(metadata);
+        let labels = self.interner.labels(metadata.labels.as_ref());
+        let mut shape = self.shape((&key.namespace, &labels), spec, status);
+        if owner.is_tied_to_node() {
+            // Each daemon pod names its own node here, which would give each a shape of its own.
+            shape.node_terms = Vec::new();
+        }
+        let obstacle = self.obstacle(spec, &shape).map(Arc::new);
+        let daemon_set = controller(metadata).filter(|_| owner == OwnerKind::DaemonSet);
+        let profile = Profile {
+            namespace: key.namespace.clone(),
+            labels,
+            shape: self.interner.shape(shape),
+            daemon_set: daemon_set.map(|owner| self.interner.text(&owner.name)),
+        };
+        let node = spec.and_then(|spec| stated(&spec.node_name)).map(|name| self.interner.text(name));
+        let grace = spec.and_then(|spec| spec.termination_grace_period_seconds).unwrap_or(DEFAULT_GRACE_SECONDS);
+        let started = status.and_then(|status| status.start_time.as_ref()).map(|time| time.0);
+        let info = PodInfo {
+            namespace: key.namespace.clone(),
+            name: key.name.clone(),
+            uid: metadata.uid.as_deref().unwrap_or_default().into(),
+            owner,
+            profile: self.interner.profile(profile),
+            critical: spec.and_then(critical_priority).is_some(),
+            finished: matches!(status.and_then(|status| stated(&status.phase)), Some("Succeeded" | "Failed")),
+            ready: match condition(status, "Ready") {
+                Some(ready) => ready.status == "True",
+                None => self.source == Source::Files && node.is_some(),
+            },
+            node,
+            deleted_at: metadata.deletion_timestamp.as_ref().map(|time| time.0),
+            // Kubernetes reads a negative period as one second.
+            grace_period: Duration::from_secs(u64::try_from(grace).unwrap_or(1)),
+            deletion_cost: annotation(metadata, DELETION_COST).and_then(|cost| cost.parse().ok()).unwrap_or(0),
+            protection: Protection::read(annotation(metadata, DO_NOT_DISRUPT), started),
+        };
+        let is_unbound = info.node.is_none() && info.is_active() && !owner.is_tied_to_node();
+        PodRecord {
+            is_waiting: is_unbound && (self.source == Source::Files || lacks_only_a_node(spec, status)),
+            is_replica: false,
+            age: Age { created: metadata.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second()), arrival: 0 },
+            mounts: Mounts::read(spec.map_or(&[], |spec| items(&spec.volumes)), &[], self.interner),
+            obstacle,
+            info,
+        }
+    }
+
+    fn obstacle(&self, spec: Option<&core::PodSpec>, shape: &PodShape) -> Option<Reason> {
+        if let Some(flaw) = self.flaws.first() {
+            return Some(Reason::Invalid { field: flaw.field.as_str().into(), cause: flaw.cause.as_str().into() });
+        }
+        if let Some(claim) = spec.and_then(|spec| items(&spec.resource_claims).first()) {
+            return Some(Reason::ResourceClaim(claim.name.as_str().into()));
+        }
+        // A pod in a file has not been tried by kube-scheduler, and may yet fit a node that no pool owns.
+        let is_opted_out = !shape.node_terms.is_empty() && shape.node_terms.iter().all(shuns_pools);
+        (is_opted_out && self.source == Source::Live).then_some(Reason::OptedOut)
+    }
+}
+
+fn shuns_pools(term: &Requirements) -> bool {
+    term.get(keys::NODE_POOL)
+        .is_some_and(|pool| pool.allows(None) && pool.listed().is_some_and(|names| names.is_empty()))
+}
+
+fn condition<'a>(status: Option<&'a core::PodStatus>, kind: &str) -> Option<&'a core::PodCondition> {
+    items(&status?.conditions).iter().find(|condition| condition.type_ == kind)
+}
+
+/// kube-scheduler has found no node for the pod, and is not making room for it by preemption.
+fn lacks_only_a_node(spec: Option<&core::PodSpec>, status: Option<&core::PodStatus>) -> bool {
+    condition(status, "PodScheduled").is_some_and(|scheduled| stated(&scheduled.reason) == Some("Unschedulable"))
+        && status.is_some_and(|status| stated(&status.nominated_node_name).is_none())
+        && spec.is_some_and(|spec| items(&spec.scheduling_gates).is_empty())
+}

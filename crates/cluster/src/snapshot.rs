@@ -1,0 +1,176 @@
+//! Putting a [`Snapshot`] together.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use tenon_api::NodeClassRef;
+use tenon_model::{Catalog, Ignored, Node, NodeStage, Pod, Pool, Snapshot, Text, VolumeNeeds};
+
+use crate::Cluster;
+use crate::cache::{Cache, CachedNode, CatalogUse};
+use crate::nodes::{Machine, Outlooks, outstanding};
+use crate::pods::PodRecord;
+use crate::storage::Purpose;
+
+impl Cluster {
+    /// The cluster as the scheduler sees it at `now`.
+    ///
+    /// `catalog` is asked at most once for each NodeClass, and answers `None` for one that is not ready or is another
+    /// provider's. Pools without a catalog are left out, as are those that are invalid, static or being deleted. A node
+    /// or pool that has not changed is the same allocation as in the last snapshot.
+    pub fn snapshot(
+        &mut self,
+        now: Timestamp,
+        mut catalog: impl FnMut(&NodeClassRef) -> Option<Arc<Catalog>>,
+    ) -> Snapshot {
+        let daemons = self.daemons.iter().map(|(name, set)| set.daemon(name, &self.pods, &mut self.interner)).collect();
+        let mut cache = std::mem::take(&mut self.cache);
+        cache.forget_users_of_changed_volumes();
+        let mut pass = Pass {
+            cluster: self,
+            now,
+            ask: &mut catalog,
+            catalogs: HashMap::new(),
+            outlooks: Outlooks::default(),
+            moving: Vec::new(),
+        };
+        let pools = pass.pools(&mut cache);
+        let nodes = self.fleet.machines().map(|machine| pass.node(machine, &mut cache)).collect();
+        let (pending, ignored) = pass.pending();
+        let namespaces = self.namespaces.iter().map(|(name, labels)| (name.clone(), labels.clone())).collect();
+        self.cache = cache;
+        Snapshot { pools, nodes, pending, ignored, daemons, namespaces }
+    }
+}
+
+struct Pass<'a> {
+    cluster: &'a Cluster,
+    now: Timestamp,
+    ask: &'a mut dyn FnMut(&NodeClassRef) -> Option<Arc<Catalog>>,
+    catalogs: HashMap<&'a NodeClassRef, Option<Arc<Catalog>>>,
+    outlooks: Outlooks<'a>,
+    /// The pods taken off leaving nodes.
+    moving: Vec<(&'a PodRecord, Pod)>,
+}
+
+impl<'a> Pass<'a> {
+    fn catalog(&mut self, class: &'a NodeClassRef) -> Option<Arc<Catalog>> {
+        self.catalogs.entry(class).or_insert_with(|| (self.ask)(class)).clone()
+    }
+
+    fn catalog_of(&mut self, machine: Machine<'a>) -> Option<Arc<Catalog>> {
+        self.catalog(&machine.claim?.class)
+    }
+
+    fn pools(&mut self, cache: &mut Cache) -> Vec<Arc<Pool>> {
+        let known = std::mem::take(&mut cache.pools);
+        let pools = self.cluster.pools.iter().filter_map(|(name, record)| {
+            let catalog = self.catalog(&record.class)?;
+            let current = known.get(name).filter(|pool| Arc::ptr_eq(&pool.catalog, &catalog)).cloned();
+            let pool = current.unwrap_or_else(|| Arc::new(record.with_catalog(catalog)));
+            cache.pools.insert(name.clone(), pool.clone());
+            Some(pool)
+        });
+        pools.collect()
+    }
+
+    fn node(&mut self, machine: Machine<'a>, cache: &mut Cache) -> Arc<Node> {
+        let known = cache.nodes(machine.node.is_some());
+        if let Some(cached) =
+            known.get(machine.name).filter(|cached| cached.is_current(self.now, || self.catalog_of(machine)))
+        {
+            return cached.node.clone();
+        }
+        let built = self.build(machine);
+        let node = built.node.clone();
+        // Which pods a leaving node gives up depends on budgets and on the time.
+        if node.stage != NodeStage::Leaving {
+            known.insert(machine.name.clone(), built);
+        }
+        node
+    }
+
+    fn build(&mut self, machine: Machine<'a>) -> CachedNode {
+        let cluster = self.cluster;
+        let catalog = self.catalog_of(machine);
+        let mut node = machine.describe(catalog.as_deref(), &mut self.outlooks);
+        let bound = || machine.node.into_iter().flat_map(|node| cluster.pods.on(&node.name));
+        let (promises, promises_lapse) = machine.promises(self.now);
+        node.promises = outstanding(promises, bound().map(|pod| &pod.info.profile));
+        let volumes = self.settle(bound().filter(|pod| !pod.info.finished), &mut node);
+        let stated_limits = machine.node.and_then(|node| cluster.storage.limits.named(&node.name));
+        node.volume_limits.extend(stated_limits.cloned().unwrap_or_default());
+        // Prices and availability make new catalogs all day, and change nothing about an instance that exists.
+        let is_settled = machine.claim.is_none() || (catalog.is_some() && node.stage != NodeStage::Unlaunched);
+        let catalog = if is_settled { CatalogUse::Settled } else { CatalogUse::MadeWith(catalog) };
+        CachedNode { node: Arc::new(node), volumes, catalog, promises_lapse }
+    }
+
+    /// Puts the pods on the node, or among those that move, and returns the names of the volumes that were looked up.
+    fn settle(&mut self, pods: impl Iterator<Item = &'a PodRecord>, node: &mut Node) -> Vec<Text> {
+        let (mut names, mut attached) = (Vec::new(), BTreeSet::new());
+        for record in pods {
+            if node.stage == NodeStage::Leaving
+                && let Some(successor) = self.successor(record)
+            {
+                self.moving.push((record, successor));
+                continue;
+            }
+            let resolved = self.cluster.storage.resolve(record, Purpose::Itself(self.cluster.source));
+            names.extend(resolved.volumes);
+            for need in resolved.needs.iter().flat_map(|needs| &needs.volumes) {
+                names.push(need.claim.clone());
+                attached.extend(need.driver.clone().map(|driver| (driver, &record.info.namespace, need.claim.clone())));
+            }
+            node.requested.add(&record.info.profile.shape.requests);
+            if record.info.is_active() {
+                node.pods.push(pod(record, resolved.needs));
+            }
+        }
+        node.pods.shrink_to_fit();
+        attached.into_iter().for_each(|(driver, ..)| *node.attached.entry(driver).or_default() += 1);
+        names
+    }
+
+    /// The pod that will need a node once this one is evicted. No room is bought for an eviction that may never come.
+    fn successor(&self, record: &PodRecord) -> Option<Pod> {
+        let info = &record.info;
+        if !info.is_reschedulable() || record.obstacle.is_some() || info.is_protected(self.now) {
+            return None;
+        }
+        let is_stuck = info.is_active()
+            && match self.cluster.budgets_of(info).as_slice() {
+                [] => false,
+                [only] => only.never_allows && (info.ready || !only.always_evicts_unready),
+                // The Eviction API refuses a pod that several budgets cover.
+                _ => true,
+            };
+        let resolved = self.cluster.storage.resolve(record, Purpose::Successor);
+        (!is_stuck && resolved.obstacle.is_none()).then(|| pod(record, resolved.needs))
+    }
+
+    fn pending(self) -> (Vec<Pod>, Vec<Ignored>) {
+        let Self { cluster, mut moving, .. } = self;
+        moving.sort_by_key(|(record, _)| record.age);
+        let mut pending = Vec::with_capacity(cluster.pods.waiting().len() + moving.len());
+        let (mut moving, mut ignored) = (moving.into_iter().peekable(), Vec::new());
+        for record in cluster.pods.waiting() {
+            while let Some((_, older)) = moving.next_if(|(other, _)| other.age < record.age) {
+                pending.push(older);
+            }
+            let resolved = cluster.storage.resolve(record, Purpose::Itself(cluster.source));
+            let (namespace, name) = (&record.info.namespace, &record.info.name);
+            match record.obstacle.as_deref().cloned().or(resolved.obstacle) {
+                Some(reason) => ignored.push(Ignored { namespace: namespace.clone(), name: name.clone(), reason }),
+                None => pending.push(pod(record, resolved.needs)),
+            }
+        }
+        pending.extend(moving.map(|(_, pod)| pod));
+        (pending, ignored)
+    }
+}
+
+fn pod(record: &PodRecord, volumes: Option<Arc<VolumeNeeds>>) -> Pod {
+    Pod { name: record.info.name.clone(), profile: record.info.profile.clone(), volumes }
+}
