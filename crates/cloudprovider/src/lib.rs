@@ -26,8 +26,9 @@ pub trait CloudProvider: Send + Sync + 'static {
     /// Launches an instance for each claim, and answers for each in order.
     ///
     /// The claims are alike but for their names, and `token` is recorded on all of them before the call. Repeating a
-    /// call gives the same instances and launches no more, even if some of the claims have gone meanwhile. Offerings
-    /// that are sold out are passed over for the claim's others, and show as unavailable in later catalogs.
+    /// call gives the same instances and launches no more, even if some of the claims have gone meanwhile or have
+    /// already been given their instance's labels. Offerings that are sold out are passed over for the claim's others,
+    /// and show as unavailable in later catalogs.
     async fn launch(&self, token: &LaunchToken, claims: &[Arc<NodeClaim>]) -> Vec<Result<Instance, LaunchError>>;
 
     /// The instance with this provider ID, or `None` if it is gone.
@@ -38,6 +39,11 @@ pub trait CloudProvider: Send + Sync + 'static {
 
     /// Starts or goes on ending an instance.
     async fn terminate(&self, provider_id: &str) -> Result<Termination, CloudError>;
+
+    /// How a launched claim no longer matches its NodeClass, as the reason of a `Drifted` condition.
+    async fn drift(&self, _claim: &NodeClaim) -> Result<Option<String>, CloudError> {
+        Ok(None)
+    }
 }
 
 /// Makes a launch safe to repeat.

@@ -1,1 +1,113 @@
 //! The batcher and the reconcilers.
+//!
+//! ```text
+//! watches ─▶ state ─┬─▶ batcher ─▶ provisioning   creates NodeClaims
+//!              ▲    ├─▶ launch                    gives each claim an instance
+//!              │    ├─▶ lifecycle                 registers and initializes its Node
+//!              │    ├─▶ termination               drains the Node and ends the instance
+//!              │    ├─▶ pools                     NodePool status and drift hashes
+//!              │    └─▶ orphans                   what is left on only one side
+//!              └─────── the answer to every write
+//! ```
+//!
+//! Each reconciler is a module over one shared context. It gets a key, reads the present state and keeps nothing in
+//! memory that a restart could not do without. The client, the cloud, the clock and chance all come in as [`Parts`].
+
+mod batcher;
+mod cloud;
+mod context;
+mod crds;
+mod error;
+mod hashes;
+mod launch;
+mod lifecycle;
+mod metrics;
+mod objects;
+mod orphans;
+mod pools;
+mod provisioning;
+mod settings;
+mod state;
+mod termination;
+mod token;
+mod watches;
+mod writes;
+
+use std::sync::Arc;
+
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+use kube::Client;
+use tenon_cloudprovider::CloudProvider;
+use tenon_runtime::{Clock, Leadership, Random, Recorder, Reply};
+use tokio_util::sync::CancellationToken;
+
+use context::Context;
+pub use settings::Settings;
+
+/// All that the controller has of the outside world.
+pub struct Parts {
+    /// A client that does not retry by itself; see [`tenon_runtime::restrain`].
+    pub client: Client,
+    /// The cloud.
+    pub provider: Arc<dyn CloudProvider>,
+    /// Asked before each launch and termination.
+    pub leadership: Leadership,
+    /// Where Events go.
+    pub events: Arc<Recorder>,
+    /// Where metrics go. All that it holds is served, the provider's included.
+    pub registry: prometheus::Registry,
+    /// Wall time.
+    pub clock: Clock,
+    /// For names and launch tokens, so its seed must differ between processes.
+    pub random: Random,
+    /// The operator's choices.
+    pub settings: Settings,
+}
+
+/// One replica of the autoscaler.
+#[derive(Clone)]
+pub struct Controller(Arc<Context>);
+
+impl Controller {
+    /// A controller that knows nothing yet. It fails only if the registry already has one of its metrics.
+    pub fn new(parts: Parts) -> Result<Self, prometheus::Error> {
+        Context::new(parts).map(Arc::new).map(Self)
+    }
+
+    /// Follows the cluster for ever. A standby does so too, to be ready to lead.
+    pub async fn follow(&self) {
+        watches::follow(&self.0).await;
+    }
+
+    /// Reconciles until `stop`, and then finishes the steps that have begun. Only the leader may call it.
+    pub async fn lead(&self, stop: &CancellationToken) {
+        let context = &*self.0;
+        if stop.run_until_cancelled(context.until_synced()).await.is_none() {
+            return;
+        }
+        tracing::info!(provider = context.cloud.name(), "the cluster has been read; reconciling");
+        watches::wake_everything(context);
+        let reconcilers = FuturesUnordered::from_iter([
+            provisioning::run(context, stop).boxed_local(),
+            launch::run(context, stop).boxed_local(),
+            lifecycle::run(context, stop).boxed_local(),
+            termination::run(context, stop).boxed_local(),
+            pools::run(context, stop).boxed_local(),
+            orphans::run(context, stop).boxed_local(),
+        ]);
+        reconcilers.collect::<()>().await;
+    }
+
+    /// Whether every kind has been listed, which needs the CRDs but not leadership.
+    pub fn readiness(&self) -> Result<(), String> {
+        let state = self.0.state();
+        let kinds: Vec<&str> = state.unlisted.iter().map(String::as_str).collect();
+        if kinds.is_empty() { Ok(()) } else { Err(format!("waiting to list {}", kinds.join(", "))) }
+    }
+
+    /// The metrics as they are now.
+    pub fn metrics(&self) -> Reply {
+        self.0.metrics.scrape(&self.0.state())
+    }
+}

@@ -6,6 +6,7 @@ use std::time::Duration;
 use http::{Method, Request, Response};
 use kube::Client;
 use kube::client::Body;
+use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tower::BoxError;
 
@@ -13,6 +14,8 @@ use crate::{Leadership, Limiter, Rate};
 
 /// Half of the API server's own limit, and well above what a page of a list takes.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+/// Each request in flight needs a TLS connection of its own, which costs both ends more than the request does.
+const MAX_IN_FLIGHT: usize = 16;
 
 #[derive(Debug, thiserror::Error)]
 enum Refusal {
@@ -28,10 +31,12 @@ enum Refusal {
 /// sit for minutes on an eviction that a budget refuses.
 pub fn restrain(client: Client, rate: Rate, leadership: Leadership) -> Client {
     let namespace = client.default_namespace().to_owned();
-    let limiter = Arc::new(Limiter::new(rate));
+    let limits = Arc::new((Limiter::new(rate), Semaphore::new(MAX_IN_FLIGHT)));
     let service = tower::service_fn(move |request: Request<Body>| {
-        let (client, limiter, leadership) = (client.clone(), limiter.clone(), leadership.clone());
+        let (client, limits, leadership) = (client.clone(), limits.clone(), leadership.clone());
         async move {
+            let (limiter, connections) = &*limits;
+            let _connection = connections.acquire().await?;
             limiter.turn().await;
             // Asked after the wait, which may have outlasted the lease.
             if request.method() != Method::GET && !leadership.is_held() {

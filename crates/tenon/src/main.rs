@@ -1,7 +1,10 @@
 //! A Kubernetes node autoscaler.
 
+mod controller;
 mod crds;
+mod input;
 mod output;
+mod plan;
 mod scheduling;
 
 use std::process::ExitCode;
@@ -18,6 +21,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the autoscaler
+    Controller(Box<controller::Args>),
+    /// Print the nodes that would be launched for some manifests, and their price
+    Plan(plan::Args),
     /// Print the CustomResourceDefinitions
     Crds,
     /// Print a completion script for a shell
@@ -29,6 +36,8 @@ enum Command {
 
 fn main() -> ExitCode {
     match Cli::parse().command {
+        Command::Controller(args) => controller::run(*args),
+        Command::Plan(args) => output::finish(plan::run(&args)),
         Command::Crds => output::finish(crds::run()),
         Command::Completions { shell } => output::finish(completions(shell)),
     }

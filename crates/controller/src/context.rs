@@ -1,0 +1,89 @@
+//! What the reconcilers share.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use kube::Client;
+use tenon_runtime::{Backoff, Clock, Queue, Random, Recorder, lock};
+use tokio::sync::Notify;
+
+use crate::batcher::Batcher;
+use crate::cloud::Cloud;
+use crate::crds::CrdGuard;
+use crate::launch::{self, Batches};
+use crate::metrics::Metrics;
+use crate::pools::Outcomes;
+use crate::state::State;
+use crate::termination::Target;
+use crate::{Parts, Settings, watches};
+
+const RETRY: Backoff = Backoff { first: Duration::from_millis(250), most: Duration::from_secs(30) };
+const LAUNCH_RETRY: Backoff = Backoff { first: Duration::from_secs(1), most: Duration::from_secs(60) };
+
+pub(crate) struct Context {
+    pub(crate) client: Client,
+    pub(crate) cloud: Cloud,
+    pub(crate) clock: Clock,
+    pub(crate) random: Random,
+    pub(crate) settings: Settings,
+    pub(crate) events: Arc<Recorder>,
+    pub(crate) metrics: Metrics,
+    pub(crate) queues: Queues,
+    pub(crate) batcher: Batcher,
+    pub(crate) batches: Batches,
+    pub(crate) outcomes: Outcomes,
+    pub(crate) crds: CrdGuard,
+    /// Rung whenever a kind has been listed.
+    pub(crate) listed: Notify,
+    state: Mutex<State>,
+}
+
+pub(crate) struct Queues {
+    pub(crate) pools: Queue<String>,
+    pub(crate) claims: Queue<String>,
+    pub(crate) launches: Queue<launch::Key>,
+    pub(crate) terminations: Queue<Target>,
+}
+
+impl Context {
+    pub(crate) fn new(parts: Parts) -> Result<Self, prometheus::Error> {
+        let Parts { client, provider, leadership, events, registry, clock, random, settings } = parts;
+        let metrics = Metrics::new(registry)?;
+        Ok(Self {
+            client,
+            cloud: Cloud::new(provider, leadership, &metrics),
+            clock,
+            random,
+            events,
+            metrics,
+            queues: Queues {
+                pools: Queue::new("nodepool", 4, RETRY),
+                claims: Queue::new("nodeclaim", 16, RETRY),
+                // These two spend their time waiting for the cloud.
+                launches: Queue::new("launch", 64, LAUNCH_RETRY),
+                terminations: Queue::new("termination", 64, RETRY),
+            },
+            batcher: Batcher::new(settings.batch_idle, settings.batch_max),
+            settings,
+            batches: Batches::default(),
+            outcomes: Outcomes::default(),
+            crds: CrdGuard::default(),
+            listed: Notify::new(),
+            state: Mutex::new(State::new(watches::kinds())),
+        })
+    }
+
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+
+    pub(crate) fn is_synced(&self) -> bool {
+        self.state().unlisted.is_empty()
+    }
+
+    pub(crate) async fn until_synced(&self) {
+        while !self.is_synced() {
+            self.listed.notified().await;
+        }
+    }
+}

@@ -1,0 +1,247 @@
+//! Takes a claim from its launch to a Node that is ready for pods, or deletes it when that takes too long.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{Node, Taint};
+use kube::ResourceExt;
+use tenon_api::NodeClaim;
+use tenon_api::names::{DO_NOT_SYNC_TAINTS_LABEL, condition};
+use tenon_model::{Quantity, keys};
+use tenon_runtime::conditions::{self, Verdict};
+use tenon_runtime::{Next, Severity, after, between};
+use tokio_util::sync::CancellationToken;
+
+use crate::context::Context;
+use crate::error::Error;
+use crate::objects::{ClaimExt, NodeExt, ObjectExt, is_same_taint};
+use crate::pools::{self, Outcome};
+use crate::writes::Part;
+use crate::{launch, token};
+
+/// These are about the claim alone.
+const PRIVATE_ANNOTATIONS: [&str; 2] = [token::ANNOTATION, tenon_cluster::PLANNED_PODS];
+
+pub(crate) async fn run(context: &Context, stop: &CancellationToken) {
+    context.queues.claims.run(stop, |name| reconcile(context, name)).await;
+}
+
+pub(crate) fn no_node() -> Verdict {
+    Verdict::unknown("NodeNotFound", "no Node has the claim's provider ID yet")
+}
+
+async fn reconcile(context: &Context, name: String) -> Result<Next, Error> {
+    let claim = context.state().claims.get(&name).cloned();
+    let Some(claim) = claim.filter(|claim| !claim.is_deleting() && context.cloud.serves(&claim.spec.node_class_ref))
+    else {
+        return Ok(Next::Rest);
+    };
+    if claim.provider_id().is_none() {
+        let next = enforce(context, &claim, context.settings.launch_timeout, "launch_timeout").await?;
+        launch::request(context, &claim);
+        return Ok(next);
+    }
+    if !claim.has_finalizer() {
+        context.edit(&*claim, Part::Main, NodeClaim::add_finalizer).await?;
+    }
+    let nodes = context.state().nodes_of(&name);
+    let joined = join(context, &claim, &nodes).await;
+    // The deadline holds even if the Node cannot be written. A Node that has been opened may have pods by now.
+    let is_open = context.state().nodes_of(&name).iter().any(|node| node.is_registered());
+    let next = if claim.is(condition::REGISTERED) || is_open {
+        Next::Rest
+    } else {
+        enforce(context, &claim, context.settings.registration_timeout, "registration_timeout").await?
+    };
+    joined.map(|()| next)
+}
+
+/// Deletes a claim that is older than `timeout`, or says when it will be.
+async fn enforce(context: &Context, claim: &NodeClaim, timeout: Duration, reason: &'static str) -> Result<Next, Error> {
+    let left = between(context.clock.now(), after(claim.created_at(), timeout));
+    if !left.is_zero() {
+        return Ok(Next::After(left));
+    }
+    let launch = conditions::find(claim.conditions(), condition::LAUNCHED).filter(|launch| launch.status != "True");
+    let (cause, message) = match (claim.provider_id(), launch) {
+        (Some(_), _) => ("RegistrationFailed", format!("no Node registered within {timeout:?}")),
+        (None, Some(launch)) => (&*launch.reason, format!("no launch within {timeout:?}: {}", launch.message)),
+        (None, None) => ("LaunchFailed", format!("no launch within {timeout:?}")),
+    };
+    if context.discard(claim, reason).await? {
+        context.events.publish(claim.event(Severity::Warning, "TimedOut", &message));
+        pools::note(context, claim, Outcome::Failed(Verdict::no(cause, message)));
+    }
+    Ok(Next::Rest)
+}
+
+async fn join(context: &Context, claim: &NodeClaim, nodes: &[Arc<Node>]) -> Result<(), Error> {
+    let node = match nodes {
+        [node] if node.is_deleting() || (claim.is(condition::INITIALIZED) && is_synced(node)) => return Ok(()),
+        [node] => node,
+        _ if claim.is(condition::REGISTERED) => return Ok(()),
+        _ => {
+            let names = nodes.iter().map(|node| node.name()).collect::<Vec<_>>().join(", ");
+            let several = || Verdict::no("MultipleNodesFound", format!("Nodes {names} have one provider ID"));
+            let verdict = || if nodes.is_empty() { no_node() } else { several() };
+            return context
+                .set_conditions(claim, |editor| editor.set(condition::REGISTERED, verdict()))
+                .await
+                .map(drop);
+        }
+    };
+    if !node.is_registered() && !node.taints().iter().any(is_unregistered) {
+        let message = format!("Node {} started without the {} taint", node.name(), keys::UNREGISTERED_TAINT);
+        context.events.publish(claim.event(Severity::Warning, "UnregisteredTaintMissing", message));
+    }
+    let Some(node) = context.edit(&**node, Part::Main, |node| sync(node, claim)).await? else { return Ok(()) };
+    let report = |claim: &mut NodeClaim| {
+        let initialized = if claim.is(condition::INITIALIZED) { Verdict::True } else { initialization(&node, claim) };
+        claim.status.get_or_insert_default().node_name = Some(node.name().into());
+        context.edit_conditions(claim, |editor| {
+            editor.set(condition::REGISTERED, Verdict::True);
+            editor.set(condition::INITIALIZED, initialized.clone());
+        });
+    };
+    let Some(now) = context.edit(claim, Part::Status, report).await? else { return Ok(()) };
+    if !claim.is(condition::REGISTERED) {
+        tracing::info!(claim = claim.name(), node = node.name(), "registered a Node");
+        context.metrics.nodes_created.with_label_values(&[claim.pool(), claim.label(keys::ZONE)]).inc();
+        pools::note(context, claim, Outcome::Registered);
+    }
+    if !claim.is(condition::INITIALIZED) && now.is(condition::INITIALIZED) {
+        tracing::info!(claim = claim.name(), node = node.name(), "initialized a Node");
+    }
+    Ok(())
+}
+
+fn is_synced(node: &Node) -> bool {
+    node.is_registered() && node.label(keys::INITIALIZED) == "true"
+}
+
+fn is_unregistered(taint: &Taint) -> bool {
+    taint.key == keys::UNREGISTERED_TAINT
+}
+
+/// Registers and initializes in one write where both are due.
+fn sync(node: &mut Node, claim: &NodeClaim) {
+    if !node.is_registered() {
+        register(node, claim);
+    }
+    if initialization(node, claim) == Verdict::True {
+        node.labels_mut().insert(keys::INITIALIZED.into(), "true".into());
+    }
+}
+
+fn register(node: &mut Node, claim: &NodeClaim) {
+    node.add_finalizer();
+    if !node.owner_references().iter().any(|owner| Some(&owner.uid) == claim.metadata.uid.as_ref()) {
+        node.owner_references_mut().extend(claim.as_owner());
+    }
+    if node.label(DO_NOT_SYNC_TAINTS_LABEL) != "true" {
+        // Whatever removes a startup taint may do so only once.
+        let startup = claim.spec.startup_taints.iter().filter(|_| !claim.is(condition::REGISTERED));
+        claim.spec.taints.iter().chain(startup).flatten().for_each(|taint| node.add_taint(taint));
+    }
+    if let Some(taints) = node.spec.as_mut().and_then(|spec| spec.taints.as_mut()) {
+        taints.retain(|taint| !is_unregistered(taint));
+    }
+    let shared = claim.annotations().iter().filter(|(key, _)| !PRIVATE_ANNOTATIONS.contains(&key.as_str()));
+    node.annotations_mut().extend(shared.map(|(key, value)| (key.clone(), value.clone())));
+    node.labels_mut().extend(claim.labels().clone());
+    node.labels_mut().insert(keys::REGISTERED.into(), "true".into());
+}
+
+/// Whether a registered Node is ready for ordinary pods, or what it is waiting for.
+fn initialization(node: &Node, claim: &NodeClaim) -> Verdict {
+    if node.label(keys::INITIALIZED) == "true" {
+        return Verdict::True;
+    }
+    if !node.is_ready() {
+        return Verdict::unknown("NodeNotReady", "the Node is not Ready");
+    }
+    let still = |taint: &Taint| format!("the Node still has the taint {}:{}", taint.key, taint.effect);
+    let mut startup = claim.spec.startup_taints.iter().flatten();
+    if let Some(taint) = startup.find(|startup| node.taints().iter().any(|taint| is_same_taint(taint, startup))) {
+        return Verdict::unknown("StartupTaintsExist", still(taint));
+    }
+    let is_ephemeral = |taint: &&Taint| {
+        tenon_api::taints(std::slice::from_ref(taint)).is_ok_and(|read| read.iter().any(|taint| taint.is_ephemeral()))
+    };
+    if let Some(taint) = node.taints().iter().find(is_ephemeral) {
+        return Verdict::unknown("KnownEphemeralTaintsExist", still(taint));
+    }
+    let allocatable = |name: &str| node.status.as_ref()?.allocatable.as_ref()?.get(name)?.0.parse::<Quantity>().ok();
+    let is_some = |amount: Option<Quantity>| amount.is_some_and(|amount| amount > Quantity::ZERO);
+    let mut requests = claim.spec.requests().into_iter().flatten();
+    match requests.find(|(name, amount)| is_some(amount.quantity().ok()) && !is_some(allocatable(name))) {
+        Some((name, _)) => Verdict::unknown("ResourceNotRegistered", format!("the Node has no allocatable {name} yet")),
+        None => Verdict::True,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn claim() -> NodeClaim {
+        let claim = json!({
+            "metadata": {"name": "c", "uid": "u", "labels": {"team": "a"}, "annotations": {"note": "x", token::ANNOTATION: "t"}},
+            "spec": {
+                "nodeClassRef": {"group": "g", "kind": "K", "name": "n"},
+                "requirements": [],
+                "resources": {"requests": {"gpu": "1", "unwanted": "0"}},
+                "taints": [{"key": "lasting", "effect": "NoSchedule"}],
+                "startupTaints": [{"key": "startup", "effect": "NoSchedule"}],
+            },
+        });
+        serde_json::from_value(claim).unwrap()
+    }
+
+    fn node(ready: &str, taints: &[&str], gpus: &str) -> Node {
+        let taints: Vec<Value> = taints.iter().map(|key| json!({"key": key, "effect": "NoSchedule"})).collect();
+        let status = json!({"conditions": [{"type": "Ready", "status": ready}], "allocatable": {"gpu": gpus}});
+        serde_json::from_value(json!({"metadata": {"name": "n"}, "spec": {"taints": taints}, "status": status}))
+            .unwrap()
+    }
+
+    fn taint_keys(node: &Node) -> Vec<&str> {
+        node.taints().iter().map(|taint| &*taint.key).collect()
+    }
+
+    #[test]
+    fn the_claim_is_copied_to_its_node_once() {
+        let mut node = node("True", &[keys::UNREGISTERED_TAINT, "lasting"], "1");
+        sync(&mut node, &claim());
+        assert_eq!(taint_keys(&node), ["lasting", "startup"]);
+        assert_eq!((node.label("team"), node.annotations().len(), node.owner_references().len()), ("a", 1, 1));
+        assert!(node.has_finalizer() && node.is_registered() && !is_synced(&node));
+
+        node.spec = None;
+        sync(&mut node, &claim());
+        assert!(taint_keys(&node).is_empty() && is_synced(&node));
+    }
+
+    #[test]
+    fn a_node_can_decline_the_taints() {
+        let mut node = node("True", &[keys::UNREGISTERED_TAINT], "1");
+        node.labels_mut().insert(DO_NOT_SYNC_TAINTS_LABEL.into(), "true".into());
+        sync(&mut node, &claim());
+        assert!(taint_keys(&node).is_empty() && is_synced(&node));
+    }
+
+    #[test]
+    fn initialization_names_what_it_waits_for() {
+        for (node, expected) in [
+            (node("False", &[], "1"), "NodeNotReady"),
+            (node("True", &["startup"], "1"), "StartupTaintsExist"),
+            (node("True", &["node.kubernetes.io/not-ready"], "1"), "KnownEphemeralTaintsExist"),
+            (node("True", &[], "0"), "ResourceNotRegistered"),
+        ] {
+            assert!(matches!(initialization(&node, &claim()), Verdict::Unknown(reason, _) if reason == expected));
+        }
+        assert_eq!(initialization(&node("True", &["lasting"], "1"), &claim()), Verdict::True);
+    }
+}

@@ -1,0 +1,217 @@
+//! The metrics. Those that describe the present are read from it at each scrape, so none can go stale.
+
+use std::sync::{Arc, Mutex};
+
+use prometheus::core::Collector;
+use prometheus::{
+    GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
+};
+use tenon_runtime::{Reply, lock};
+use tenon_scheduler::Progress;
+use tokio::time::Instant;
+
+use crate::state::State;
+
+/// The `controller` label of a provisioning pass.
+pub(crate) const PROVISIONER: &str = "provisioner";
+/// Karpenter's, so that its dashboards read the same.
+const DURATION_BUCKETS: [f64; 45] = [
+    0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.25, 1.5,
+    1.75, 2.0, 2.5, 3.0, 3.5, 4.0, 4.5, 5.0, 6.0, 7.0, 8.0, 9.0, 10.0, 15.0, 20.0, 25.0, 30.0, 40.0, 50.0, 60.0, 120.0,
+    150.0, 300.0, 450.0, 600.0,
+];
+
+pub(crate) struct Metrics {
+    registry: Registry,
+    solving: Mutex<Option<Solve>>,
+    queue_depth: GaugeVec,
+    unfinished_work: GaugeVec,
+    synced: IntGauge,
+    node_count: IntGauge,
+    nominated: IntGauge,
+    leader: IntGauge,
+    pub(crate) scheduling_duration: HistogramVec,
+    pub(crate) unschedulable_pods: IntGaugeVec,
+    pub(crate) ignored_pods: IntGauge,
+    pub(crate) backed_off_pods: IntGauge,
+    pub(crate) plan_faults: IntCounter,
+    pub(crate) claims_created: IntCounterVec,
+    pub(crate) claims_disrupted: IntCounterVec,
+    pub(crate) claims_terminated: IntCounterVec,
+    pub(crate) nodes_created: IntCounterVec,
+    pub(crate) nodes_terminated: IntCounterVec,
+    pub(crate) eviction_requests: IntCounterVec,
+    pub(crate) cloud_duration: HistogramVec,
+    pub(crate) cloud_errors: IntCounterVec,
+    pub(crate) termination_halted: IntGauge,
+    pub(crate) orphans_spared: IntGaugeVec,
+    pub(crate) orphans_collected: IntCounterVec,
+}
+
+/// A solve that is under way.
+pub(crate) struct Solve {
+    pub(crate) id: u64,
+    pub(crate) began: Instant,
+    pub(crate) progress: Arc<Progress>,
+}
+
+struct Maker(Registry);
+
+impl Maker {
+    fn add<C: Collector + Clone + 'static>(&self, collector: prometheus::Result<C>) -> prometheus::Result<C> {
+        let collector = collector?;
+        self.0.register(Box::new(collector.clone()))?;
+        Ok(collector)
+    }
+
+    fn gauge(&self, name: &str, help: &str) -> prometheus::Result<IntGauge> {
+        self.add(IntGauge::new(name, help))
+    }
+
+    fn gauges(&self, name: &str, help: &str, labels: &[&str]) -> prometheus::Result<IntGaugeVec> {
+        self.add(IntGaugeVec::new(Opts::new(name, help), labels))
+    }
+
+    fn per_solve(&self, name: &str, help: &str) -> prometheus::Result<GaugeVec> {
+        self.add(GaugeVec::new(Opts::new(name, help), &["controller", "scheduling_id"]))
+    }
+
+    fn counters(&self, name: &str, help: &str, labels: &[&str]) -> prometheus::Result<IntCounterVec> {
+        self.add(IntCounterVec::new(Opts::new(name, help), labels))
+    }
+
+    fn durations(&self, name: &str, help: &str, labels: &[&str]) -> prometheus::Result<HistogramVec> {
+        self.add(HistogramVec::new(HistogramOpts::new(name, help).buckets(DURATION_BUCKETS.into()), labels))
+    }
+}
+
+impl Metrics {
+    pub(crate) fn new(registry: Registry) -> prometheus::Result<Self> {
+        let make = Maker(registry);
+        let metrics = Self {
+            solving: Mutex::default(),
+            queue_depth: make.per_solve("karpenter_scheduler_queue_depth", "Pods that the solve has yet to place.")?,
+            unfinished_work: make.per_solve("karpenter_scheduler_unfinished_work_seconds", "The age of the solve.")?,
+            synced: make.gauge("karpenter_cluster_state_synced", "Whether every kind has been listed.")?,
+            node_count: make.gauge("karpenter_cluster_state_node_count", "Nodes, present or on their way.")?,
+            nominated: make.gauge("tenon_nodeclaims_nominated", "NodeClaims that pending pods are waiting for.")?,
+            leader: make.gauge("tenon_leader", "Whether this replica is reconciling.")?,
+            scheduling_duration: make.durations(
+                "karpenter_scheduler_scheduling_duration_seconds",
+                "The time that a solve took.",
+                &["controller"],
+            )?,
+            unschedulable_pods: make.gauges(
+                "karpenter_scheduler_unschedulable_pods_count",
+                "Pods that the last pass found no place for.",
+                &["controller"],
+            )?,
+            ignored_pods: make.gauge("karpenter_scheduler_ignored_pods_count", "Pods that no node can help.")?,
+            backed_off_pods: make.gauge("tenon_scheduler_backed_off_pods", "Pods whose launches are on hold.")?,
+            plan_faults: make.add(IntCounter::new("tenon_plan_faults_total", "Rules that plans have broken."))?,
+            claims_created: make.counters(
+                "karpenter_nodeclaims_created_total",
+                "NodeClaims created.",
+                &["reason", "nodepool", "min_values_relaxed"],
+            )?,
+            claims_disrupted: make.counters(
+                "karpenter_nodeclaims_disrupted_total",
+                "NodeClaims that the controller chose to delete.",
+                &["nodepool", "capacity_type", "reason"],
+            )?,
+            claims_terminated: make.counters(
+                "karpenter_nodeclaims_terminated_total",
+                "NodeClaims whose termination has ended.",
+                &["nodepool", "capacity_type", "zone"],
+            )?,
+            nodes_created: make.counters(
+                "karpenter_nodes_created_total",
+                "Nodes registered.",
+                &["nodepool", "zone"],
+            )?,
+            nodes_terminated: make.counters(
+                "karpenter_nodes_terminated_total",
+                "Nodes ended.",
+                &["nodepool", "zone"],
+            )?,
+            eviction_requests: make.counters(
+                "karpenter_pods_eviction_requests_total",
+                "Evictions tried.",
+                &["code"],
+            )?,
+            cloud_duration: make.durations(
+                "karpenter_cloudprovider_duration_seconds",
+                "The time that a call to the cloud took.",
+                &["controller", "method", "provider"],
+            )?,
+            cloud_errors: make.counters(
+                "karpenter_cloudprovider_errors_total",
+                "Calls to the cloud that failed.",
+                &["controller", "method", "provider", "error"],
+            )?,
+            termination_halted: make.gauge("tenon_termination_halted", "Whether a CRD is going or gone.")?,
+            orphans_spared: make.gauges("tenon_orphans_spared", "Orphans that the breaker protects.", &["kind"])?,
+            orphans_collected: make.counters("tenon_orphans_collected_total", "Orphans collected.", &["kind"])?,
+            registry: make.0,
+        };
+        // So that the first pass shows as a rise.
+        metrics.scheduling_duration.with_label_values(&[PROVISIONER]);
+        metrics.unschedulable_pods.with_label_values(&[PROVISIONER]);
+        Ok(metrics)
+    }
+
+    pub(crate) fn begin(&self, solve: Solve) {
+        *lock(&self.solving) = Some(solve);
+    }
+
+    pub(crate) fn end_solve(&self) {
+        *lock(&self.solving) = None;
+    }
+
+    pub(crate) fn scrape(&self, state: &State) -> Reply {
+        let solving = lock(&self.solving);
+        self.queue_depth.reset();
+        self.unfinished_work.reset();
+        if let Some(Solve { id, began, progress }) = &*solving {
+            let labels = [PROVISIONER, &id.to_string()];
+            self.queue_depth.with_label_values(&labels).set(progress.queue_depth() as f64);
+            self.unfinished_work.with_label_values(&labels).set(began.elapsed().as_secs_f64());
+        }
+        self.synced.set(state.unlisted.is_empty().into());
+        self.leader.set(state.leading.into());
+        self.node_count.set(count(state.index.node_count()));
+        self.nominated.set(count(state.nominated.keys().filter(|claim| state.is_nominated(claim)).count()));
+        Reply::metrics(&self.registry)
+    }
+}
+
+pub(crate) fn count(number: usize) -> i64 {
+    number.try_into().unwrap_or(i64::MAX)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_solve_has_series_only_while_it_runs() {
+        let (metrics, state) = (Metrics::new(Registry::new()).unwrap(), State::new(BTreeSet::new()));
+        let series = || format!("{:?}", metrics.scrape(&state)).matches("scheduling_id=").count();
+        metrics.begin(Solve { id: 1, began: Instant::now(), progress: Arc::default() });
+        assert_eq!(series(), 2);
+        metrics.end_solve();
+        assert_eq!(series(), 0);
+    }
+
+    #[test]
+    fn the_manual_lists_exactly_the_metrics_that_are_made() {
+        let names = |text: &'static str, quote: char| -> BTreeSet<&str> {
+            let is_name = |word: &&str| word.chars().all(|c| c.is_ascii_lowercase() || c == '_');
+            let is_ours = |word: &&str| ["karpenter_", "tenon_"].iter().any(|p| word.starts_with(p) && word != p);
+            text.split(quote).filter(is_name).filter(is_ours).collect()
+        };
+        assert_eq!(names(include_str!("metrics.rs"), '"'), names(include_str!("../../../docs/metrics.md"), '`'));
+    }
+}

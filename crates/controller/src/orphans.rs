@@ -1,0 +1,249 @@
+//! Collects instances that have no claim, and claims that have lost their instance or their Node.
+//!
+//! Many orphans at once are more likely a fault than a fact: the wrong account, two clusters with one name, a restored
+//! etcd. So a breaker spares them all, apart from instances that this cluster is known to have launched in vain.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Node;
+use kube::Api;
+use kube::api::ListParams;
+use tenon_api::NodeClaim;
+use tenon_api::names::condition;
+use tenon_cloudprovider::Instance;
+use tenon_runtime::{between, chain};
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use crate::context::Context;
+use crate::crds;
+use crate::error::{self, Error};
+use crate::metrics::count;
+use crate::objects::{ClaimExt, NodeExt, ObjectExt};
+use crate::token::Ticket;
+
+const CONTROLLER: &str = "nodeclaim.garbagecollection";
+/// So many orphans are believed however small the fleet.
+const ALWAYS_BELIEVED: usize = 3;
+/// The first searches come sooner, since a crash is what leaves orphans.
+const FIRST_INTERVAL: Duration = Duration::from_secs(10);
+const FIRST_SEARCHES: usize = 6;
+const PAGE_SIZE: u32 = 250;
+
+pub(crate) async fn run(context: &Context, stop: &CancellationToken) {
+    let interval = context.settings.orphan_interval;
+    let first = std::iter::repeat_n(interval.min(FIRST_INTERVAL), FIRST_SEARCHES);
+    let searches = async {
+        for wait in first.chain(std::iter::repeat(interval)) {
+            sleep(wait).await;
+            if let Err(error) = search(context).await {
+                tracing::error!(error = chain(&error), "the search for orphans failed");
+            }
+        }
+    };
+    stop.run_until_cancelled(searches).await;
+}
+
+async fn search(context: &Context) -> Result<(), Error> {
+    if crds::lost(context, Instant::now()).await?.is_some() || !context.is_synced() {
+        return Ok(());
+    }
+    // The instances come first: any claim that one was launched for is then already known.
+    let instances = context.cloud.instances(CONTROLLER).await?;
+    error::all(vec![collect_instances(context, &instances).await, collect_claims(context, &instances).await])
+}
+
+/// What the claims lay claim to.
+#[derive(Default)]
+struct Owned {
+    provider_ids: BTreeSet<String>,
+    /// The names and tokens of claims whose instance is not recorded yet.
+    awaited: BTreeSet<String>,
+    tokens: BTreeSet<String>,
+}
+
+impl Owned {
+    fn add(&mut self, claim: &NodeClaim) {
+        let token = Ticket::of(claim).map(|ticket| ticket.id.to_owned());
+        match claim.provider_id() {
+            Some(id) => drop(self.provider_ids.insert(id.into())),
+            None => self.awaited.extend(token.clone().into_iter().chain([claim.name().into()])),
+        }
+        self.tokens.extend(token);
+    }
+
+    fn covers(&self, instance: &Instance) -> bool {
+        self.provider_ids.contains(&instance.provider_id)
+            || instance.claim.iter().chain(&instance.token).any(|name| self.awaited.contains(name))
+    }
+
+    /// Whether an orphan is surely this cluster's, and has never run its pods.
+    fn is_surplus(&self, instance: &Instance, node: Option<&Node>) -> bool {
+        match node {
+            Some(node) => node.taints().iter().any(|taint| taint.key == tenon_model::keys::UNREGISTERED_TAINT),
+            None => instance.token.as_ref().is_some_and(|token| self.tokens.contains(token)),
+        }
+    }
+}
+
+/// Straight from the API server. A claim that cannot be read fails the listing, as it might own any instance.
+async fn list_owned(context: &Context) -> Result<Owned, Error> {
+    let (api, mut params) = (Api::<NodeClaim>::all(context.client.clone()), ListParams::default().limit(PAGE_SIZE));
+    let mut owned = Owned::default();
+    loop {
+        let page = api.list(&params).await.map_err(|error| Error::api::<NodeClaim>("list", "objects", error))?;
+        page.items.iter().for_each(|claim| owned.add(claim));
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(owned);
+        }
+    }
+}
+
+fn is_old(context: &Context, since: Timestamp) -> bool {
+    between(since, context.clock.now()) >= context.settings.orphan_grace_period
+}
+
+async fn collect_instances(context: &Context, instances: &[Instance]) -> Result<(), Error> {
+    let mut owned = Owned::default();
+    context.state().claims.iter().for_each(|claim| owned.add(claim));
+    let is_candidate = |instance: &&Instance| !instance.terminating && is_old(context, instance.launched_at);
+    let mut orphans: Vec<_> =
+        instances.iter().filter(is_candidate).filter(|instance| !owned.covers(instance)).collect();
+    if !orphans.is_empty() {
+        owned = list_owned(context).await?;
+        orphans.retain(|instance| !owned.covers(instance));
+    }
+    let by_id = |node: &Arc<Node>| Some((node.provider_id()?.to_owned(), node.clone()));
+    let nodes: BTreeMap<_, _> = context.state().nodes.iter().filter_map(by_id).collect();
+    let node_of = |instance: &Instance| nodes.get(&instance.provider_id).map(Arc::as_ref);
+    orphans.retain(|instance| node_of(instance).is_none_or(|node| !node.is_deleting() || !node.has_finalizer()));
+    let (mut doomed, doubtful): (Vec<_>, Vec<_>) =
+        orphans.into_iter().partition(|instance| owned.is_surplus(instance, node_of(instance)));
+    doomed.extend(breaker(context, "instance", doubtful, instances.len()));
+
+    let mut outcomes = Vec::new();
+    for instance in doomed {
+        outcomes.push(collect_instance(context, instance, node_of(instance)).await);
+    }
+    error::all(outcomes)
+}
+
+async fn collect_instance(context: &Context, instance: &Instance, node: Option<&Node>) -> Result<(), Error> {
+    // Deleting a Node that has the finalizer drains it first, and then ends the instance.
+    if !node.is_some_and(Node::has_finalizer) {
+        context.cloud.terminate(CONTROLLER, &instance.provider_id).await?;
+    }
+    if let Some(node) = node {
+        context.delete(node).await?;
+    }
+    tracing::info!(provider_id = instance.provider_id, "collected an instance that has no NodeClaim");
+    context.metrics.orphans_collected.with_label_values(&["instance"]).inc();
+    Ok(())
+}
+
+async fn collect_claims(context: &Context, instances: &[Instance]) -> Result<(), Error> {
+    let running: BTreeSet<&str> =
+        instances.iter().filter(|instance| !instance.terminating).map(|instance| &*instance.provider_id).collect();
+    let is_candidate = |claim: &&Arc<NodeClaim>| {
+        let is_live = claim.is(condition::REGISTERED) && !claim.is_deleting();
+        is_live && is_old(context, claim.created_at()) && context.cloud.serves(&claim.spec.node_class_ref)
+    };
+    let (fleet, mut orphans): (usize, Vec<_>) = {
+        let state = context.state();
+        (state.claims.iter().count(), state.claims.iter().filter(is_candidate).cloned().collect())
+    };
+    orphans.retain(|claim| {
+        let nodes = context.state().nodes_of(claim.name());
+        let has_instance = claim.provider_id().is_some_and(|id| running.contains(id));
+        nodes.is_empty() || !(has_instance || nodes.iter().any(|node| node.is_ready()))
+    });
+    let mut outcomes = Vec::new();
+    for claim in breaker(context, "nodeclaim", orphans, fleet) {
+        outcomes.push(collect_claim(context, &claim).await);
+    }
+    error::all(outcomes)
+}
+
+/// Listings and watches can lag, so the instance and the Node are each asked for by name first.
+async fn collect_claim(context: &Context, claim: &NodeClaim) -> Result<(), Error> {
+    let node = claim.status.as_ref().and_then(|status| status.node_name.as_deref());
+    let (Some(id), Some(node)) = (claim.provider_id(), node) else { return Ok(()) };
+    let is_running = context.cloud.is_running(CONTROLLER, id).await?;
+    let is_lost = context.fetch::<Node>(node).await?.is_none_or(|node| !is_running && !node.is_ready());
+    if is_lost && context.discard(claim, "garbage_collected").await? {
+        context.metrics.orphans_collected.with_label_values(&["nodeclaim"]).inc();
+    }
+    Ok(())
+}
+
+/// All of the orphans, or none.
+fn breaker<T>(context: &Context, kind: &str, orphans: Vec<T>, fleet: usize) -> Vec<T> {
+    let spared =
+        if is_believable(orphans.len(), fleet, context.settings.orphan_limit_percent) { 0 } else { orphans.len() };
+    context.metrics.orphans_spared.with_label_values(&[kind]).set(count(spared));
+    if spared == 0 {
+        return orphans;
+    }
+    let advice = "if they are really lost, delete them or raise --orphan-limit-percent";
+    tracing::error!(
+        kind,
+        orphans = spared,
+        fleet,
+        "too much of the fleet looks orphaned, so none is collected; {advice}"
+    );
+    Vec::new()
+}
+
+fn is_believable(orphans: usize, fleet: usize, percent: u8) -> bool {
+    orphans <= ALWAYS_BELIEVED || orphans * 100 <= fleet * usize::from(percent)
+}
+
+#[cfg(test)]
+mod tests {
+    use tenon_runtime::Random;
+
+    use super::*;
+    use crate::token;
+
+    fn instance(provider_id: &str, token: &str) -> Instance {
+        Instance {
+            provider_id: provider_id.into(),
+            claim: None,
+            token: Some(token.into()),
+            image_id: String::new(),
+            labels: Default::default(),
+            annotations: BTreeMap::new(),
+            capacity: Default::default(),
+            allocatable: Default::default(),
+            launched_at: Timestamp::UNIX_EPOCH,
+            terminating: false,
+        }
+    }
+
+    #[test]
+    fn an_instance_is_owned_from_before_its_claim_records_it() {
+        let mut batch = token::batches([NodeClaim::new("claim", Default::default())], &Random::new(1)).remove(0);
+        let (own, spare, stranger) = (instance("a", &batch.id), instance("b", &batch.id), instance("c", "other"));
+        let mut owned = Owned::default();
+        owned.add(&batch.claims[0]);
+        assert_eq!([&own, &spare, &stranger].map(|instance| owned.covers(instance)), [true, true, false]);
+
+        batch.claims[0].status.get_or_insert_default().provider_id = Some("a".into());
+        owned = Owned::default();
+        owned.add(&batch.claims[0]);
+        assert_eq!([&own, &spare, &stranger].map(|instance| owned.covers(instance)), [true, false, false]);
+        assert!(owned.is_surplus(&spare, None));
+        assert!(!owned.is_surplus(&stranger, None) && !owned.is_surplus(&spare, Some(&Node::default())));
+    }
+
+    #[test]
+    fn a_few_orphans_or_a_small_share_are_believed() {
+        let cases = [(3, 3), (4, 4), (20, 100), (21, 100)];
+        assert_eq!(cases.map(|(orphans, fleet)| is_believable(orphans, fleet, 20)), [true, false, true, false]);
+        assert!(is_believable(100, 100, 100));
+    }
+}

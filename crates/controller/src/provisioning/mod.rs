@@ -1,0 +1,168 @@
+//! One pass: take a snapshot, plan, check the plan, create its claims, and tell the pods.
+
+mod claims;
+mod feedback;
+mod report;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tenon_api::NodePool;
+use tenon_model::{Plan, Snapshot, Text};
+use tenon_runtime::{Random, lock};
+use tenon_scheduler::{Progress, Scheduler};
+use tokio::task::{JoinError, spawn_blocking};
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use crate::context::Context;
+use crate::metrics::{PROVISIONER, Solve};
+use crate::objects::ObjectExt;
+use crate::state::State;
+use feedback::Feedback;
+use report::Reporter;
+
+/// Pods that stay pending are planned again this often, though nothing is seen to change.
+const RECHECK: Duration = Duration::from_secs(10);
+/// A solve is cut short here, and what it has found is launched.
+const SOLVE_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// The NodePools as they were when a snapshot was taken.
+type Pools = BTreeMap<String, Arc<NodePool>>;
+
+struct Provisioner<'a> {
+    context: &'a Context,
+    stop: &'a CancellationToken,
+    /// It keeps catalog work between passes.
+    scheduler: Arc<Mutex<Scheduler>>,
+    solves: u64,
+    random: Random,
+    feedback: Feedback,
+    reporter: Reporter,
+}
+
+/// A snapshot, its plan, and the places in that plan of the claims that break a rule.
+struct Solved {
+    snapshot: Snapshot,
+    plan: Plan,
+    faulty: BTreeSet<usize>,
+}
+
+/// Pods of the snapshot, and where they are expected to go.
+struct Placement<'a> {
+    claim: Option<Text>,
+    node: Option<&'a Text>,
+    pods: &'a [usize],
+}
+
+pub(crate) async fn run(context: &Context, stop: &CancellationToken) {
+    let mut provisioner = Provisioner {
+        context,
+        stop,
+        scheduler: new_scheduler(context),
+        solves: 0,
+        random: context.random.split(),
+        feedback: Feedback::default(),
+        reporter: Reporter::new(),
+    };
+    while stop.run_until_cancelled(context.batcher.next()).await.is_some() {
+        if let Err(error) = provisioner.pass().await {
+            tracing::error!(%error, "planning failed");
+            provisioner.scheduler = new_scheduler(context);
+        }
+    }
+}
+
+fn new_scheduler(context: &Context) -> Arc<Mutex<Scheduler>> {
+    Arc::new(Scheduler::new(context.settings.scheduling.clone()).into())
+}
+
+impl Provisioner<'_> {
+    async fn pass(&mut self) -> Result<(), JoinError> {
+        let context = self.context;
+        let futile = context.batches.take_futile();
+        let Some((mut snapshot, pools)) = self.snapshot() else {
+            self.feedback.forget_pods();
+            report::measure(context, 0, 0, 0);
+            return Ok(());
+        };
+        context.batcher.again_after(RECHECK);
+        if !context.is_synced() {
+            return Ok(());
+        }
+        let mut withheld = self.feedback.withhold(&mut snapshot);
+        let mut solved = self.solve(snapshot).await?;
+        if self.feedback.judge(&solved.snapshot, &solved.plan, &futile) {
+            withheld.extend(self.feedback.withhold(&mut solved.snapshot));
+            solved = self.solve(solved.snapshot).await?;
+        }
+        if self.stop.is_cancelled() {
+            return Ok(());
+        }
+        let Solved { snapshot, plan, .. } = &solved;
+        let launched = claims::create(context, &solved, &pools, &self.random).await;
+        let existing = plan.assignments.iter().filter_map(|assignment| {
+            let node = snapshot.nodes.get(assignment.node)?;
+            let name = Some(&node.name).filter(|name| node.claim.as_ref() != Some(name));
+            Some(Placement { claim: node.claim.clone(), node: name, pods: &assignment.pods })
+        });
+        self.feedback.record(snapshot, &launched);
+        let mut placements: Vec<_> = launched.into_iter().chain(existing).collect();
+        placements.retain(|to| to.claim.as_ref().is_none_or(|claim| context.state().claims.get(claim).is_some()));
+        self.nominate(&placements);
+        let passed_over = self.feedback.passed_over(snapshot, plan);
+        self.reporter.tell(context, &solved, &placements, withheld.iter().chain(&passed_over));
+        let unplaced = plan.unplaced.iter().map(|unplaced| unplaced.pods.len()).sum();
+        report::measure(context, unplaced, snapshot.ignored.len(), withheld.len());
+        Ok(())
+    }
+
+    /// `None` if no pod is waiting.
+    fn snapshot(&self) -> Option<(Snapshot, Pools)> {
+        let Context { clock, cloud, .. } = self.context;
+        let State { index, pools, .. } = &mut *self.context.state();
+        let snapshot = index.has_pending().then(|| index.snapshot(clock.now(), |class| cloud.catalog(class)))?;
+        let pools = pools.iter().map(|pool| (pool.name().to_owned(), pool.clone())).collect();
+        (!snapshot.pending.is_empty() || !snapshot.ignored.is_empty()).then_some((snapshot, pools))
+    }
+
+    /// Plans and checks on a thread of its own, so that watches, probes and the Lease carry on.
+    async fn solve(&mut self, snapshot: Snapshot) -> Result<Solved, JoinError> {
+        let (metrics, progress) = (&self.context.metrics, Arc::<Progress>::default());
+        self.solves += 1;
+        metrics.begin(Solve { id: self.solves, began: Instant::now(), progress: progress.clone() });
+        let (scheduler, settings, watched) =
+            (self.scheduler.clone(), self.context.settings.scheduling.clone(), progress.clone());
+        let duration = metrics.scheduling_duration.with_label_values(&[PROVISIONER]);
+        let mut work = spawn_blocking(move || {
+            let plan = duration.observe_closure_duration(|| lock(&scheduler).plan(&snapshot, &watched));
+            let faults = tenon_check::check(&snapshot, &settings, &plan);
+            (snapshot, plan, faults)
+        });
+        let outcome = tokio::select! {
+            biased;
+            outcome = &mut work => outcome,
+            _ = self.stop.run_until_cancelled(sleep(SOLVE_TIMEOUT)) => {
+                progress.stop();
+                work.await
+            }
+        };
+        metrics.end_solve();
+        let (snapshot, plan, faults) = outcome?;
+        metrics.plan_faults.inc_by(faults.len() as u64);
+        if let Some(first) = faults.first() {
+            tracing::error!(faults = faults.len(), %first, "the plan breaks a rule; the claims at fault are dropped");
+        }
+        Ok(Solved { snapshot, plan, faulty: faults.iter().filter_map(tenon_check::Fault::claim).collect() })
+    }
+
+    fn nominate(&self, placements: &[Placement<'_>]) {
+        let now = Instant::now();
+        // It must outlast the wait for the next pass, which renews it.
+        let until = now + self.context.settings.batch_max.max(RECHECK) * 2;
+        let nominated = &mut self.context.state().nominated;
+        nominated.retain(|_, until| *until > now);
+        nominated.extend(placements.iter().filter_map(|placement| Some((placement.claim.clone()?, until))));
+    }
+}

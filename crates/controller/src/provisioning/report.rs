@@ -1,0 +1,84 @@
+//! Tells pods and pools what a pass has decided for them.
+
+use std::time::Duration;
+
+use tenon_model::{Pod, Reason};
+use tenon_runtime::{Event, Limiter, Rate, Severity};
+
+use super::{Placement, Solved};
+use crate::context::Context;
+use crate::metrics::{PROVISIONER, count};
+use crate::objects::{ObjectExt, pod_reference};
+use crate::state::State;
+
+const NOMINATIONS: Rate = Rate { per_second: 5, burst: 10 };
+/// Leaves room in the queue of events for other news. Pods that are left out have their turn in a later pass.
+const FAILURES: Rate = Rate { per_second: 25, burst: 250 };
+const FAILURE_HOLD: Duration = Duration::from_secs(300);
+const POOL_HOLD: Duration = Duration::from_secs(60);
+const FAULTY: &str =
+    "the node that was planned for the pod failed Tenon's own check, and was not launched; see the log";
+
+pub(super) struct Reporter {
+    nominations: Limiter,
+    failures: Limiter,
+}
+
+impl Reporter {
+    pub(super) fn new() -> Self {
+        Self { nominations: Limiter::new(NOMINATIONS), failures: Limiter::new(FAILURES) }
+    }
+
+    /// `stuck` are pods that the plan says nothing bad of, and what holds each of them up.
+    pub(super) fn tell<'a>(
+        &self,
+        context: &Context,
+        Solved { snapshot, plan, faulty }: &Solved,
+        placements: &[Placement<'_>],
+        stuck: impl Iterator<Item = &'a (Pod, String)>,
+    ) {
+        let state = &*context.state();
+        let pods = |indexes: &[usize]| indexes.iter().filter_map(|pod| snapshot.pending.get(*pod)).collect::<Vec<_>>();
+
+        let nominations = placements.iter().flat_map(|placement| {
+            let claim = placement.claim.iter().map(|claim| format!("nodeclaim/{claim}"));
+            let places: Vec<_> = claim.chain(placement.node.map(|node| format!("node/{node}"))).collect();
+            let message = format!("the pod is expected to run on {}", places.join(", "));
+            pods(placement.pods).into_iter().filter_map(move |pod| {
+                let pod = state.index.pod(&pod.profile.namespace, &pod.name)?;
+                Some(Event::new(pod_reference(&pod), Severity::Normal, "Nominated", &message))
+            })
+        });
+        context.events.publish_within(&self.nominations, nominations);
+
+        let fail = |pod: &Pod, message: &str| failure(state, &pod.profile.namespace, &pod.name, message);
+        let stuck = stuck.filter_map(|(pod, message)| fail(pod, message));
+        let unplaced = plan.unplaced.iter().flat_map(|unplaced| {
+            let message = unplaced.reason.to_string();
+            pods(&unplaced.pods).into_iter().filter_map(move |pod| fail(pod, &message))
+        });
+        let dropped = faulty.iter().filter_map(|claim| plan.claims.get(*claim)).flat_map(|claim| pods(&claim.pods));
+        let ignored = snapshot.ignored.iter().filter(|pod| pod.reason != Reason::OptedOut);
+        let ignored = ignored.filter_map(|pod| failure(state, &pod.namespace, &pod.name, &pod.reason.to_string()));
+        let failures = stuck.chain(ignored).chain(unplaced).chain(dropped.filter_map(|pod| fail(pod, FAULTY)));
+        context.events.publish_within(&self.failures, failures);
+
+        for pool in plan.empty_pools.iter().filter_map(|pool| state.pools.get(pool)) {
+            let message = "no instance type meets the NodePool's requirements";
+            context
+                .events
+                .publish(pool.event(Severity::Warning, "NoCompatibleInstanceTypes", message).held_for(POOL_HOLD));
+        }
+    }
+}
+
+fn failure(state: &State, namespace: &str, name: &str, message: &str) -> Option<Event> {
+    let pod = pod_reference(&state.index.pod(namespace, name)?);
+    Some(Event::new(pod, Severity::Warning, "FailedScheduling", message).held_for(FAILURE_HOLD))
+}
+
+pub(super) fn measure(context: &Context, unplaced: usize, ignored: usize, withheld: usize) {
+    context.metrics.unschedulable_pods.with_label_values(&[PROVISIONER]).set(count(unplaced));
+    context.metrics.ignored_pods.set(count(ignored));
+    context.metrics.backed_off_pods.set(count(withheld));
+}

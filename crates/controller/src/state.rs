@@ -1,0 +1,154 @@
+//! All that is known of the cluster, under one lock that is never held across a wait.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::{Node, NodeStatus};
+use serde::Serialize;
+use tenon_api::{NodeClaim, NodePool};
+use tenon_cluster::{Cluster, Indexed, Source};
+use tenon_model::Text;
+use tenon_runtime::{Store, Watched};
+use tokio::time::Instant;
+
+use crate::context::Queues;
+use crate::objects::{ClaimExt, ObjectExt};
+use crate::termination::Target;
+
+pub(crate) struct State {
+    /// Every kind, cut down to what planning and draining need.
+    pub(crate) index: Cluster,
+    pub(crate) pools: Store<NodePool>,
+    pub(crate) claims: Store<NodeClaim>,
+    pub(crate) nodes: Store<Node>,
+    /// The claims that are waiting for an instance.
+    pub(crate) unlaunched: BTreeSet<String>,
+    /// Until when each claim's node is expected to get pending pods, and so must not be disrupted by choice.
+    pub(crate) nominated: BTreeMap<Text, Instant>,
+    /// The kinds that have not been listed in full, or whose CRD has gone.
+    pub(crate) unlisted: BTreeSet<String>,
+    /// A standby queues no work, as nothing would take it off the queues.
+    pub(crate) leading: bool,
+}
+
+impl State {
+    pub(crate) fn new(kinds: BTreeSet<String>) -> Self {
+        Self {
+            index: Cluster::new(Source::Live),
+            pools: Store::default(),
+            claims: Store::default(),
+            nodes: Store::default(),
+            unlaunched: BTreeSet::new(),
+            nominated: BTreeMap::new(),
+            unlisted: kinds,
+            leading: false,
+        }
+    }
+
+    /// The Nodes that have the claim's provider ID.
+    pub(crate) fn nodes_of(&self, claim: &str) -> Vec<Arc<Node>> {
+        self.index.nodes_of_claim(claim).iter().filter_map(|name| self.nodes.get(name).cloned()).collect()
+    }
+
+    pub(crate) fn is_nominated(&self, claim: &str) -> bool {
+        self.nominated.get(claim).is_some_and(|until| *until > Instant::now())
+    }
+
+    /// Indexes an object that its store has taken.
+    pub(crate) fn changed<K: Kept>(&mut self, object: &K, queues: &Queues) {
+        index(&mut self.index, object);
+        object.note(self, true);
+        if self.leading {
+            object.wake(self, queues);
+        }
+    }
+
+    /// Forgets an object that its store has dropped.
+    pub(crate) fn removed<K: Kept>(&mut self, object: &K, queues: &Queues) {
+        // First, while the index still knows which Node and claim belong together.
+        if self.leading {
+            object.wake(self, queues);
+        }
+        object.note(self, false);
+        self.index.delete::<K>(object.meta());
+    }
+}
+
+pub(crate) fn index<K: Watched + Indexed>(index: &mut Cluster, object: &K) {
+    if let Err(error) = index.apply(object) {
+        let (kind, namespace) = (K::kind(&()), &object.meta().namespace);
+        tracing::warn!(%kind, namespace, name = object.name(), %error, "an object is not valid");
+    }
+}
+
+/// A kind that the controller writes, and so keeps whole as well as indexed.
+pub(crate) trait Kept: Watched + Indexed + Serialize + PartialEq {
+    fn store(state: &mut State) -> &mut Store<Self>;
+
+    /// Queues the work that a change to this object may call for.
+    fn wake(&self, state: &State, queues: &Queues);
+
+    /// Drops what is large and never read. Writes send only differences, so nothing is lost by it.
+    fn trim(&mut self) {}
+
+    fn note(&self, _state: &mut State, _exists: bool) {}
+}
+
+impl Kept for NodePool {
+    fn store(state: &mut State) -> &mut Store<Self> {
+        &mut state.pools
+    }
+
+    fn wake(&self, _: &State, queues: &Queues) {
+        queues.pools.add(self.name().into());
+    }
+}
+
+impl Kept for NodeClaim {
+    fn store(state: &mut State) -> &mut Store<Self> {
+        &mut state.claims
+    }
+
+    fn wake(&self, state: &State, queues: &Queues) {
+        if self.is_deleting() {
+            queues.terminations.add_unless_failing(Target::Claim(self.name().into()));
+        } else {
+            queues.claims.add_unless_failing(self.name().into());
+        }
+        for node in state.nodes_of(self.name()).iter().filter(|node| node.is_deleting()) {
+            queues.terminations.add_unless_failing(Target::Node(node.name().into()));
+        }
+    }
+
+    fn note(&self, state: &mut State, exists: bool) {
+        if exists && !self.is_deleting() && self.provider_id().is_none() {
+            state.unlaunched.insert(self.name().into());
+        } else {
+            state.unlaunched.remove(self.name());
+        }
+    }
+}
+
+impl Kept for Node {
+    fn store(state: &mut State) -> &mut Store<Self> {
+        &mut state.nodes
+    }
+
+    fn wake(&self, state: &State, queues: &Queues) {
+        if self.is_deleting() {
+            queues.terminations.add_unless_failing(Target::Node(self.name().into()));
+        }
+        if let Some(claim) = state.index.claim_of_node(self.name()) {
+            queues.claims.add_unless_failing(claim.to_string());
+        }
+    }
+
+    fn trim(&mut self) {
+        self.status = self.status.take().map(|NodeStatus { capacity, allocatable, conditions, .. }| NodeStatus {
+            capacity,
+            allocatable,
+            conditions,
+            ..NodeStatus::default()
+        });
+    }
+}

@@ -1,0 +1,318 @@
+//! Takes a deleted claim or Node out of the fleet: taint, drain, wait for volumes, end the instance, free the Node, free
+//! the claim. Deleting either of the two deletes the other. Each wait names its blocker on the claim and in an Event.
+
+mod eviction;
+mod waves;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Node, Taint};
+use kube::ResourceExt;
+use tenon_api::NodeClaim;
+use tenon_api::names::annotation::TERMINATION_TIMESTAMP;
+use tenon_api::names::condition::{DRAINED, INSTANCE_TERMINATING, VOLUMES_DETACHED};
+use tenon_cloudprovider::{CloudError, Termination};
+use tenon_model::keys;
+use tenon_runtime::conditions::Verdict;
+use tenon_runtime::{Next, Severity, after, lock};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use crate::context::Context;
+use crate::crds;
+use crate::error::Error;
+use crate::objects::{ClaimExt, NodeExt, ObjectExt};
+use crate::token::Ticket;
+use crate::writes::Part;
+use eviction::Evictor;
+
+const CONTROLLER: &str = "node.termination";
+const OUT_OF_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+/// Pods and attachments are read from memory.
+const POLL: Duration = Duration::from_secs(1);
+const CLOUD_POLL: Duration = Duration::from_secs(5);
+/// kube-scheduler may bind a pod before it has seen the taint, and load balancers need a moment too.
+const SHORTEST_DRAIN: Duration = Duration::from_secs(5);
+/// How long a reading of the CRDs, or of an instance whose Node is not Ready, is trusted.
+const RECHECK: Duration = Duration::from_secs(10);
+
+/// What has been deleted.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Target {
+    Claim(String),
+    Node(String),
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Claim(name) => write!(f, "nodeclaim/{name}"),
+            Self::Node(name) => write!(f, "node/{name}"),
+        }
+    }
+}
+
+/// What spares one termination repeated calls. A restart loses it at no other cost.
+struct Memory {
+    /// A reading of the CRDs must be newer than this.
+    crds_after: Instant,
+    tainted_at: Option<Instant>,
+    /// When the cloud was last asked about the instance, and whether it was running.
+    instance: Option<(Instant, bool)>,
+    evictor: Evictor,
+}
+
+/// One machine on its way out. A Node may have no claim, and a claim no Node.
+struct Ending<'a> {
+    context: &'a Context,
+    claim: Option<Arc<NodeClaim>>,
+    nodes: Vec<Arc<Node>>,
+    provider_id: String,
+    memory: &'a mut Memory,
+}
+
+pub(crate) async fn run(context: &Context, stop: &CancellationToken) {
+    let memories = Mutex::new(BTreeMap::new());
+    let remembering = async |target: Target| {
+        let new =
+            || Memory { crds_after: Instant::now(), tainted_at: None, instance: None, evictor: Evictor::default() };
+        let mut memory = lock(&memories).remove(&target).unwrap_or_else(new);
+        let next = match &target {
+            Target::Claim(name) => end_claim(context, name, &mut memory).await,
+            Target::Node(name) => end_node(context, name, &mut memory).await,
+        };
+        if !matches!(next, Ok(Next::Rest)) {
+            lock(&memories).insert(target, memory);
+        }
+        next
+    };
+    context.queues.terminations.run(stop, remembering).await;
+}
+
+async fn is_halted(context: &Context, object: &impl ObjectExt, memory: &mut Memory) -> Result<bool, Error> {
+    if memory.crds_after.elapsed() >= RECHECK * 2 {
+        memory.crds_after = Instant::now() - RECHECK;
+    }
+    let Some(crd) = crds::lost(context, memory.crds_after).await? else { return Ok(!context.is_synced()) };
+    let message = format!("nothing is drained or terminated while the CRD {crd} is being deleted or is missing");
+    context.events.publish(object.event(Severity::Warning, "TerminationHalted", message));
+    Ok(true)
+}
+
+async fn end_node(context: &Context, name: &str, memory: &mut Memory) -> Result<Next, Error> {
+    let (node, claim) = {
+        let state = context.state();
+        let claim = state.index.claim_of_node(name).and_then(|claim| state.claims.get(&claim).cloned());
+        (state.nodes.get(name).filter(|node| node.is_deleting() && node.has_finalizer()).cloned(), claim)
+    };
+    let is_settled = |claim: &NodeClaim| claim.is_deleting() || !context.cloud.serves(&claim.spec.node_class_ref);
+    let Some(node) = node.filter(|_| !claim.as_deref().is_some_and(is_settled)) else { return Ok(Next::Rest) };
+    if is_halted(context, &*node, memory).await? {
+        return Ok(Next::After(RECHECK));
+    }
+    match (claim, node.provider_id()) {
+        (Some(claim), _) => context.delete(&*claim).await.map(|_| Next::Rest),
+        (None, None) => context.release(&*node).await.map(|()| Next::Rest),
+        (None, Some(id)) => {
+            match (Ending { context, claim: None, provider_id: id.into(), nodes: vec![node], memory }).advance().await {
+                // Another provider's controller uses the same finalizer.
+                Err(Error::Cloud(CloudError::ForeignProviderId(_))) => Ok(Next::Rest),
+                next => next,
+            }
+        }
+    }
+}
+
+async fn end_claim(context: &Context, name: &str, memory: &mut Memory) -> Result<Next, Error> {
+    let claim = context.state().claims.get(name).cloned();
+    let Some(claim) = claim.filter(|claim| claim.is_deleting() && context.cloud.serves(&claim.spec.node_class_ref))
+    else {
+        return Ok(Next::Rest);
+    };
+    if is_halted(context, &*claim, memory).await? {
+        return Ok(Next::After(RECHECK));
+    }
+    let Some(provider_id) = claim.provider_id().map(str::to_owned) else {
+        return end_unlaunched(context, &claim).await;
+    };
+    let nodes = context.state().nodes_of(name);
+    Ending { context, claim: Some(claim), nodes, provider_id, memory }.advance().await
+}
+
+/// The claim may have an instance that was never recorded. One that the cloud does not list under the claim's name is
+/// left to the orphan collector, since it may yet go to another claim of the batch.
+async fn end_unlaunched(context: &Context, claim: &NodeClaim) -> Result<Next, Error> {
+    let token = Ticket::of(claim).map(|ticket| ticket.id);
+    let is_recorded = || context.newest(claim).is_none_or(|claim| claim.provider_id().is_some());
+    if token.is_some_and(|id| context.batches.is_in_flight(id)) || is_recorded() {
+        return Ok(Next::After(POLL));
+    }
+    if claim.has_finalizer() {
+        for instance in context.cloud.instances(CONTROLLER).await? {
+            let is_own = instance.claim.as_deref() == Some(claim.name()) && instance.token.as_deref() == token;
+            if is_own {
+                // From here on it ends as any other claim does, and so does a Node that it may have.
+                let adopt = |claim: &mut NodeClaim| {
+                    claim.status.get_or_insert_default().provider_id = Some(instance.provider_id.clone());
+                };
+                return context.edit(claim, Part::Status, adopt).await.map(|_| Next::AGAIN);
+            }
+        }
+    }
+    free_claim(context, claim).await.map(|()| Next::Rest)
+}
+
+async fn free_claim(context: &Context, claim: &NodeClaim) -> Result<(), Error> {
+    if claim.has_finalizer() {
+        context.release(claim).await?;
+        tracing::info!(claim = claim.name(), provider_id = claim.provider_id(), "terminated a NodeClaim");
+        let labels = [claim.pool(), claim.label(keys::CAPACITY_TYPE), claim.label(keys::ZONE)];
+        context.metrics.claims_terminated.with_label_values(&labels).inc();
+    }
+    Ok(())
+}
+
+impl Ending<'_> {
+    async fn advance(&mut self) -> Result<Next, Error> {
+        let context = self.context;
+        if !self.claim.as_ref().is_some_and(|claim| claim.is(INSTANCE_TERMINATING)) && self.may_have_pods().await? {
+            self.close().await?;
+            let deadline = self.deadline().await?;
+            if !self.drain(deadline).await? || !self.detach(deadline).await? {
+                return Ok(Next::After(POLL));
+            }
+        }
+        if context.cloud.terminate(CONTROLLER, &self.provider_id).await? == Termination::InProgress {
+            self.memory.instance = Some((Instant::now(), false));
+            self.report(&[(INSTANCE_TERMINATING, Verdict::True)]).await?;
+            return Ok(Next::After(CLOUD_POLL));
+        }
+        if let Some(claim) = &self.claim {
+            self.nodes = context.state().nodes_of(claim.name());
+        }
+        for node in &self.nodes {
+            context.delete(&**node).await?;
+            context.release(&**node).await?;
+            context.metrics.nodes_terminated.with_label_values(&[node.pool(), node.label(keys::ZONE)]).inc();
+        }
+        if let Some(claim) = &self.claim {
+            free_claim(context, claim).await?;
+        }
+        Ok(Next::Rest)
+    }
+
+    /// A Node that was never opened has no pods, and those of a dead machine would never finish stopping.
+    async fn may_have_pods(&mut self) -> Result<bool, Error> {
+        if !self.nodes.iter().any(|node| node.is_registered() || node.has_finalizer()) {
+            return Ok(false);
+        }
+        let is_ready = self.nodes.iter().any(|node| node.is_ready());
+        // The first asking also finds out a foreign provider ID, before any pod is evicted for it.
+        let is_running = match self.memory.instance {
+            Some((asked, is_running)) if is_ready || asked.elapsed() < RECHECK => is_running,
+            _ => {
+                let is_running = match self.context.cloud.is_running(CONTROLLER, &self.provider_id).await {
+                    // A cloud in trouble is no reason to keep pods on a node that may have minutes left.
+                    Err(CloudError::Failed { .. }) if self.claim.is_some() => true,
+                    answer => answer?,
+                };
+                self.memory.instance.insert((Instant::now(), is_running)).1
+            }
+        };
+        Ok(is_ready || is_running)
+    }
+
+    /// Keeps new pods and new connections off.
+    async fn close(&mut self) -> Result<(), Error> {
+        let taint = Taint { key: keys::DISRUPTED_TAINT.into(), effect: "NoSchedule".into(), ..Taint::default() };
+        let change = |node: &mut Node| {
+            node.add_taint(&taint);
+            node.labels_mut().insert(OUT_OF_LOAD_BALANCERS.into(), "karpenter".into());
+        };
+        for node in &self.nodes {
+            self.context.edit(&**node, Part::Main, change).await?;
+            // Without the finalizer the Node would vanish, and its pods with it.
+            if node.has_finalizer() {
+                self.context.delete(&**node).await?;
+            }
+        }
+        self.memory.tainted_at.get_or_insert_with(Instant::now);
+        Ok(())
+    }
+
+    /// When the drain must end. It is written on the claim once, and whoever is in a hurry may write an earlier one.
+    async fn deadline(&self) -> Result<Option<Timestamp>, Error> {
+        let Some(claim) = &self.claim else { return Ok(None) };
+        let stated = |claim: &NodeClaim| claim.annotation(TERMINATION_TIMESTAMP)?.parse::<Timestamp>().ok();
+        let own = || {
+            let period = claim.spec.termination_grace_period.as_ref()?.duration().ok()??;
+            Some(after(claim.metadata.deletion_timestamp.as_ref()?.0, period))
+        };
+        let Some(deadline) = stated(claim).or_else(own) else { return Ok(None) };
+        let stamp = |claim: &mut NodeClaim| {
+            if stated(claim).is_none() {
+                claim.annotations_mut().insert(TERMINATION_TIMESTAMP.into(), deadline.to_string());
+            }
+        };
+        self.context.edit(&**claim, Part::Main, stamp).await?;
+        let (reason, message) = ("TerminationGracePeriodExpiring", format!("all pods will be deleted by {deadline}"));
+        self.context.events.publish(claim.event(Severity::Warning, reason, &message));
+        self.tell(Severity::Warning, reason, &message);
+        Ok(Some(deadline))
+    }
+
+    /// Whether no pod is left to wait for.
+    async fn drain(&mut self, deadline: Option<Timestamp>) -> Result<bool, Error> {
+        let pods: Vec<_> = self.nodes.iter().flat_map(|node| self.context.state().index.pods_on(node.name())).collect();
+        let wait = match self.memory.evictor.advance(self.context, &pods, deadline).await {
+            Some(wait) => {
+                self.tell(
+                    Severity::Warning,
+                    "FailedDraining",
+                    wait.blocker.as_deref().unwrap_or("pods are still stopping"),
+                );
+                wait.to_string()
+            }
+            None if self.memory.tainted_at.is_some_and(|at| at.elapsed() >= SHORTEST_DRAIN) => return Ok(true),
+            None => "waiting a moment for pods that were bound before the taint".into(),
+        };
+        self.report(&[(DRAINED, Verdict::unknown("Draining", wait))]).await.map(|()| false)
+    }
+
+    /// Whether no volume is left to wait for. A volume that is still attached to a dead machine takes minutes to move.
+    async fn detach(&self, deadline: Option<Timestamp>) -> Result<bool, Error> {
+        let attached = |node: &Arc<Node>| self.context.state().index.blocking_attachments(node.name());
+        let attachments: Vec<_> = self.nodes.iter().flat_map(attached).collect();
+        let (is_done, verdict) = match attachments.first() {
+            None => (true, Verdict::True),
+            Some(first) => {
+                let message = format!("waiting for VolumeAttachment {first} to go ({} in all)", attachments.len());
+                if deadline.is_some_and(|deadline| self.context.clock.now() >= deadline) {
+                    (true, Verdict::no("TerminationGracePeriodElapsed", format!("gave up {message}")))
+                } else {
+                    self.tell(Severity::Normal, "AwaitingVolumeDetachment", &message);
+                    (false, Verdict::unknown("AwaitingVolumeDetachment", message))
+                }
+            }
+        };
+        self.report(&[(DRAINED, Verdict::True), (VOLUMES_DETACHED, verdict)]).await.map(|()| is_done)
+    }
+
+    async fn report(&self, verdicts: &[(&str, Verdict)]) -> Result<(), Error> {
+        let Some(claim) = &self.claim else { return Ok(()) };
+        let set = self.context.set_conditions(claim, |editor| {
+            verdicts.iter().for_each(|(kind, verdict)| editor.set(kind, verdict.clone()));
+        });
+        set.await.map(drop)
+    }
+
+    fn tell(&self, severity: Severity, reason: &'static str, message: &str) {
+        for node in &self.nodes {
+            self.context.events.publish(node.event(severity, reason, message));
+        }
+    }
+}

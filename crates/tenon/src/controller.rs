@@ -1,0 +1,175 @@
+//! `tenon controller`: wires the reconcilers to a cluster, a cloud, a Lease, two ports and the process's signals.
+
+mod args;
+mod connection;
+mod logging;
+mod providers;
+
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::path::PathBuf;
+use std::pin::pin;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::LocalBoxFuture;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+use prometheus::Registry;
+use tenon_controller::{Controller, Parts};
+use tenon_runtime::{Clock, Election, Leadership, Random, Recorder, Reply, chain, restrain, serve};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use args::Args;
+use connection::Connection;
+use providers::{Provider, Wiring};
+
+/// Karpenter's, so that filters on it keep working.
+const EVENT_SOURCE: &str = "karpenter";
+/// Any step can be the last, so there is no need to wait long for one.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(10);
+
+/// Why the controller cannot start or go on.
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error("{0}")]
+    Usage(&'static str),
+    #[error("cannot open the log file {0:?}")]
+    LogFile(PathBuf, #[source] io::Error),
+    #[error("cannot use the kubeconfig that KUBECONFIG names")]
+    Kubeconfig(#[from] kube::config::KubeconfigError),
+    #[error("KUBECONFIG is not set, and this is not a pod; the controller never reads ~/.kube/config by itself")]
+    NoCluster(#[from] kube::config::InClusterError),
+    #[error("cannot make a Kubernetes client")]
+    Client(#[source] Box<kube::Error>),
+    #[error("cannot listen on {flag} {port}")]
+    Listen { flag: &'static str, port: u16, source: io::Error },
+    #[error("cannot set the process up")]
+    Process(#[from] io::Error),
+    #[error("cannot register the metrics")]
+    Metrics(#[from] prometheus::Error),
+    #[error(transparent)]
+    Provider(Box<dyn std::error::Error>),
+    #[error("the Lease could not be renewed in time, so another replica may be leading")]
+    Deposed,
+}
+
+/// Runs until a signal, and exits 1 if it cannot.
+pub(crate) fn run(args: Args) -> ExitCode {
+    if let Err(error) = logging::start(&args.logging) {
+        eprintln!("error: {}", chain(&error));
+        return ExitCode::FAILURE;
+    }
+    // All that runs here waits for the network, and a second thread would cost more in wake-ups than it gives.
+    // Solving has threads of its own.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let outcome = runtime.map_err(Error::from).and_then(|runtime| {
+        let outcome = runtime.block_on(start(&args));
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.map(|()| ExitCode::SUCCESS).unwrap_or_else(|error| {
+        tracing::error!(error = chain(&error), "the controller has stopped");
+        ExitCode::FAILURE
+    })
+}
+
+async fn start(args: &Args) -> Result<(), Error> {
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting");
+    args.warn_of_unsupported();
+    let connection = Connection::find().await?;
+    let address = args.bind_address.or((!connection.is_in_pod).then_some(Ipv4Addr::LOCALHOST.into()));
+    let metrics = listen(address, "--metrics-port", args.metrics_port).await?;
+    let probes = listen(address, "--health-probe-port", args.health_probe_port).await?;
+
+    let (clock, random, registry) = (Clock::SYSTEM, Random::new(entropy()), Registry::new());
+    let election = connection.election(&args.election, clock, entropy())?;
+    let leadership = election.as_ref().map_or_else(Leadership::uncontested, Election::leadership);
+    let client = restrain(connection.client()?, args.rate(), leadership.clone());
+    let (events, send_events) = Recorder::new(client.clone(), EVENT_SOURCE, clock);
+    tokio::spawn(send_events);
+    let wiring = Wiring { client, leadership, events: Arc::new(events), registry };
+    let Provider { cloud, always, as_leader } = providers::start(&args.provider, &connection.config, &wiring).await?;
+    let Wiring { client, leadership, events, registry } = wiring;
+    let settings = args.settings();
+    let parts = Parts { client, provider: cloud, leadership, events, registry, clock, random, settings };
+    let controller = Controller::new(parts)?;
+
+    let (scraped, probed) = (controller.clone(), controller.clone());
+    tokio::spawn(serve(metrics, move |path| (path == "/metrics").then(|| scraped.metrics())));
+    tokio::spawn(serve(probes, move |path| match path {
+        // It is answered by the thread that reconciles, so it fails when that is stuck.
+        "/healthz" => Some(Reply::probe(Ok(()))),
+        "/readyz" => Some(Reply::probe(probed.readiness())),
+        _ => None,
+    }));
+    let stop = CancellationToken::new();
+    // Unlike `select!`, this polls only the part that was woken.
+    let mut parts = FuturesUnordered::from_iter([
+        lead(&controller, election, as_leader, &stop).boxed_local(),
+        shut_down(&stop).boxed_local(),
+        always.map(Err).boxed_local(),
+        controller.follow().map(Ok).boxed_local(),
+    ]);
+    parts.next().await.unwrap_or(Ok(()))
+}
+
+/// Waits for the Lease, reconciles until `stop`, and hands the Lease on.
+async fn lead(
+    controller: &Controller,
+    election: Option<Election>,
+    provider: LocalBoxFuture<'_, ()>,
+    stop: &CancellationToken,
+) -> Result<(), Error> {
+    let reconcile = pin!(async {
+        tokio::join!(controller.lead(stop), stop.run_until_cancelled(provider));
+    });
+    let Some(mut election) = election else {
+        reconcile.await;
+        return Ok(());
+    };
+    if stop.run_until_cancelled(election.win()).await.is_some() {
+        tokio::select! {
+            () = election.keep() => return Err(Error::Deposed),
+            () = reconcile => {}
+        }
+    }
+    election.resign().await;
+    Ok(())
+}
+
+/// The first signal asks for a stop. A second one, or the end of the grace, ends the process as it is.
+async fn shut_down(stop: &CancellationToken) -> Result<(), Error> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut next_signal = async || {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    };
+    next_signal().await;
+    tracing::info!("shutting down");
+    stop.cancel();
+    if tokio::time::timeout(SHUTDOWN_GRACE, next_signal()).await.is_err() {
+        tracing::warn!("some steps have not finished; the next leader will repeat them");
+    }
+    Ok(())
+}
+
+/// With no address, listens on all of them: IPv6 and IPv4 together where the host has both.
+async fn listen(address: Option<IpAddr>, flag: &'static str, port: u16) -> Result<TcpListener, Error> {
+    let any: [IpAddr; 2] = [Ipv6Addr::UNSPECIFIED.into(), Ipv4Addr::UNSPECIFIED.into()];
+    let addresses = any.map(|any| (address.unwrap_or(any), port).into());
+    let listener = TcpListener::bind(&addresses[..]).await.map_err(|source| Error::Listen { flag, port, source })?;
+    tracing::info!(flag, address = %listener.local_addr()?, "listening");
+    Ok(listener)
+}
+
+/// The standard library keys its hashers from the operating system.
+fn entropy() -> u64 {
+    RandomState::new().hash_one(())
+}

@@ -1,0 +1,202 @@
+//! The controller's flags and variables. Where Karpenter has one, the name and the default are its own.
+
+use std::net::IpAddr;
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use clap::builder::BoolishValueParser;
+use clap::value_parser;
+use tenon_controller::Settings;
+use tenon_runtime::Rate;
+
+use super::logging::LoggingArgs;
+use super::providers::ProviderArgs;
+use crate::scheduling::SchedulingArgs;
+
+const LONGEST_DURATION: Duration = Duration::from_secs(24 * 60 * 60);
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// The address of both ports [default: every address in a pod, 127.0.0.1 elsewhere]
+    #[arg(long, env, value_name = "IP")]
+    pub(super) bind_address: Option<IpAddr>,
+    /// The port of /metrics; 0 takes any free one
+    #[arg(long, env, value_name = "PORT", default_value = "8080")]
+    pub(super) metrics_port: u16,
+    /// The port of /healthz and /readyz; 0 takes any free one
+    #[arg(long, env, value_name = "PORT", default_value = "8081")]
+    pub(super) health_probe_port: u16,
+    /// The most requests a second to the API server
+    #[arg(long, env, value_name = "N", default_value = "200")]
+    kube_client_qps: NonZeroU32,
+    /// The most requests at once after a quiet time
+    #[arg(long, env, value_name = "N", default_value = "300")]
+    kube_client_burst: NonZeroU32,
+    #[command(flatten)]
+    pub(super) provider: ProviderArgs,
+    #[command(flatten)]
+    scheduling: SchedulingArgs,
+    #[command(flatten)]
+    timing: TimingArgs,
+    #[command(flatten)]
+    pub(super) election: ElectionArgs,
+    #[command(flatten)]
+    pub(super) logging: LoggingArgs,
+    #[command(flatten)]
+    unused: UnusedArgs,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Timing")]
+struct TimingArgs {
+    /// A batch of pending pods closes after this long without a new one
+    #[arg(long, env, value_name = "DURATION", default_value = "1s", value_parser = duration)]
+    batch_idle_duration: Duration,
+    /// A batch closes after this long in any case
+    #[arg(long, env, value_name = "DURATION", default_value = "10s", value_parser = duration)]
+    batch_max_duration: Duration,
+    /// The age at which a NodeClaim that has no instance is deleted
+    #[arg(long, env, value_name = "DURATION", default_value = "5m", value_parser = positive_duration)]
+    launch_timeout: Duration,
+    /// The age at which a NodeClaim that has no Node is deleted
+    #[arg(long, env, value_name = "DURATION", default_value = "15m", value_parser = positive_duration)]
+    registration_timeout: Duration,
+    /// The time between searches for instances without a NodeClaim, and the other way round
+    #[arg(long, env, value_name = "DURATION", default_value = "2m", value_parser = positive_duration)]
+    orphan_interval: Duration,
+    /// Nothing younger than this is an orphan
+    #[arg(long, env, value_name = "DURATION", default_value = "30s", value_parser = duration)]
+    orphan_grace_period: Duration,
+    /// If more than 3 orphans make up more than this share of the fleet, none is collected
+    #[arg(long, env, value_name = "PERCENT", default_value = "20", value_parser = value_parser!(u8).range(..=100))]
+    orphan_limit_percent: u8,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Leader election")]
+pub(super) struct ElectionArgs {
+    /// Lead without a Lease; only one replica may run
+    #[arg(long, env, value_name = "BOOL", default_value = "false", value_parser = BoolishValueParser::new())]
+    #[arg(action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub(super) disable_leader_election: bool,
+    /// The Lease's name
+    #[arg(long, env, value_name = "NAME", default_value = "karpenter-leader-election")]
+    pub(super) leader_election_name: String,
+    /// The Lease's namespace [default: the pod's, or that of the kubeconfig's context]
+    #[arg(long, env, value_name = "NAMESPACE")]
+    pub(super) leader_election_namespace: Option<String>,
+}
+
+/// Accepted so that a Deployment written for Karpenter starts.
+#[derive(Debug, clap::Args)]
+struct UnusedArgs {
+    #[arg(long, env, hide = true, value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    ignore_dra_requests: Option<bool>,
+    #[arg(long, env, hide = true, value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    enable_profiling: Option<bool>,
+    #[arg(long, hide = true, num_args = 0..=1, require_equals = true)]
+    disable_controller_warmup: Option<Option<String>>,
+    #[arg(long, hide = true, num_args = 0..=1, require_equals = true)]
+    disable_cluster_state_observability: Option<Option<String>>,
+    #[arg(long, hide = true, allow_negative_numbers = true)]
+    memory_limit: Option<String>,
+    #[arg(long, hide = true, allow_negative_numbers = true)]
+    cpu_requests: Option<String>,
+    #[arg(long, hide = true)]
+    karpenter_service: Option<String>,
+    #[arg(long, hide = true)]
+    log_error_output_paths: Option<String>,
+}
+
+impl Args {
+    pub(super) fn rate(&self) -> Rate {
+        Rate { per_second: self.kube_client_qps.get(), burst: self.kube_client_burst.get() }
+    }
+
+    pub(super) fn settings(&self) -> Settings {
+        let timing = &self.timing;
+        Settings {
+            scheduling: self.scheduling.settings(),
+            batch_idle: timing.batch_idle_duration,
+            batch_max: timing.batch_max_duration,
+            launch_timeout: timing.launch_timeout,
+            registration_timeout: timing.registration_timeout,
+            orphan_interval: timing.orphan_interval,
+            orphan_grace_period: timing.orphan_grace_period,
+            orphan_limit_percent: timing.orphan_limit_percent,
+        }
+    }
+
+    /// Whoever has turned a feature on should not be left to find out that it does nothing.
+    pub(super) fn warn_of_unsupported(&self) {
+        let gates = ["SpotToSpotConsolidation", "NodeRepair", "NodeOverlay", "StaticCapacity", "CapacityBuffer"];
+        let gates = gates.map(|gate| (gate, self.scheduling.feature_gates.is_on(gate)));
+        let others = [
+            ("--ignore-dra-requests=false", self.unused.ignore_dra_requests == Some(false)),
+            ("--enable-profiling", self.unused.enable_profiling == Some(true)),
+            ("--hold auto", self.scheduling.settings().hold != tenon_model::Hold::Off),
+        ];
+        for (setting, _) in gates.into_iter().chain(others).filter(|(_, is_on)| *is_on) {
+            tracing::warn!(setting, "the controller does not support this setting");
+        }
+    }
+}
+
+/// Go's syntax, as in `1m30s` or `500ms`.
+pub(super) fn duration(text: &str) -> Result<Duration, String> {
+    let parsed = text.parse::<kube::core::Duration>().ok().filter(|parsed| !parsed.is_negative());
+    let duration = parsed.map(Duration::from).filter(|duration| *duration <= LONGEST_DURATION);
+    duration.ok_or_else(|| "write a duration of at most 24h with its unit, as in 500ms, 10s or 1m30s".into())
+}
+
+fn positive_duration(text: &str) -> Result<Duration, String> {
+    Some(duration(text)?).filter(|duration| !duration.is_zero()).ok_or_else(|| "it must be more than zero".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{CommandFactory, Parser};
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct Line {
+        #[command(flatten)]
+        args: Args,
+    }
+
+    fn parse(line: &str) -> Result<Args, clap::Error> {
+        Line::try_parse_from(["tenon"].into_iter().chain(line.split_whitespace())).map(|line| line.args)
+    }
+
+    #[test]
+    fn a_boolean_flag_takes_nothing_or_a_value() {
+        for (value, expected) in [("", true), ("=true", true), ("=false", false)] {
+            let args = parse(&format!(
+                "--disable-leader-election{value} --memory-limit -1 --disable-controller-warmup{value}"
+            ));
+            assert_eq!(args.unwrap().election.disable_leader_election, expected);
+        }
+    }
+
+    #[test]
+    fn a_bad_duration_is_refused() {
+        assert_eq!(duration("1m30.5s"), Ok(Duration::from_millis(90_500)));
+        for text in ["", "10", "-1s", "1d", "25h", "1e99h", "NaNs", "infs", "99999999999999999999999999h", "é", "0s"] {
+            assert!(positive_duration(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn the_manual_has_every_flag() {
+        let manual =
+            [include_str!("../../../../docs/configuration.md"), include_str!("../../../../docs/compatibility.md")];
+        let command = Line::command();
+        let is_general = |arg: &&clap::Arg| arg.get_help_heading().is_none_or(|heading| !heading.contains("AWS"));
+        for flag in command.get_arguments().filter(is_general).filter_map(|arg| arg.get_long()) {
+            assert!(manual.iter().any(|page| page.contains(&format!("`--{flag}`"))), "--{flag}");
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! Chooses and starts the cloud provider.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::LocalBoxFuture;
+use tenon_cloudprovider::CloudProvider;
+use tenon_provider_fake::{FakeProvider, FakeSettings, built_in_catalog};
+use tenon_runtime::{Leadership, Recorder};
+
+use super::Error;
+use super::args::duration;
+
+const FAKE_BOOT_TIME: Duration = Duration::from_secs(10);
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Cloud")]
+pub(super) struct ProviderArgs {
+    /// Where nodes come from
+    #[arg(long, env, value_name = "NAME", default_value = "aws")]
+    cloud_provider: Kind,
+    /// The fake provider's instance types [default: a built-in set]
+    #[arg(long, value_name = "FILE")]
+    catalog: Option<PathBuf>,
+    /// How long the fake provider's nodes take to boot [default: 10s]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    fake_boot_time: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Kind {
+    /// Amazon EC2
+    Aws,
+    /// A simulated cloud, for a cluster that has no real nodes
+    Fake,
+}
+
+/// What a provider may share with the controller.
+pub(super) struct Wiring {
+    pub(super) client: kube::Client,
+    pub(super) leadership: Leadership,
+    pub(super) events: Arc<Recorder>,
+    pub(super) registry: prometheus::Registry,
+}
+
+pub(super) struct Provider {
+    pub(super) cloud: Arc<dyn CloudProvider>,
+    /// Runs on every replica, and returns only if the process must end.
+    pub(super) always: LocalBoxFuture<'static, Error>,
+    /// Runs once this replica leads.
+    pub(super) as_leader: LocalBoxFuture<'static, ()>,
+}
+
+pub(super) async fn start(args: &ProviderArgs, config: &kube::Config, wiring: &Wiring) -> Result<Provider, Error> {
+    match args.cloud_provider {
+        Kind::Fake => fake(args, config).await,
+        Kind::Aws if args.catalog.is_some() || args.fake_boot_time.is_some() => {
+            Err(Error::Usage("--catalog and --fake-boot-time need --cloud-provider fake"))
+        }
+        Kind::Aws => aws(args, wiring).await,
+    }
+}
+
+async fn aws(_: &ProviderArgs, _: &Wiring) -> Result<Provider, Error> {
+    Err(Error::Usage("this build has no AWS provider: build with --features aws, or pass --cloud-provider fake"))
+}
+
+async fn fake(args: &ProviderArgs, config: &kube::Config) -> Result<Provider, Error> {
+    let catalog = args.catalog.as_deref().map(tenon_manifests::read_catalog).transpose().map_err(failed)?;
+    let settings = FakeSettings {
+        catalog: catalog.unwrap_or_else(built_in_catalog),
+        boot_time: args.fake_boot_time.unwrap_or(FAKE_BOOT_TIME),
+    };
+    let fake = Arc::new(FakeProvider::start(config.clone(), settings).await.map_err(failed)?);
+    Ok(Provider {
+        cloud: fake.clone(),
+        always: async move { failed(fake.run().await) }.boxed_local(),
+        as_leader: async {}.boxed_local(),
+    })
+}
+
+fn failed(error: impl std::error::Error + 'static) -> Error {
+    Error::Provider(Box::new(error))
+}

@@ -1,0 +1,40 @@
+//! Where a command that changes nothing gets its cluster from.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::ValueHint;
+use tenon_manifests::{Manifests, Source};
+use tenon_model::Snapshot;
+
+use crate::output::{self, Failure};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct InputArgs {
+    /// Manifests in YAML or JSON: a file, a directory, or - for standard input. May be repeated
+    #[arg(short = 'f', long = "filename", value_name = "FILE|DIR|-", value_hint = ValueHint::AnyPath)]
+    #[arg(required = true, num_args = 1..)]
+    sources: Vec<Source>,
+    /// The instance types and prices for every NodePool, in place of the built-in catalog
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    catalog: Option<PathBuf>,
+}
+
+impl InputArgs {
+    /// Reads everything, and prints any warnings.
+    pub(crate) fn load(&self) -> Result<Snapshot, Failure> {
+        if self.sources.iter().filter(|source| **source == Source::Stdin).count() > 1 {
+            return Err(Failure::Input("standard input can be read only once, but -f - is given twice".into()));
+        }
+        let catalog = Arc::new(match &self.catalog {
+            Some(path) => tenon_manifests::read_catalog(path)?,
+            None => tenon_provider_fake::built_in_catalog(),
+        });
+        let Manifests { mut cluster, warnings, .. } = Manifests::read(&self.sources)?;
+        warnings.iter().for_each(output::warn);
+        if warnings.left_out() > 0 {
+            output::warn(format_args!("and {} more", warnings.left_out()));
+        }
+        Ok(cluster.snapshot(jiff::Timestamp::now(), |_| Some(catalog.clone())))
+    }
+}

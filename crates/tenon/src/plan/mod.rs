@@ -1,0 +1,73 @@
+//! `tenon plan`.
+
+mod report;
+mod table;
+
+use std::process::ExitCode;
+use std::time::Instant;
+
+use tenon_check::Fault;
+use tenon_manifests::Printable;
+use tenon_model::{Plan, Snapshot};
+use tenon_scheduler::{Progress, Scheduler};
+
+use crate::input::InputArgs;
+use crate::output::{self, Failure, Format, Outcome, Palette};
+use crate::scheduling::SchedulingArgs;
+use report::Report;
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Exits with 0 if every pod is placed, 1 if some are not, and 2 on bad input.")]
+pub(crate) struct Args {
+    #[command(flatten)]
+    input: InputArgs,
+    /// How to print the plan
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Output,
+    #[command(flatten)]
+    scheduling: SchedulingArgs,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Output {
+    Table,
+    Json,
+    Yaml,
+}
+
+pub(crate) fn run(args: &Args) -> Outcome {
+    let snapshot = args.input.load()?;
+    let settings = args.scheduling.settings();
+    let started = Instant::now();
+    let mut scheduler = Scheduler::new(settings.clone());
+    let plan = scheduler.plan(&snapshot, &Progress::default());
+    let solve_time = started.elapsed();
+
+    let faults = tenon_check::check(&snapshot, &settings, &plan);
+    if !faults.is_empty() {
+        return Err(Failure::Bug(describe(&faults, &snapshot, &plan)));
+    }
+    for pool in &plan.empty_pools {
+        output::warn(format_args!("NodePool {pool} has no instance type that meets its requirements"));
+    }
+    let report = Report::new(&snapshot, &plan, scheduler.lower_bound(&snapshot, &plan), solve_time);
+    match args.output {
+        Output::Table => output::print(|out| table::write(out, &report, Palette::of(&std::io::stdout())))?,
+        Output::Json => output::emit(&report, Format::Json)?,
+        Output::Yaml => output::emit(&report, Format::Yaml)?,
+    }
+    Ok(ExitCode::from(u8::from(!report.unschedulable.is_empty())))
+}
+
+/// A faulty plan is not printed, so each fault comes with enough of its claim to find it by.
+fn describe(faults: &[Fault], snapshot: &Snapshot, plan: &Plan) -> String {
+    const SHOWN: usize = 10;
+    let lines = faults.iter().take(SHOWN).map(|fault| {
+        let claim = fault.claim().and_then(|index| plan.claims.get(index)).and_then(|claim| {
+            let (kind, pod) = (claim.instance_types.first()?, snapshot.pending.get(*claim.pods.first()?)?);
+            Some(format!(" ({} in {}, with {pod})", kind.name, claim.offering.zone))
+        });
+        format!("\n  {}", Printable(&format!("{fault}{}", claim.unwrap_or_default())))
+    });
+    format!("the plan fails {} of Tenon's own checks:{}", faults.len(), lines.collect::<String>())
+}

@@ -1,0 +1,205 @@
+//! A plan for people.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Write};
+
+use anstyle::{AnsiColor, Style};
+use comfy_table::{CellAlignment, Table, presets};
+use tenon_manifests::Printable;
+use tenon_model::{Price, Resources, keys};
+
+use super::report::{Claim, PodName, Report};
+use crate::output::Palette;
+
+/// A twelfth of a year, as cloud bills reckon it.
+const HOURS_PER_MONTH: f64 = 730.0;
+const BAR_WIDTH: usize = 8;
+const FULL: &str = "█";
+const EMPTY: &str = "░";
+/// How many names of one list are spelt out.
+const NAMED_PODS: usize = 3;
+const NAMED_NODES: usize = 10;
+const BOLD: Style = Style::new().bold();
+
+pub(super) fn write(out: &mut dyn Write, report: &Report<'_>, palette: Palette) -> io::Result<()> {
+    let sections = [new_nodes(report, palette), existing_nodes(report, palette), unschedulable(report, palette)];
+    for lines in sections.iter().filter(|lines| !lines.is_empty()) {
+        writeln!(out, "{}\n", lines.join("\n"))?;
+    }
+    writeln!(out, "{}", palette.paint(BOLD, summary(report)))?;
+    gap(report).iter().try_for_each(|line| writeln!(out, "{line}"))
+}
+
+fn gap(report: &Report<'_>) -> Option<String> {
+    let (cost, bound) = (report.cost_per_hour.dollars(), report.lower_bound_per_hour.dollars());
+    (bound > 0.0).then(|| {
+        let percent = (cost / bound - 1.0).max(0.0) * 100.0;
+        format!("That is {percent:.1}% above the lower bound of ${} an hour.", money(bound, 4))
+    })
+}
+
+/// Claims that share a row.
+#[derive(Default)]
+struct Group<'p> {
+    nodes: usize,
+    pods: usize,
+    zones: BTreeSet<&'p str>,
+    requests: Resources,
+    allocatable: Resources,
+    price: Price,
+}
+
+impl<'p> Group<'p> {
+    fn add(&mut self, claim: &Claim<'p>) {
+        self.nodes += 1;
+        self.pods += claim.pods.len();
+        self.zones.insert(claim.zone);
+        self.requests.add(claim.requests);
+        self.allocatable.add(&claim.instance_type.allocatable);
+        self.price = self.price + claim.price_per_hour;
+    }
+
+    fn row(&self, names: [&str; 3]) -> Vec<String> {
+        let zones = match self.zones.first() {
+            Some(zone) if self.zones.len() == 1 => Printable(zone).to_string(),
+            _ => counted(self.zones.len(), "zone"),
+        };
+        let figures = [
+            zones,
+            grouped(self.nodes),
+            grouped(self.pods),
+            self.bar(keys::CPU),
+            self.bar(keys::MEMORY),
+            money(self.price.dollars(), 4),
+            money(self.price.dollars() * HOURS_PER_MONTH, 2),
+        ];
+        names.iter().map(|name| Printable(name).to_string()).chain(figures).collect()
+    }
+
+    fn bar(&self, resource: &str) -> String {
+        let room = self.allocatable.get(resource).as_f64();
+        let share = if room > 0.0 { (self.requests.get(resource).as_f64() / room).clamp(0.0, 1.0) } else { 0.0 };
+        let full = (share * BAR_WIDTH as f64).round() as usize;
+        format!("{}{} {:3.0}%", FULL.repeat(full), EMPTY.repeat(BAR_WIDTH - full), share * 100.0)
+    }
+}
+
+fn new_nodes(report: &Report<'_>, palette: Palette) -> Vec<String> {
+    let mut total = Group::default();
+    let mut groups = BTreeMap::<[&str; 3], Group<'_>>::new();
+    for claim in &report.node_claims {
+        total.add(claim);
+        groups.entry([claim.node_pool, &claim.instance_type.name, claim.capacity_type]).or_default().add(claim);
+    }
+    if groups.is_empty() {
+        return Vec::new();
+    }
+    let mut groups: Vec<_> = groups.into_iter().collect();
+    groups.sort_by_key(|([pool, ..], group)| (*pool, Reverse(group.price)));
+
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING);
+    table.set_header(["POOL", "TYPE", "CAPACITY", "ZONE", "NODES", "PODS", "CPU", "MEMORY", "$/HOUR", "$/MONTH"]);
+    table.add_rows(groups.iter().map(|(names, group)| group.row(*names)));
+    let total_line = (groups.len() > 1).then(|| table.add_row(total.row(["TOTAL", "", ""])).row_count());
+    for (index, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((0, 2));
+        if matches!(index, 4 | 5 | 8 | 9) {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    // Colour goes on last, so that it plays no part in the widths.
+    let (full, empty) =
+        (palette.paint(AnsiColor::Green.on_default(), FULL), palette.paint(Style::new().dimmed(), EMPTY));
+    let paint = |(index, line): (usize, String)| {
+        if index == 0 || Some(index) == total_line {
+            palette.paint(BOLD, line.trim_end())
+        } else {
+            line.trim_end().replace(FULL, &full).replace(EMPTY, &empty)
+        }
+    };
+    table.lines().enumerate().map(paint).collect()
+}
+
+fn existing_nodes(report: &Report<'_>, palette: Palette) -> Vec<String> {
+    let nodes = &report.existing_nodes;
+    let heading = (!nodes.is_empty()).then(|| palette.paint(BOLD, "On existing nodes"));
+    let named = nodes.iter().take(NAMED_NODES).map(|node| format!("  {}: {}", Printable(node.name), some(&node.pods)));
+    let rest =
+        (nodes.len() > NAMED_NODES).then(|| format!("  and {}", counted(nodes.len() - NAMED_NODES, "more node")));
+    heading.into_iter().chain(named).chain(rest).collect()
+}
+
+fn unschedulable(report: &Report<'_>, palette: Palette) -> Vec<String> {
+    let mut by_reason = BTreeMap::<String, Vec<PodName<'_>>>::new();
+    for run in report.unschedulable.chunk_by(|a, b| a.reason == b.reason) {
+        by_reason.entry(run[0].reason.to_string()).or_default().extend(run.iter().map(|entry| entry.pod));
+    }
+    let mut groups: Vec<_> = by_reason.into_iter().collect();
+    groups.sort_by_key(|(_, pods)| Reverse(pods.len()));
+    let heading = (!groups.is_empty()).then(|| palette.paint(AnsiColor::Red.on_default().bold(), "Unschedulable"));
+    let lines = groups.iter().map(|(reason, pods)| format!("  {}\n    {}", some(pods), Printable(reason)));
+    heading.into_iter().chain(lines).collect()
+}
+
+fn summary(report: &Report<'_>) -> String {
+    let on_new: usize = report.node_claims.iter().map(|claim| claim.pods.len()).sum();
+    let on_existing: usize = report.existing_nodes.iter().map(|node| node.pods.len()).sum();
+    let left_out = report.unschedulable.len();
+    let hourly = report.cost_per_hour.dollars();
+    let mut text = match report.node_claims.len() {
+        0 if on_existing + left_out == 0 => "No pod is waiting for a node.".to_owned(),
+        0 => "No new nodes.".to_owned(),
+        nodes => format!(
+            "{} for {}: ${} an hour, ${} a month.",
+            counted(nodes, "new node"),
+            counted(on_new, "pod"),
+            money(hourly, 4),
+            money(hourly * HOURS_PER_MONTH, 2),
+        ),
+    };
+    for (pods, fate) in [(on_existing, "placed on existing nodes"), (left_out, "left unschedulable")] {
+        if pods > 0 {
+            text += &format!(" {} {fate}.", counted(pods, "pod"));
+        }
+    }
+    text
+}
+
+/// The first few names, and how many more there are.
+fn some(pods: &[PodName<'_>]) -> String {
+    let named: Vec<String> = pods.iter().take(NAMED_PODS).map(ToString::to_string).collect();
+    let named = Printable(&named.join(", ")).to_string();
+    if pods.len() > NAMED_PODS { format!("{named} and {} more", grouped(pods.len() - NAMED_PODS)) } else { named }
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
+}
+
+fn money(dollars: f64, decimals: usize) -> String {
+    let text = format!("{dollars:.decimals$}");
+    let (whole, fraction) = text.split_at(text.find('.').unwrap_or(text.len()));
+    grouped(whole) + fraction
+}
+
+/// With a comma between thousands.
+fn grouped(number: impl ToString) -> String {
+    let mut digits = number.to_string();
+    for position in (1..digits.len()).rev().skip(2).step_by(3) {
+        digits.insert(position, ',');
+    }
+    digits
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn thousands_are_grouped_after_rounding() {
+        assert_eq!([grouped(0), grouped(999), grouped(1000), grouped(1_234_567)], ["0", "999", "1,000", "1,234,567"]);
+        assert_eq!([money(0.0864, 4), money(999.999, 2)], ["0.0864", "1,000.00"]);
+    }
+}
