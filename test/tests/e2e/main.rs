@@ -4,6 +4,7 @@ mod constraints;
 mod crd_parity;
 mod fake_cloud;
 mod launching;
+mod operating;
 mod pools;
 mod refusal;
 mod removal;
