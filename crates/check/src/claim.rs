@@ -86,7 +86,9 @@ fn values_left(new: &NewNode, key: &str) -> Option<usize> {
         _ if new.is_pinned() && claim.offering.label(key).is_some() => return None,
         keys::ZONE => claim.zones.iter().map(|zone| &**zone).collect(),
         keys::CAPACITY_TYPE => claim.capacity_types.iter().map(|kind| kind.as_str()).collect(),
-        _ if new.is_pinned() => claim.instance_types.iter().filter_map(|listed| listed.label(key)).collect(),
+        _ if new.is_pinned() => {
+            claim.instance_types.iter().filter_map(|listed| listed.label(key).or(claim.labels.label(key))).collect()
+        }
         _ => new.machines().filter_map(|machine| machine.value(key)).collect(),
     };
     let allowed = claim.pool.requirements.get(key);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use tenon_model::{Node, NodeStage, Plan, PlannedClaim, Pod, Profile, ProfileKey, Snapshot};
 
-use crate::launch::{Launch, Launches, Machine, awaited_daemons, meets_any};
+use crate::launch::{Launch, Launches, Machine, awaited_daemons};
 use crate::{Fault, Subject, Violation};
 
 /// How far an earlier plan vouches for a pod's place.
@@ -164,14 +164,10 @@ fn honor_promises<'a>(
     if node.promises.is_empty() {
         return guests;
     }
-    // A promise does not say which replicas it means, so those that need it most come first.
     let mut promises = node.promises.clone();
-    guests.sort_by_cached_key(|guest| {
-        guest.pod.volumes.iter().flat_map(|needs| &needs.volumes).all(|volume| meets_any(&volume.terms, node))
-    });
     for guest in &mut guests {
         let profile = &guest.pod.profile;
-        let key = *keys.entry(Arc::as_ptr(profile)).or_insert_with(|| profile.key());
+        let key = keys.entry(Arc::as_ptr(profile)).or_insert_with(|| profile.key()).with_volumes(guest.pod);
         if let Some(promise) = promises.iter_mut().find(|promise| promise.profile == key && promise.count > 0) {
             promise.count -= 1;
             guest.trust = if node.stage == NodeStage::Unlaunched { Trust::Whole } else { Trust::Spread };

@@ -97,8 +97,8 @@ impl<'a> Pass<'a> {
         let mut node = machine.describe(catalog.as_deref(), &mut self.outlooks);
         let bound = || machine.node.into_iter().flat_map(|node| cluster.pods.on(&node.name));
         let (promises, promises_lapse) = machine.promises(self.now);
-        node.promises = outstanding(promises, bound().map(|pod| &pod.info.profile));
         let volumes = self.settle(bound().filter(|pod| !pod.info.finished), &mut node);
+        node.promises = outstanding(promises, &node.pods);
         let stated_limits = machine.node.and_then(|node| cluster.storage.limits.named(&node.name));
         node.volume_limits.extend(stated_limits.cloned().unwrap_or_default());
         // Prices and availability make new catalogs all day, and change nothing about an instance that exists.

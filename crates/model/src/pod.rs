@@ -52,6 +52,14 @@ impl Profile {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ProfileKey(pub u64);
 
+impl ProfileKey {
+    /// The key of a pod that has this profile. Replicas with volumes of their own cannot take each other's places.
+    pub fn with_volumes(self, pod: &Pod) -> Self {
+        let claims = pod.volumes.iter().flat_map(|needs| &needs.volumes).map(|volume| volume.claim.as_bytes());
+        Self(claims.fold(self.0, |key, claim| xxhash_rust::xxh3::xxh3_64_with_seed(claim, key)))
+    }
+}
+
 /// What a pod asks of a node. Node label keys are canonical (see [`crate::keys::canonical`]).
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct PodShape {

@@ -1,1 +1,109 @@
-//! Turns a snapshot of a cluster into a plan.
+//! Turns a snapshot of a cluster into a plan. It is pure: equal snapshots give equal plans, on any number of threads.
+//!
+//! ```text
+//! Snapshot ─▶ class      interchangeable pods
+//!          ─▶ shop       every node that could be launched, as bitsets
+//!          ─▶ topology   rules between pods, as counters
+//!                │
+//!                ▼
+//!             assign     existing nodes, and a domain for each pod that needs one  ◀─┐
+//!                ▼                                                                   │ if limits fall short
+//!             pack       the cheapest nodes for the rest ────────────────────────────┘
+//!                ▼
+//!             claims     each node's options ─▶ Plan ◀─ diagnose   a reason for each pod left
+//! ```
+
+mod assign;
+mod bound;
+mod budget;
+mod cargo;
+mod claims;
+mod class;
+mod diagnose;
+mod ladder;
+mod pack;
+mod pass;
+mod quote;
+mod shop;
+mod topology;
+mod vector;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use rustc_hash::FxBuildHasher;
+use tenon_model::{Plan, Price, Settings, Snapshot};
+
+use pass::Pass;
+use shop::{Stock, Valuation};
+
+type FxIndexMap<K, V> = indexmap::IndexMap<K, V, FxBuildHasher>;
+type FxIndexSet<T> = indexmap::IndexSet<T, FxBuildHasher>;
+
+/// Lets another thread watch a pass, and cut its search short.
+#[derive(Debug, Default)]
+pub struct Progress {
+    queue_depth: AtomicUsize,
+    is_stopped: AtomicBool,
+}
+
+impl Progress {
+    /// The pods that have no place yet.
+    pub fn queue_depth(&self) -> usize {
+        self.queue_depth.load(Ordering::Relaxed)
+    }
+
+    /// Asks the pass to finish with what it has. Its plan is still valid.
+    pub fn stop(&self) {
+        self.is_stopped.store(true, Ordering::Relaxed);
+    }
+
+    fn set_queue_depth(&self, pods: usize) {
+        self.queue_depth.store(pods, Ordering::Relaxed);
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.is_stopped.load(Ordering::Relaxed)
+    }
+}
+
+/// Plans one snapshot after another. It keeps only its index of each catalog, which never changes a plan.
+#[derive(Debug)]
+pub struct Scheduler {
+    settings: Settings,
+    stocks: Vec<Arc<Stock>>,
+}
+
+impl Scheduler {
+    /// A scheduler that has seen no catalog yet.
+    pub fn new(settings: Settings) -> Self {
+        Self { settings, stocks: Vec::new() }
+    }
+
+    /// A place or a reason for every pending pod.
+    pub fn plan(&mut self, snapshot: &Snapshot, progress: &Progress) -> Plan {
+        progress.set_queue_depth(snapshot.pending.len());
+        self.restock(snapshot);
+        let plan = Pass::new(snapshot, &self.settings, &self.stocks, Valuation::Prudent, progress).plan();
+        progress.set_queue_depth(0);
+        plan
+    }
+
+    /// No new nodes that hold the pods of the plan's claims can cost less. The best plan may well cost more, most of
+    /// all where nodes are few, or where weights or preferences come before price.
+    pub fn lower_bound(&mut self, snapshot: &Snapshot, plan: &Plan) -> Price {
+        self.restock(snapshot);
+        bound::of(Pass::new(snapshot, &self.settings, &self.stocks, Valuation::Literal, &Progress::default()), plan)
+    }
+
+    fn restock(&mut self, snapshot: &Snapshot) {
+        let known = std::mem::take(&mut self.stocks);
+        for catalog in snapshot.pools.iter().map(|pool| &pool.catalog) {
+            let is_its = |stock: &&Arc<Stock>| Arc::ptr_eq(&stock.catalog, catalog);
+            if !self.stocks.iter().any(|stock| is_its(&stock)) {
+                let stock = known.iter().find(is_its).cloned();
+                self.stocks.push(stock.unwrap_or_else(|| Arc::new(Stock::new(catalog.clone()))));
+            }
+        }
+    }
+}

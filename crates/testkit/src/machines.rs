@@ -97,7 +97,7 @@ impl NodeExt for Node {
     }
 
     fn promising<'a>(mut self, pods: impl IntoIterator<Item = &'a Pod>) -> Self {
-        for profile in pods.into_iter().map(|pod| pod.profile.key()) {
+        for profile in pods.into_iter().map(|pod| pod.profile.key().with_volumes(pod)) {
             match self.promises.iter_mut().find(|promise| promise.profile == profile) {
                 Some(promise) => promise.count += 1,
                 None => self.promises.push(Promise { profile, count: 1 }),

@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use tenon_model::{Pod, Profile, ProfileKey, Promise};
+use tenon_model::{Pod, ProfileKey, Promise};
 
 /// The annotation on a NodeClaim whose value [`planned_pods`] gives.
 pub const PLANNED_PODS: &str = "tenon.sh/planned-pods";
@@ -18,7 +18,7 @@ const MAX_ENTRIES: usize = 1024;
 
 /// The value of [`PLANNED_PODS`] for a claim that is made for these pods.
 pub fn planned_pods<'a>(pods: impl IntoIterator<Item = &'a Pod>) -> String {
-    let counts = count_by_key(pods.into_iter().map(|pod| &pod.profile));
+    let counts = count_by_key(pods.into_iter());
     let entries: Vec<_> =
         counts.iter().take(MAX_ENTRIES).map(|(key, count)| format!("{:016x}={count}", key.0)).collect();
     format!("{VERSION}{}", entries.join(","))
@@ -35,12 +35,12 @@ pub(super) fn read(value: &str) -> Vec<Promise> {
     counts.into_iter().map(|(profile, count)| Promise { profile, count }).collect()
 }
 
-/// What is left of `promises` on a node to which pods with these profiles have been bound.
-pub(crate) fn outstanding<'a>(promises: &[Promise], bound: impl Iterator<Item = &'a Arc<Profile>>) -> Vec<Promise> {
+/// What is left of `promises` on a node to which these pods have been bound.
+pub(crate) fn outstanding(promises: &[Promise], bound: &[Pod]) -> Vec<Promise> {
     if promises.is_empty() {
         return Vec::new();
     }
-    let bound = count_by_key(bound);
+    let bound = count_by_key(bound.iter());
     let left = promises.iter().map(|promise| Promise {
         count: promise.count.saturating_sub(bound.get(&promise.profile).copied().unwrap_or(0)),
         ..*promise
@@ -48,11 +48,11 @@ pub(crate) fn outstanding<'a>(promises: &[Promise], bound: impl Iterator<Item = 
     left.filter(|promise| promise.count > 0).collect()
 }
 
-fn count_by_key<'a>(profiles: impl Iterator<Item = &'a Arc<Profile>>) -> BTreeMap<ProfileKey, u32> {
+fn count_by_key<'a>(pods: impl Iterator<Item = &'a Pod>) -> BTreeMap<ProfileKey, u32> {
     let (mut keys, mut counts) = (HashMap::new(), BTreeMap::new());
-    for profile in profiles {
-        let key = *keys.entry(Arc::as_ptr(profile)).or_insert_with(|| profile.key());
-        *counts.entry(key).or_default() += 1;
+    for pod in pods {
+        let key = *keys.entry(Arc::as_ptr(&pod.profile)).or_insert_with(|| pod.profile.key());
+        *counts.entry(key.with_volumes(pod)).or_default() += 1;
     }
     counts
 }

@@ -1,0 +1,248 @@
+//! Why no pool launches a node for a pod. Each pool's nodes are narrowed rule by rule, and the pool that lasts longest
+//! gives the reason.
+
+use std::cmp::Reverse;
+
+use tenon_model::{
+    LabelSource, PoolRefusal, Quantity, Reason, Refusal, Requirement, Requirements, ReservationMode, Text, keys,
+};
+
+use crate::budget::Funds;
+use crate::pass::Pass;
+use crate::shop::{Part, Region, Shortfall, SoftTaints, barring, contradiction};
+use crate::topology::ALWAYS;
+use crate::vector::{Lane, UNIT};
+
+/// `funds` are what the plan leaves.
+pub(crate) fn reason(pass: &mut Pass, class: usize, funds: &Funds) -> Reason {
+    let (pod, shape) = (pass.classes[class].sample, pass.classes[class].shape());
+    if let Some(lane) = pass.shop.lanes.crowded_out(pod) {
+        return Reason::TooManyResources { resource: lane.name(), limit: pass.shop.lanes.all().len() };
+    }
+    let named = |requirements: &Requirements| {
+        let mut names =
+            requirements.iter().filter(|(key, _)| [keys::HOSTNAME, keys::NODE_NAME_FIELD].contains(&&***key));
+        let (key, requirement) = names.find(|(_, requirement)| requirement.listed().is_some())?;
+        Some(Reason::NamedHost { key: key.clone(), requirement: requirement.clone() })
+    };
+    let in_every_term = shape.node_terms.iter().map(named).collect::<Option<Vec<_>>>();
+    if let Some(reason) = named(&shape.node_selector).or_else(|| in_every_term?.into_iter().next()) {
+        return reason;
+    }
+    let pools = &pass.snapshot.pools;
+    let verdicts = pools.iter().enumerate().map(|(index, pool)| {
+        let mut trial = Trial { pass, class, region: Region::EMPTY, passed: 0 };
+        let verdict = trial.run(index, funds);
+        (trial.passed, pool, verdict)
+    });
+    let Some((_, pool, verdict)) = verdicts.min_by_key(|(passed, pool, _)| (Reverse(*passed), Reverse(pool.weight)))
+    else {
+        return Reason::NoPools;
+    };
+    match verdict {
+        Verdict::Refused(refusal) => {
+            Reason::Refused { nearest: PoolRefusal { pool: pool.name.clone(), refusal }, others: pools.len() - 1 }
+        }
+        Verdict::Repelled(key) => Reason::AntiAffinity { key },
+    }
+}
+
+enum Verdict {
+    Refused(Refusal),
+    Repelled(Text),
+}
+
+impl From<Refusal> for Verdict {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+/// One pool, tried for one class.
+struct Trial<'t, 'a> {
+    pass: &'t mut Pass<'a>,
+    class: usize,
+    /// The pool's nodes that have passed so far.
+    region: Region,
+    passed: usize,
+}
+
+type Step = fn(&mut Trial, usize) -> Result<(), Verdict>;
+
+impl Trial<'_, '_> {
+    fn run(&mut self, pool: usize, funds: &Funds) -> Verdict {
+        let steps: [Step; 6] = [
+            |trial, pool| trial.open(pool),
+            |trial, _| trial.labels(),
+            |trial, pool| trial.taints(pool),
+            |trial, _| trial.volumes(),
+            |trial, _| trial.neighbours(),
+            |trial, _| trial.size(),
+        ];
+        for step in steps {
+            if let Err(verdict) = step(self, pool) {
+                return verdict;
+            }
+            self.passed += 1;
+        }
+        self.supply(funds).into()
+    }
+
+    /// Narrows the region, unless nothing would be left.
+    fn keep(&mut self, region: Region) -> bool {
+        let narrowed = self.pass.shop.regions.and(self.region, region);
+        self.region = if narrowed.is_empty() { self.region } else { narrowed };
+        !narrowed.is_empty()
+    }
+
+    fn open(&mut self, index: usize) -> Result<(), Verdict> {
+        let pool = &self.pass.snapshot.pools[index];
+        self.region = self.pass.shop.of_templates(|template, _| template.pool == index);
+        if !self.region.is_empty() {
+            return Ok(());
+        }
+        let key = self.pass.shop.allowed_by(pool).err().flatten().or_else(|| contradiction(pool).cloned());
+        Err(Refusal::Empty { key: key.unwrap_or_else(|| keys::INSTANCE_TYPE.into()) }.into())
+    }
+
+    /// Narrows to the nodes that meet one of the terms. If none does, gives what the most hopeful term fails on.
+    fn meet_any(&mut self, terms: &[Requirements]) -> Result<(), (Text, Requirement)> {
+        let meeting = self.pass.shop.meeting_any(terms);
+        if self.keep(meeting) {
+            return Ok(());
+        }
+        let failures = terms.iter().filter_map(|term| {
+            let mut region = self.region;
+            term.iter().enumerate().find(|(_, (key, wanted))| {
+                let meeting = self.pass.shop.meeting(&[((*key).clone(), (*wanted).clone())].into_iter().collect());
+                region = self.pass.shop.regions.and(region, meeting);
+                region.is_empty()
+            })
+        });
+        let furthest = failures.min_by_key(|(met, _)| Reverse(*met));
+        furthest.map_or(Ok(()), |(_, (key, wanted))| Err((key.clone(), wanted.clone())))
+    }
+
+    fn labels(&mut self) -> Result<(), Verdict> {
+        let shape = self.pass.classes[self.class].shape();
+        let met =
+            self.meet_any(std::slice::from_ref(&shape.node_selector)).and_then(|()| self.meet_any(&shape.node_terms));
+        met.map_err(|(key, requirement)| Refusal::Label { key, requirement: Box::new(requirement) }.into())
+    }
+
+    fn taints(&mut self, pool: usize) -> Result<(), Verdict> {
+        let (taints, shape) = (&self.pass.snapshot.pools[pool].taints, self.pass.classes[self.class].shape());
+        barring(taints, &shape.tolerations, SoftTaints::Pass)
+            .map_or(Ok(()), |taint| Err(Refusal::Taint(taint.clone()).into()))
+    }
+
+    fn volumes(&mut self) -> Result<(), Verdict> {
+        self.pass.classes[self.class].volumes().try_for_each(|volume| {
+            self.meet_any(&volume.terms).map_err(|(key, _)| Refusal::Volume { claim: volume.claim.clone(), key }.into())
+        })
+    }
+
+    fn neighbours(&mut self) -> Result<(), Verdict> {
+        let role = self.pass.topology.roles[self.class].clone();
+        for rule in role.rules.iter().filter(|rule| rule.until == ALWAYS && rule.needs_a_domain()) {
+            let key = self.pass.topology.key(rule.tally).name.clone();
+            let labelled = self.pass.topology.key(rule.tally).of_regions.iter().filter(|(domain, _)| domain.is_some());
+            let labelled = labelled.fold(Region::EMPTY, |all, (_, region)| self.pass.shop.regions.or(all, *region));
+            self.keep(labelled).then_some(()).ok_or(Refusal::TopologyKey { key })?;
+        }
+        if let Some(&tally) = role.shuns.first() {
+            let open = self.pass.topology.unshunned(&role, self.region, &mut self.pass.shop);
+            self.keep(open)
+                .then_some(())
+                .ok_or_else(|| Verdict::Repelled(self.pass.topology.key(tally).name.clone()))?;
+        }
+        for index in self.pass.topology.allow_for_daemons(&mut role.touches(ALWAYS), self.region, &mut self.pass.shop) {
+            let without = self.pass.shop.regions.minus(self.region, self.pass.shop.daemon_regions[index]);
+            if !self.keep(without) {
+                let (daemon, own) = (&self.pass.snapshot.daemons[index], self.pass.classes[self.class].shape());
+                let theirs = &daemon.profile.shape.host_ports;
+                let port = own.host_ports.iter().find(|port| theirs.iter().any(|other| port.conflicts_with(other)));
+                let daemon: Text = format!("{}/{}", daemon.profile.namespace, daemon.name).into();
+                return Err(Verdict::Refused(match port {
+                    Some(&port) => Refusal::DaemonPort { daemon, port },
+                    None => Refusal::DaemonConflict { daemon },
+                }));
+            }
+        }
+        Ok(())
+    }
+
+    fn offers(&self) -> Vec<(usize, usize)> {
+        let regions = &self.pass.shop.regions;
+        let parts = regions.parts(self.region).iter();
+        parts.flat_map(|part| regions.bits(part.offers).ones().map(|offer| (part.template, offer))).collect()
+    }
+
+    /// Rare resources are tried first, so that a pod with a GPU is measured against the types that have one.
+    fn size(&mut self) -> Result<(), Verdict> {
+        let (shop, pod, size) = (&self.pass.shop, self.pass.classes[self.class].sample, &self.pass.sizes[self.class]);
+        let lanes = shop.lanes.all();
+        let unknown = Lane::taken_by(pod).find(|(lane, _)| matches!(lane, Lane::Resource(_)) && !lanes.contains(lane));
+        let refusal = |lane: &Lane, requested: i64, most: i64| {
+            let [requested, most] = [requested, most].map(Quantity::from_millis);
+            Err(Refusal::TooLarge { resource: lane.name(), requested, most }.into())
+        };
+        if let Some((lane, requested)) = unknown {
+            return refusal(&lane, requested, 0);
+        }
+        let mut rooms: Vec<_> = self.offers().into_iter().map(|(template, offer)| shop.room(template, offer)).collect();
+        for lane in (3..lanes.len()).chain(0..3) {
+            let most = rooms.iter().map(|room| room.0[lane]).max().unwrap_or(0);
+            if size.0[lane] > most {
+                // Whole bytes read better than the thousandths that a margin leaves.
+                return refusal(&lanes[lane], size.0[lane], if lane == 0 { most } else { most / UNIT * UNIT });
+            }
+            rooms.retain(|room| room.0[lane] >= size.0[lane]);
+        }
+        Ok(())
+    }
+
+    /// What stands in the way of a pool that has the right types.
+    fn supply(&mut self, funds: &Funds) -> Refusal {
+        let size = self.pass.sizes[self.class];
+        let mut shortfall = None;
+        // For each node that would do, the account that it strains most, and by how much.
+        let mut strains: Vec<(f64, usize)> = Vec::new();
+        for part in self.pass.shop.regions.parts(self.region).to_vec() {
+            let (choices, tailored) = (self.pass.shop.choices(part), self.pass.shop.tailored(part, &size));
+            for choice in tailored.iter().chain(&*choices).filter(|choice| size.fits(&choice.room)) {
+                let draws = self.pass.budget.draws(&self.pass.shop, part.template, choice).into_iter();
+                let each = draws.map(|(account, amount)| (amount as f64 / (funds.0[account] as f64 + 0.5), account));
+                strains.extend(each.max_by(|a, b| a.0.total_cmp(&b.0)));
+            }
+            shortfall = shortfall.or_else(|| self.shortfall(part));
+        }
+        let refusals = || strains.iter().map(|&(strain, account)| (strain, self.pass.budget.refusal(account)));
+        let limit =
+            refusals().filter(|(_, refusal)| *refusal != Refusal::ReservationsFull).min_by(|a, b| a.0.total_cmp(&b.0));
+        let shortfall = shortfall.map(|Shortfall { key, wanted, found }| Refusal::MinValues { key, wanted, found });
+        let refusal = limit.or_else(|| refusals().next()).map(|(_, refusal)| refusal).or(shortfall);
+        self.passed += usize::from(refusal.is_some()) + usize::from(!strains.is_empty());
+        refusal.unwrap_or(Refusal::Unavailable)
+    }
+
+    fn shortfall(&mut self, part: Part) -> Option<Shortfall> {
+        let size = self.pass.sizes[self.class];
+        let of_paid = self.pass.shop.menu(part).cover(|dish| size.fits(&dish.room)).err().flatten();
+        of_paid.or_else(|| {
+            // A reservation that suits is no choice only where its claim could not list enough types.
+            let (shop, pool) = (&self.pass.shop, self.pass.shop.pool(part.template));
+            let is_usable = |&offer: &usize| {
+                let offering = shop.stock(part.template).offering(offer);
+                offering.available && offering.reservation.is_some() && size.fits(&shop.room(part.template, offer))
+            };
+            let offer = shop.regions.bits(part.offers).ones().find(is_usable)?;
+            let floor = pool
+                .min_values
+                .iter()
+                .find(|floor| shop.stock(part.template).offering(offer).label(&floor.key).is_none())?;
+            (self.pass.settings.reservations != ReservationMode::Off && shop.padding(part.template, offer).is_none())
+                .then(|| Shortfall { key: floor.key.clone(), wanted: floor.count, found: 1 })
+        })
+    }
+}

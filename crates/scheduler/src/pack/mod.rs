@@ -1,0 +1,145 @@
+//! Packs pods into the cheapest nodes. By now a pod is only a size, a region and what it does to a node's counters.
+
+mod bound;
+mod exact;
+mod fill;
+mod floor;
+mod greedy;
+mod market;
+mod prices;
+mod scarcity;
+mod search;
+mod simplex;
+
+use std::num::NonZeroUsize;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+
+use tenon_model::Settings;
+
+pub(crate) use market::Goods;
+
+use crate::Progress;
+use crate::budget::{Budget, Draw, Funds};
+use crate::shop::{Choice, Part, Shop};
+use floor::{Bin, Entry, Floor, Taste, heap};
+use greedy::{Manner, Packer};
+use market::Market;
+
+/// The steps of search for a market: some for being there, and some for each pod up to a limit. A step takes a few
+/// nanoseconds.
+const BASE_STEPS: usize = 400_000;
+const STEPS_PER_POD: usize = 2_000;
+const MOST_STEPS: usize = 30_000_000;
+/// Fewer pods than this are packed sooner than a thread starts.
+const PODS_FOR_THREADS: u64 = 64;
+
+/// A node to buy.
+#[derive(Debug)]
+pub(crate) struct Crate {
+    /// Offers that suit all of its goods, the chosen one among them.
+    pub(crate) part: Part,
+    pub(crate) choice: Choice,
+    pub(crate) draws: Vec<Draw>,
+    /// Indexes of goods, and how many units of each.
+    pub(crate) contents: Vec<(usize, u32)>,
+}
+
+/// Packs as many units of the goods as the budget allows.
+pub(crate) fn pack(
+    goods: &[(Goods, u32)],
+    shop: &mut Shop,
+    budget: &Budget,
+    settings: &Settings,
+    progress: &Progress,
+) -> Vec<Crate> {
+    let markets = market::markets(goods, shop, budget);
+    let job = Job { funds: &budget.funds, settings, progress };
+    let pods: u64 = goods.iter().map(|(_, count)| u64::from(*count)).sum();
+    let threads = match settings.threads {
+        _ if markets.len() < 2 || pods < PODS_FOR_THREADS => 1,
+        threads => threads.or_else(|| thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
+    };
+    in_parallel(&markets, threads, |market| job.run(market)).into_iter().flatten().collect()
+}
+
+/// No packing of all the goods costs less, in dollars an hour.
+pub(crate) fn lower_bound(goods: &[(Goods, u32)], shop: &mut Shop, budget: &Budget) -> f64 {
+    market::markets(goods, shop, budget).iter().map(|market| bound::of(market, shop, budget)).sum()
+}
+
+/// The results come in the order of the inputs, whatever the number of threads.
+fn in_parallel<T: Sync, R: Send>(inputs: &[T], threads: usize, work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let next = AtomicUsize::new(0);
+    let drain = || {
+        let claimed = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        claimed.map_while(|index| Some((index, work(inputs.get(index)?)))).collect::<Vec<_>>()
+    };
+    let mut results = thread::scope(|scope| {
+        let spawn = |_| thread::Builder::new().spawn_scoped(scope, drain).ok();
+        let helpers: Vec<_> = (1..threads.min(inputs.len())).filter_map(spawn).collect();
+        let mut results = drain();
+        for helper in helpers {
+            results.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
+        results
+    });
+    results.sort_by_key(|(index, _)| *index);
+    results.into_iter().map(|(_, result)| result).collect()
+}
+
+struct Job<'j> {
+    funds: &'j Funds,
+    settings: &'j Settings,
+    progress: &'j Progress,
+}
+
+impl Job<'_> {
+    /// Tier by tier, each taking what those before it have left.
+    fn run(&self, market: &Market) -> Vec<Crate> {
+        let mut order: Vec<usize> = (0..market.candidates.len()).collect();
+        order.sort_by_key(|&candidate| market.candidates[candidate].tier);
+        let mut counts: Vec<u32> = market.items.iter().map(|item| item.count).collect();
+        let pods = market.items.iter().map(|item| u64::from(item.count) * u64::from(item.goods.pods_each)).sum();
+        let taste = Taste::new(f64::from(self.settings.shape_tolerance) / 10_000.0, pods);
+        let (mut crates, mut funds) = (Vec::new(), self.funds.clone());
+        for tier in order.chunk_by(|&a, &b| market.candidates[a].tier == market.candidates[b].tier) {
+            let items: Vec<usize> = (0..counts.len()).filter(|&item| counts[item] > 0).collect();
+            let floor = Floor::new(market, tier, &items, taste);
+            let wanted = floor.pieces.iter().enumerate().map(|(piece, of)| Entry { piece, count: counts[of.item] });
+            for Bin { shell, entries, .. } in self.pack_floor(&floor, &heap(wanted), &mut funds) {
+                let item = |entry: &Entry| floor.pieces[entry.piece].item;
+                entries.iter().for_each(|entry| counts[item(entry)] -= entry.count);
+                let candidate = &market.candidates[floor.shells[shell].index];
+                crates.push(Crate {
+                    part: market.cells[candidate.cell].part,
+                    choice: candidate.choice.clone(),
+                    draws: candidate.draws.clone(),
+                    contents: entries.iter().map(|entry| (market.items[item(entry)].source, entry.count)).collect(),
+                });
+            }
+        }
+        crates
+    }
+
+    fn pack_floor(&self, floor: &Floor, wanted: &[Entry], funds: &mut Funds) -> Vec<Bin> {
+        if let Some(bins) = exact::solve(floor, wanted, funds) {
+            return bins;
+        }
+        let (mut packer, before) = (Packer::new(floor, wanted), funds.clone());
+        let mut packing = packer.pack(wanted.to_vec(), funds, Manner::USUAL);
+        if !packing.left.is_empty() {
+            *funds = before;
+            let (market, tier) = (floor.market, floor.shells.first().map(|shell| shell.candidate.tier));
+            let has_fallback = |item: usize| {
+                let mut others = market.candidates.iter().filter(|it| Some(it.tier) > tier || it.draws.is_empty());
+                others.any(|candidate| market.takes(candidate, &market.items[item]))
+            };
+            packing = scarcity::ration(floor, wanted, funds, has_fallback, self.progress);
+        }
+        let pods: usize = packing.bins.iter().map(|bin| bin.pods as usize).sum();
+        let steps = (BASE_STEPS + STEPS_PER_POD * pods).min(MOST_STEPS) / 100 * self.settings.effort as usize;
+        search::improve(&mut packer, &mut packing.bins, funds, steps, self.progress);
+        packing.bins
+    }
+}

@@ -1,0 +1,85 @@
+//! Packs when limits or reservations do not stretch to every pod. The aim is then the most pods, the most important
+//! first, and price comes last.
+
+use std::cmp::Reverse;
+
+use super::floor::{Entry, Floor, heap};
+use super::greedy::{Manner, Packer, Packing};
+use super::search::topped_up;
+use crate::Progress;
+use crate::budget::Funds;
+
+/// Past this much work, the ranks that are left only get what remains.
+const MOST_STEPS: usize = 50_000_000;
+/// What a dollar an hour weighs against using up a whole account.
+const PRICE_WEIGHT: f64 = 1e-6;
+
+/// `has_fallback` says, for an item of the market, whether it can do without these funds.
+pub(super) fn ration(
+    floor: &Floor,
+    wanted: &[Entry],
+    funds: &mut Funds,
+    has_fallback: impl Fn(usize) -> bool,
+    progress: &Progress,
+) -> Packing {
+    let strain = |draws: &[(usize, i64)]| {
+        draws.iter().map(|&(account, amount)| amount as f64 / funds.0[account].max(1) as f64).fold(0.0, f64::max)
+    };
+    let costs: Vec<f64> =
+        floor.shells.iter().map(|shell| strain(&shell.candidate.draws) + PRICE_WEIGHT * shell.worth).collect();
+    let mut packer = Packer::with_costs(floor, wanted, costs.clone(), &costs);
+
+    let ranked = |entry: &Entry| {
+        let item = floor.pieces[entry.piece].item;
+        let goods = &floor.market.items[item].goods;
+        ((has_fallback(item), Reverse(goods.priority), !goods.is_counted_on), *entry)
+    };
+    let mut queue: Vec<_> = wanted.iter().map(ranked).collect();
+    let per_pod = |entry: &Entry| floor.pieces[entry.piece].weight / f64::from(floor.pieces[entry.piece].pods);
+    queue.sort_by(|(a, first), (b, second)| a.cmp(b).then(per_pod(first).total_cmp(&per_pod(second))));
+
+    let (mut admitted, mut best, mut turned_away) = (Vec::new(), (Packing::default(), funds.clone()), Vec::new());
+    for rank in queue.chunk_by(|(a, _), (b, _)| a == b) {
+        let rank: Vec<Entry> = rank.iter().map(|(_, entry)| *entry).collect();
+        // Units up to `low` are known to fit, and none from `high` on does.
+        let (mut low, mut high) = (0, rank.iter().map(|entry| u64::from(entry.count)).sum::<u64>() + 1);
+        let mut units = high - 1;
+        while high - low > 1 && packer.steps < MOST_STEPS && !progress.is_stopped() {
+            let mut left = funds.clone();
+            let trial = heap(admitted.iter().copied().chain(split(&rank, units).0));
+            let packing = packer.pack(trial, &mut left, Manner::USUAL);
+            if packing.left.is_empty() {
+                (low, best) = (units, (packing, left));
+            } else {
+                high = units;
+            }
+            units = low.midpoint(high);
+        }
+        let (taken, rest) = split(&rank, low);
+        admitted.extend(taken);
+        turned_away.push(rest);
+    }
+    let (mut packing, left) = best;
+    *funds = left;
+    for mut rest in turned_away {
+        for bin in &mut packing.bins {
+            *bin = topped_up(floor, bin, &mut rest).unwrap_or_else(|| std::mem::take(bin));
+        }
+        let more = packer.pack(heap(rest), funds, Manner::USUAL);
+        packing.bins.extend(more.bins);
+        packing.left.extend(more.left);
+    }
+    packing
+}
+
+/// The first so many units, and the rest.
+fn split(entries: &[Entry], mut units: u64) -> (Vec<Entry>, Vec<Entry>) {
+    let (mut first, mut rest) = (Vec::new(), Vec::new());
+    for &entry in entries {
+        let count = u32::try_from(units).unwrap_or(u32::MAX).min(entry.count);
+        units -= u64::from(count);
+        first.extend((count > 0).then_some(Entry { count, ..entry }));
+        rest.extend((count < entry.count).then_some(Entry { count: entry.count - count, ..entry }));
+    }
+    (first, rest)
+}

@@ -1,0 +1,168 @@
+//! One pass over a snapshot: settle domains, pack, and go round again if the budget fell short of what was counted on.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use tenon_model::{Assignment, Effect, Plan, PodShape, Settings, Snapshot, Taint, Unplaced, keys};
+
+use crate::assign::{Caps, Fleet, Seat, Seating, assign};
+use crate::budget::Budget;
+use crate::cargo::{Cargo, Loaded};
+use crate::class::{Class, classify};
+use crate::ladder::{Rung, ladder};
+use crate::quote::Quotes;
+use crate::shop::{Shop, Stock, Supplies, Valuation};
+use crate::topology::Topology;
+use crate::vector::{Lane, Lanes, Vector};
+use crate::{FxIndexMap, Progress, claims, diagnose, pack};
+
+/// All that is worked out once for a snapshot.
+pub(crate) struct Pass<'a> {
+    pub(crate) snapshot: &'a Snapshot,
+    pub(crate) settings: &'a Settings,
+    pub(crate) progress: &'a Progress,
+    pub(crate) shop: Shop,
+    pub(crate) budget: Budget,
+    pub(crate) quotes: Quotes,
+    pub(crate) topology: Topology,
+    pub(crate) fleet: Fleet<'a>,
+    pub(crate) classes: Vec<Class<'a>>,
+    /// For each class.
+    pub(crate) sizes: Vec<Vector>,
+    pub(crate) ladders: Vec<Vec<Rung<'a>>>,
+    /// The classes in the order in which they are placed.
+    pub(crate) order: Vec<usize>,
+}
+
+impl<'a> Pass<'a> {
+    pub(crate) fn new(
+        snapshot: &'a Snapshot,
+        settings: &'a Settings,
+        stocks: &[Arc<Stock>],
+        valuation: Valuation,
+        progress: &'a Progress,
+    ) -> Self {
+        let classes = classify(&snapshot.pending);
+        let is_stated = |lane: &Lane| {
+            stocks.iter().any(|stock| stock.states(lane))
+                || snapshot.nodes.iter().any(|node| match lane {
+                    Lane::Resource(name) => node.allocatable.stated(name).is_some(),
+                    Lane::Attachments(driver) => node.volume_limits.contains_key(driver),
+                })
+        };
+        let lanes = Lanes::new(classes.iter().map(|class| class.sample), is_stated);
+        let sizes = classes.iter().map(|class| lanes.size(class.sample)).collect();
+        let shapes: Vec<&PodShape> = classes.iter().map(Class::shape).collect();
+        let mut shop = Shop::new(Supplies { snapshot, settings, stocks, shapes: &shapes, lanes, valuation });
+        let mut taints =
+            snapshot.pools.iter().map(|pool| &pool.taints).chain(snapshot.nodes.iter().map(|node| &node.taints));
+        let has_soft_taints =
+            taints.any(|taints| taints.iter().any(|taint: &Taint| taint.effect == Effect::PreferNoSchedule));
+        let mut pass = Self {
+            snapshot,
+            settings,
+            progress,
+            budget: Budget::new(snapshot),
+            quotes: Quotes::default(),
+            topology: Topology::new(snapshot, &classes, &mut shop, settings.preferences),
+            fleet: Fleet::new(&snapshot.nodes),
+            ladders: shapes.iter().map(|shape| ladder(shape, settings.preferences, has_soft_taints)).collect(),
+            order: Vec::new(),
+            shop,
+            classes,
+            sizes,
+        };
+        pass.order = pass.ordered();
+        pass
+    }
+
+    /// By priority. Then pods that follow others come after them, and pods with few places to go before those with many.
+    fn ordered(&mut self) -> Vec<usize> {
+        let zones = self.shop.domains(&keys::ZONE.into());
+        let mut order: Vec<usize> = (0..self.classes.len()).collect();
+        order.sort_by_cached_key(|&index| {
+            let (class, shop) = (&self.classes[index], &mut self.shop);
+            let region = self.ladders[index].last().map(|rung| rung.region(class, shop));
+            let is_open = |zone| region.is_some_and(|region| !shop.regions.and(region, zone).is_empty());
+            let breadth = zones.iter().map(|(_, zone)| *zone).map(is_open).filter(|is_open| *is_open).count();
+            let shape = class.shape();
+            let follows = !(shape.affinities.is_empty() && shape.preferred_affinities.is_empty());
+            (
+                Reverse(shape.priority),
+                follows,
+                breadth,
+                Reverse(self.sizes[index].0[0]),
+                Reverse(self.sizes[index].0[1]),
+            )
+        });
+        order
+    }
+
+    pub(crate) fn plan(mut self) -> Plan {
+        let mut caps = Caps::default();
+        let (seating, loaded) = loop {
+            let mut seating = assign(&mut self, &caps);
+            let cargo = Cargo::new(std::mem::take(&mut seating.lots));
+            self.progress.set_queue_depth(cargo.pods());
+            let crates = pack::pack(&cargo.goods, &mut self.shop, &self.budget, self.settings, self.progress);
+            let loaded = cargo.load(crates);
+            if loaded.iter().map(|node| node.pods.len()).sum::<usize>() == cargo.pods() {
+                break (seating, loaded);
+            }
+            let is_packed = packed(&loaded, seating.seats.len());
+            let tickets = seating.seats.iter().zip(is_packed).filter_map(|(seat, is_packed)| match seat {
+                Seat::New(ticket) => Some((*ticket, is_packed)),
+                Seat::None | Seat::Host(_) => None,
+            });
+            if !caps.tighten(&self, tickets) {
+                break (seating, loaded);
+            }
+        };
+        let unplaced = self.unplaced(&seating, &loaded);
+        let mut assigned: Vec<(usize, usize)> = Vec::new();
+        for (pod, seat) in seating.seats.iter().enumerate() {
+            assigned.extend(if let Seat::Host(node) = seat { Some((*node, pod)) } else { None });
+        }
+        assigned.sort_unstable();
+        let assignment =
+            |pods: &[(usize, usize)]| Assignment { node: pods[0].0, pods: pods.iter().map(|at| at.1).collect() };
+        let pools = self.snapshot.pools.iter().enumerate();
+        let empty = pools.filter(|(pool, _)| self.shop.templates.iter().all(|template| template.pool != *pool));
+        Plan {
+            empty_pools: empty.map(|(_, pool)| pool.name.clone()).collect(),
+            assignments: assigned.chunk_by(|a, b| a.0 == b.0).map(assignment).collect(),
+            claims: claims::write(&mut self, loaded),
+            unplaced,
+        }
+    }
+
+    fn unplaced(&mut self, seating: &Seating, loaded: &[Loaded]) -> Vec<Unplaced> {
+        let is_packed = packed(loaded, seating.seats.len());
+        let mut funds = self.budget.funds.clone();
+        loaded.iter().for_each(|node| funds.pay(&node.bought.draws));
+        // Replicas that differ only in their labels are refused alike.
+        let mut reasons = FxIndexMap::default();
+        let mut unplaced = Vec::new();
+        for class in 0..self.classes.len() {
+            let is_left = |&pod: &usize| !is_packed[pod] && !matches!(seating.seats[pod], Seat::Host(_));
+            let pods: Vec<usize> = self.classes[class].pods.iter().copied().filter(is_left).collect();
+            let Some(&last) = pods.last() else { continue };
+            let sample = self.classes[class].sample;
+            let obstacle = seating.obstacles[class].clone().filter(|_| seating.seats[last] == Seat::None);
+            let reason = obstacle.unwrap_or_else(|| {
+                let role = &self.topology.roles[class];
+                let kind =
+                    (Arc::as_ptr(&sample.profile.shape), &sample.volumes, role.touches(usize::MAX), role.shuns.clone());
+                reasons.entry(kind).or_insert_with(|| diagnose::reason(self, class, &funds)).clone()
+            });
+            unplaced.push(Unplaced { pods, reason });
+        }
+        unplaced
+    }
+}
+
+fn packed(loaded: &[Loaded], pods: usize) -> Vec<bool> {
+    let mut is_packed = vec![false; pods];
+    loaded.iter().flat_map(|node| &node.pods).for_each(|&pod| is_packed[pod] = true);
+    is_packed
+}

@@ -1,0 +1,110 @@
+//! Counts of pods in each domain, and the rules that read them.
+
+use std::sync::Arc;
+
+use tenon_model::{Node, Reason, Text};
+
+use crate::shop::Region;
+
+/// A value of a topology key, by its index among that key's values.
+pub(crate) type Domain = usize;
+
+/// Where a topology key has each of its values.
+#[derive(Debug)]
+pub(crate) struct Key {
+    pub(crate) name: Text,
+    pub(crate) domains: usize,
+    pub(super) of_node: Vec<Option<Domain>>,
+    pub(crate) of_regions: Vec<(Option<Domain>, Region)>,
+}
+
+/// The nodes that a spread constraint's inclusion policies let count.
+#[derive(Debug)]
+pub(crate) struct Filter {
+    pub(crate) region: Region,
+    pub(super) of_node: Vec<bool>,
+}
+
+/// What a tally counts over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Span {
+    pub(crate) key: usize,
+    pub(crate) filter: Option<usize>,
+}
+
+/// The number of pods in each domain.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Tally {
+    pub(crate) counts: Vec<u32>,
+    pub(crate) total: u32,
+}
+
+impl Tally {
+    pub(crate) fn add(&mut self, domain: Domain) {
+        self.counts[domain] += 1;
+        self.total += 1;
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Demand {
+    Spread {
+        max_skew: u32,
+        min_domains: u32,
+        /// The domains that have a node that counts, or in which a pool could launch one for the pod.
+        reach: Arc<[Domain]>,
+    },
+    Near,
+    Away,
+}
+
+/// The number of wishes that a pod can drop while a required rule stays.
+pub(crate) const ALWAYS: usize = usize::MAX;
+
+/// What a pod demands of its domain's count.
+#[derive(Clone, Debug)]
+pub(crate) struct Rule {
+    pub(crate) tally: usize,
+    pub(crate) demand: Demand,
+    /// It holds while the pod has dropped no more wishes than this.
+    pub(crate) until: usize,
+    /// Whether the pod counts in the tally itself.
+    pub(crate) is_own: bool,
+}
+
+impl Rule {
+    /// Whether it refuses nodes that lack the key.
+    pub(crate) fn needs_a_domain(&self) -> bool {
+        !matches!(self.demand, Demand::Away)
+    }
+
+    /// The counts at which a domain may take the pod now. The first of its kind needs no partner.
+    pub(crate) fn window(&self, tally: &Tally, is_first: bool) -> std::ops::Range<u32> {
+        match &self.demand {
+            Demand::Spread { max_skew, min_domains, reach } => {
+                let counted = if reach.len() < *min_domains as usize { &[] } else { &reach[..] };
+                let emptiest = counted.iter().map(|&domain| tally.counts[domain]).min().unwrap_or(0);
+                0..emptiest.saturating_add(*max_skew).saturating_add(u32::from(!self.is_own))
+            }
+            Demand::Near => u32::from(!is_first)..u32::MAX,
+            Demand::Away => 0..1,
+        }
+    }
+
+    pub(crate) fn reason(&self, key: &Key) -> Reason {
+        let key = key.name.clone();
+        match &self.demand {
+            Demand::Spread { min_domains, reach, .. } if reach.len() < *min_domains as usize => {
+                Reason::MinDomains { key, wanted: *min_domains, found: reach.len() as u32 }
+            }
+            Demand::Spread { .. } => Reason::Spread { key },
+            Demand::Near => Reason::Affinity { key },
+            Demand::Away => Reason::AntiAffinity { key },
+        }
+    }
+}
+
+/// Whether the node's pods count for anything.
+pub(super) fn is_staying(node: &Node) -> bool {
+    node.stage != tenon_model::NodeStage::Leaving
+}

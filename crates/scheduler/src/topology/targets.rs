@@ -1,0 +1,83 @@
+//! The sets of pods that topology rules mean, and an index from a pod's labels to the sets that it is in.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+use tenon_model::{Labels, Namespaces, PodAffinityTerm, Profile, Selector, Spread, Text};
+
+use crate::FxIndexSet;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Scope<'a> {
+    One(&'a Text),
+    Several(&'a Namespaces),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Clause<'a> {
+    selector: &'a Selector,
+    scope: Scope<'a>,
+}
+
+impl Clause<'_> {
+    fn means(&self, profile: &Profile, namespaces: &BTreeMap<Text, Labels>) -> bool {
+        self.selector.matches(&profile.labels)
+            && match self.scope {
+                Scope::One(name) => *name == profile.namespace,
+                Scope::Several(scope) => scope.contains(&profile.namespace, namespaces),
+            }
+    }
+}
+
+/// A target is the pods that all of its clauses mean. It goes by its index.
+#[derive(Debug, Default)]
+pub(super) struct Targets<'a> {
+    all: FxIndexSet<Vec<Clause<'a>>>,
+    /// Targets by a label that each of their pods must have.
+    by_label: FxHashMap<(&'a str, &'a str), Vec<usize>>,
+    /// Targets that need no label in particular.
+    loose: Vec<usize>,
+}
+
+impl<'a> Targets<'a> {
+    pub(super) fn of_terms(&mut self, terms: &'a [PodAffinityTerm]) -> usize {
+        let clause =
+            |term: &'a PodAffinityTerm| Clause { selector: &term.selector, scope: Scope::Several(&term.namespaces) };
+        self.intern(terms.iter().map(clause).collect())
+    }
+
+    pub(super) fn of_spread(&mut self, spread: &'a Spread, namespace: &'a Text) -> usize {
+        // kube-scheduler counts no pod for a selector that is empty.
+        let selector = match &spread.selector {
+            Selector::Matching(requirements) if requirements.is_empty() => &Selector::Nothing,
+            selector => selector,
+        };
+        self.intern(vec![Clause { selector, scope: Scope::One(namespace) }])
+    }
+
+    fn intern(&mut self, clauses: Vec<Clause<'a>>) -> usize {
+        let first = clauses.first().map(|clause| clause.selector);
+        let (target, is_new) = self.all.insert_full(clauses);
+        let Some(Selector::Matching(requirements)) = first.filter(|_| is_new) else { return target };
+        let needed = requirements.iter().filter(|(_, requirement)| !requirement.allows(None));
+        let labels = needed.filter_map(|(key, requirement)| {
+            Some(requirement.listed()?.iter().map(|value| (&**key, &**value)).collect::<Vec<_>>())
+        });
+        let crowding = |labels: &Vec<_>| labels.iter().filter_map(|label| self.by_label.get(label)).map(Vec::len).max();
+        match labels.min_by_key(crowding) {
+            Some(labels) => labels.into_iter().for_each(|label| self.by_label.entry(label).or_default().push(target)),
+            None => self.loose.push(target),
+        }
+        target
+    }
+
+    /// The targets that a pod is in.
+    pub(super) fn marks(&self, profile: &'a Profile, namespaces: &BTreeMap<Text, Labels>) -> Vec<usize> {
+        if self.all.is_empty() {
+            return Vec::new();
+        }
+        let indexed = profile.labels.iter().filter_map(|(key, value)| self.by_label.get(&(&**key, &**value)));
+        let candidates = indexed.flatten().chain(&self.loose).copied();
+        candidates.filter(|&target| self.all[target].iter().all(|clause| clause.means(profile, namespaces))).collect()
+    }
+}
