@@ -95,6 +95,15 @@ fn a_promise_shrinks_as_its_pods_are_bound() {
 }
 
 #[test]
+fn a_replica_with_a_volume_of_its_own_does_not_use_up_anothers_promise() {
+    let disk = |id| format!("spec: {{volumes: [{{name: v, awsElasticBlockStore: {{volumeID: {id}}}}}]}}");
+    let mut world = World::live();
+    let planned = promising(&planned_pods(&world.add(pod("a", &disk("a"))).snapshot().pending));
+    world.add(claim(&[&planned, LAUNCHED])).add(node(""));
+    assert_eq!(["b", "a"].map(|name| world.add(bound(name, &disk(name))).only_node().promises.len()), [1, 0]);
+}
+
+#[test]
 fn a_promise_lapses_soon_after_its_node_opens_and_not_before() {
     let (mut world, planned) = three_planned_pods();
     let stands = |world: &mut World, seconds| !world.snapshot_after(seconds).nodes[0].promises.is_empty();
