@@ -53,6 +53,13 @@ pub enum Tenancies {
     DefaultAndDedicated,
 }
 
+impl Tenancies {
+    /// Dedicated hardware is offered only where some pool has a requirement or a label on the tenancy.
+    pub fn for_pools(any_names_tenancy: bool) -> Self {
+        if any_names_tenancy { Self::DefaultAndDedicated } else { Self::Default }
+    }
+}
+
 /// A zone that a class can launch in.
 struct Zone {
     name: Text,

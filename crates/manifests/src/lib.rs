@@ -27,6 +27,8 @@ use error::{Place, Problem};
 pub struct Manifests {
     /// The objects, with each workload's pods.
     pub cluster: tenon_cluster::Cluster,
+    /// The EC2NodeClasses by name, all valid.
+    pub node_classes: std::collections::BTreeMap<String, tenon_ec2::EC2NodeClass>,
     /// What was passed over or looks wrong.
     pub warnings: Warnings,
 }

@@ -7,6 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::de::DeserializeOwned;
 use tenon_api::{NodeClaim, NodePool};
 use tenon_cluster::{Cluster, Indexed};
+use tenon_ec2::EC2NodeClass;
 
 use crate::Manifests;
 use crate::error::{Error, Place, Problem, Warnings, quoted};
@@ -20,7 +21,11 @@ const MAX_NAME_LENGTH: usize = 253;
 
 pub(crate) fn read(files: &[File]) -> Result<Manifests, Error> {
     let mut reader = Reader {
-        manifests: Manifests { cluster: Cluster::new(tenon_cluster::Source::Files), warnings: Warnings::default() },
+        manifests: Manifests {
+            cluster: Cluster::new(tenon_cluster::Source::Files),
+            node_classes: BTreeMap::new(),
+            warnings: Warnings::default(),
+        },
         pass: Pass::Everything,
         seen: HashSet::new(),
         workloads: Vec::new(),
@@ -149,6 +154,7 @@ impl<'t> Reader<'t> {
         match object.identity.kind {
             Kind::CsiNode => self.built_in::<storage::v1::CSINode>(&object),
             Kind::DaemonSet => self.built_in::<apps::v1::DaemonSet>(&object),
+            Kind::Ec2NodeClass => self.node_class(&object),
             Kind::Namespace => self.built_in::<core::v1::Namespace>(&object),
             Kind::Node => self.built_in::<core::v1::Node>(&object),
             Kind::NodeClaim => self.apply(&object, Strictness::Closed, |claim: &mut NodeClaim| &mut claim.metadata),
@@ -182,6 +188,14 @@ impl<'t> Reader<'t> {
                 .warnings
                 .add(|| place.clone().error(Problem::new(cause).in_field("spec.nodeName").hint(hint)));
         }
+    }
+
+    fn node_class(&mut self, object: &Object<'_>) -> Result<(), Error> {
+        let mut class: EC2NodeClass = object.decode(Strictness::Closed, &mut self.manifests.warnings)?;
+        class.metadata.name = Some(object.identity.name.clone());
+        class.validate().map_err(|invalid| object.invalid(&invalid))?;
+        self.manifests.node_classes.insert(object.identity.name.clone(), class);
+        Ok(())
     }
 
     fn built_in<K>(&mut self, object: &Object<'_>) -> Result<(), Error>

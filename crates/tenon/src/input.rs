@@ -26,15 +26,16 @@ impl InputArgs {
         if self.sources.iter().filter(|source| **source == Source::Stdin).count() > 1 {
             return Err(Failure::Input("standard input can be read only once, but -f - is given twice".into()));
         }
-        let catalog = Arc::new(match &self.catalog {
-            Some(path) => tenon_manifests::read_catalog(path)?,
-            None => tenon_provider_fake::built_in_catalog(),
-        });
-        let Manifests { mut cluster, warnings, .. } = Manifests::read(&self.sources)?;
+        let catalog = self.catalog.as_deref().map(tenon_manifests::read_catalog).transpose()?.map(Arc::new);
+        let Manifests { mut cluster, node_classes, warnings } = Manifests::read(&self.sources)?;
         warnings.iter().for_each(output::warn);
         if warnings.left_out() > 0 {
             output::warn(format_args!("and {} more", warnings.left_out()));
         }
-        Ok(cluster.snapshot(jiff::Timestamp::now(), |_| Some(catalog.clone())))
+        let now = jiff::Timestamp::now();
+        match catalog {
+            Some(catalog) => Ok(cluster.snapshot(now, |_| Some(catalog.clone()))),
+            None => crate::catalog::built_in_snapshot(&mut cluster, &node_classes, now),
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! A Kubernetes node autoscaler.
 
+mod catalog;
 mod controller;
 mod crds;
 mod input;
@@ -25,6 +26,8 @@ enum Command {
     Controller(Box<controller::Args>),
     /// Print the nodes that would be launched for some manifests, and their price
     Plan(plan::Args),
+    /// Print EC2's instance types and prices as a catalog file
+    Catalog(catalog::Args),
     /// Print the CustomResourceDefinitions
     Crds,
     /// Print a completion script for a shell
@@ -38,6 +41,7 @@ fn main() -> ExitCode {
     match Cli::parse().command {
         Command::Controller(args) => controller::run(*args),
         Command::Plan(args) => output::finish(plan::run(&args)),
+        Command::Catalog(args) => output::finish(catalog::run(&args)),
         Command::Crds => output::finish(crds::run()),
         Command::Completions { shell } => output::finish(completions(shell)),
     }

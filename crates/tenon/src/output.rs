@@ -35,6 +35,10 @@ pub(crate) fn warn(message: impl Display) {
     tell("warning", AnsiColor::Yellow, message);
 }
 
+pub(crate) fn note(message: impl Display) {
+    tell("note", AnsiColor::Cyan, message);
+}
+
 fn tell(level: &str, colour: AnsiColor, message: impl Display) {
     let level = Palette::of(&io::stderr()).paint(colour.on_default().bold(), level);
     // If standard error is gone there is nobody left to tell.

@@ -1,0 +1,221 @@
+//! Launch templates and instant fleets.
+
+use std::collections::BTreeMap;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::authorize;
+use crate::wire::{Answer, Refusal, refusal, require, tag_set};
+use crate::{Instance, Params, Shortage, Tags, Template, World};
+
+const MAX_USER_DATA_BYTES: usize = 16_384;
+const MAX_TEMPLATE_CONFIGS: usize = 50;
+const RACKS_PER_ZONE: usize = 7;
+const NO_TEMPLATE: &str = "InvalidLaunchTemplateName.NotFoundException";
+const TARGET: &str = "CapacityReservationSpecification.CapacityReservationTarget.CapacityReservationId";
+
+pub(super) fn templates(world: &World, params: &Params) -> Answer {
+    let filters = params.filters(&[])?;
+    let found = world.templates.iter().filter(|(_, template)| filters.pass(&[], &template.tags));
+    let rows = found.map(|(name, template)| json!({"launchTemplateName": name, "tagSet": tag_set(&template.tags)}));
+    Ok(params.page("launchTemplates", rows.collect(), world.page_size))
+}
+
+pub(super) fn create_template(world: &mut World, params: &Params) -> Answer {
+    let (name, data) = (params.get("LaunchTemplateName"), params.part("LaunchTemplateData"));
+    let tags = params.tags_for("launch-template")?;
+    authorize(&tags)?;
+    let user_data = BASE64_STANDARD.decode(data.get("UserData")).ok().filter(|it| it.len() <= MAX_USER_DATA_BYTES);
+    let user_data =
+        user_data.ok_or_else(|| refusal("InvalidUserData.Malformed", "User data is limited to 16384 bytes"))?;
+    require(!world.templates.contains_key(name), "InvalidLaunchTemplateName.AlreadyExistsException", "name in use")?;
+    let user_data = String::from_utf8_lossy(&user_data).into_owned();
+    world.templates.insert(name.into(), Template { data, user_data, tags });
+    Ok(json!({"launchTemplate": {"launchTemplateName": name}}))
+}
+
+pub(super) fn delete_template(world: &mut World, params: &Params) -> Answer {
+    let name = params.get("LaunchTemplateName");
+    authorize(&template(world, name)?.tags)?;
+    world.templates.remove(name);
+    Ok(json!({}))
+}
+
+fn template<'a>(world: &'a World, name: &str) -> Result<&'a Template, Refusal> {
+    world.templates.get(name).ok_or_else(|| refusal(NO_TEMPLATE, format!("The launch template {name} does not exist")))
+}
+
+/// The stock policy is asked about it, but only a fleet is ever launched.
+pub(super) fn run_instances(world: &World, params: &Params) -> Answer {
+    authorize_launch(params, template(world, params.get("LaunchTemplate.LaunchTemplateName"))?, "on-demand")?;
+    params.stop_if_dry_run()?;
+    Err(refusal("Unsupported", "the stand-in has only dry runs of RunInstances"))
+}
+
+fn authorize_launch(params: &Params, template: &Template, market: &str) -> Result<(), Refusal> {
+    authorize(&params.tags_for("instance")?)?;
+    authorize(&params.tags_for("volume")?)?;
+    authorize(&template.data.tags_for("network-interface")?)?;
+    let request_tags = template.data.tags_for("spot-instances-request")?;
+    if market == "spot" {
+        return authorize(&request_tags);
+    }
+    require(request_tags.is_empty(), "InvalidParameterValue", "only a spot launch has a spot request to tag")
+}
+
+/// One override of a fleet.
+struct Pool {
+    /// What the instance would be.
+    instance: Instance,
+    /// The override, as answers repeat it.
+    echo: Value,
+    price: f64,
+}
+
+pub(super) fn create(world: &mut World, params: &Params) -> Answer {
+    let token = params.get("ClientToken");
+    require(token.len() <= 64, "InvalidParameterValue", "the client token is too long")?;
+    if let Some((first, answer)) = world.fleets.get(token) {
+        require(first == params, "IdempotentParameterMismatch", "the token was used with other parameters")?;
+        return Ok(answer.clone());
+    }
+    require(params.get("Type") == "instant", "Unsupported", "the stand-in has only instant fleets")?;
+    authorize(&params.tags_for("fleet")?)?;
+    let pools = pools(world, params)?;
+    params.stop_if_dry_run()?;
+    let mut wanted: u32 = params.get("TargetCapacitySpecification.TotalTargetCapacity").parse().unwrap_or(0);
+    let (mut launched, mut errors) = (Vec::new(), Vec::new());
+    for Pool { instance, echo, .. } in pools {
+        let mut ids = Vec::new();
+        while wanted > 0 {
+            match launch(world, &instance) {
+                Ok(id) => ids.push(id),
+                Err(Refusal { code, message, .. }) => {
+                    errors
+                        .push(json!({"errorCode": code, "errorMessage": message, "launchTemplateAndOverrides": echo}));
+                    break;
+                }
+            }
+            wanted -= 1;
+        }
+        if !ids.is_empty() {
+            let instance_type = instance.instance_type;
+            launched
+                .push(json!({"instanceIds": ids, "instanceType": instance_type, "launchTemplateAndOverrides": echo}));
+        }
+    }
+    let answer = json!({"fleetId": world.new_id("fleet"), "fleetInstanceSet": launched, "errorSet": errors});
+    world.fleets.insert(token.into(), (params.clone(), answer.clone()));
+    Ok(answer)
+}
+
+/// The fleet's overrides, cheapest first.
+fn pools(world: &World, params: &Params) -> Result<Vec<Pool>, Refusal> {
+    let (configs, tags) = (params.list("LaunchTemplateConfigs"), params.tags_for("instance")?);
+    require((1..=MAX_TEMPLATE_CONFIGS).contains(&configs.len()), "InvalidParameterValue", "1 to 50 templates")?;
+    let market = params.get("TargetCapacitySpecification.DefaultTargetCapacityType");
+    let mut pools = BTreeMap::new();
+    for config in &configs {
+        let template = template(world, config.get("LaunchTemplateSpecification.LaunchTemplateName"))?;
+        authorize_launch(params, template, market)?;
+        for choice in config.list("Overrides") {
+            let pool = pool(world, &choice, template, market, &tags)?;
+            let key = (pool.instance.instance_type.clone(), pool.instance.zone.clone());
+            require(pools.insert(key, pool).is_none(), "InvalidFleetConfig", "duplicate instance pools")?;
+        }
+    }
+    let mut pools: Vec<Pool> = pools.into_values().collect();
+    pools.sort_by(|a, b| a.price.total_cmp(&b.price));
+    Ok(pools)
+}
+
+fn pool(world: &World, choice: &Params, template: &Template, market: &str, tags: &Tags) -> Result<Pool, Refusal> {
+    let (name, zone, subnet) = (choice.get("InstanceType"), choice.get("AvailabilityZone"), choice.get("SubnetId"));
+    let is_in_zone = world.subnets.get(subnet).is_some_and(|subnet| subnet.zone == zone);
+    require(is_in_zone, "InvalidSubnetID.NotFound", "no such subnet in the zone")?;
+    let image = template.data.get("ImageId");
+    let found = world.images.get(image).ok_or_else(|| refusal("InvalidAMIID.NotFound", "no such image"))?;
+    let boots = world.types.iter().any(|spec| &*spec.name == name && spec.architecture.as_ec2() == found.architecture);
+    require(boots, "InvalidParameterValue", "the image's architecture is not the instance type's")?;
+    let has_profile = world.profiles.contains_key(template.data.get("IamInstanceProfile.Name"));
+    require(has_profile, "InvalidParameterValue", "Value for parameter iamInstanceProfile.name is invalid")?;
+    let price = if market == "spot" { world.spot_price(name, zone) } else { world.prices.get(name).copied() };
+    let instance = Instance {
+        instance_type: name.into(),
+        zone: zone.into(),
+        subnet: subnet.into(),
+        image: image.into(),
+        market: market.into(),
+        reservation: Some(template.data.get(TARGET)).filter(|id| !id.is_empty()).map(Into::into),
+        partition: template.data.get("Placement.PartitionNumber").parse().ok(),
+        template: template.clone(),
+        state: "running".into(),
+        tags: tags.clone(),
+        launched: Timestamp::now(),
+        impaired: None,
+        event: None,
+    };
+    let echo = json!({"overrides": {"instanceType": name, "availabilityZone": zone, "subnetId": subnet}});
+    Ok(Pool { instance, echo, price: price.unwrap_or(f64::MAX) })
+}
+
+fn launch(world: &mut World, wanted: &Instance) -> Result<String, Refusal> {
+    let partition = place(world, wanted)?;
+    let has_address = world.subnets.get(&wanted.subnet).is_some_and(|subnet| subnet.free > 0);
+    require(has_address, "InsufficientFreeAddressesInSubnet", "There are not enough free addresses in the subnet")?;
+    match &wanted.reservation {
+        Some(id) => take_slot(world, id, wanted)?,
+        None => take_stock(&mut world.shortages, wanted)?,
+    }
+    world.subnets.entry(wanted.subnet.clone()).and_modify(|subnet| subnet.free -= 1);
+    let id = world.new_id("i");
+    world.instances.insert(id.clone(), Instance { partition, ..wanted.clone() });
+    Ok(id)
+}
+
+/// The partition that the instance gets, if its placement group has room for it.
+fn place(world: &World, wanted: &Instance) -> Result<Option<u32>, Refusal> {
+    let id = wanted.template.data.get("Placement.GroupId");
+    let Some(group) = world.placement_groups.get(id) else { return Ok(None) };
+    let is_neighbour = |it: &&Instance| {
+        it.state != "terminated" && it.zone == wanted.zone && it.template.data.get("Placement.GroupId") == id
+    };
+    let neighbours = world.instances.values().filter(is_neighbour).count();
+    let message = "You've reached the limit of instances in this spread placement group.";
+    require(group.strategy != "spread" || neighbours < RACKS_PER_ZONE, "UnfulfillableCapacity", message)?;
+    Ok(wanted.partition.or((neighbours as u32).checked_rem(group.partitions).map(|index| index + 1)))
+}
+
+fn take_slot(world: &mut World, id: &str, wanted: &Instance) -> Result<(), Refusal> {
+    let exceeded = || refusal("ReservationCapacityExceeded", "The reservation does not have sufficient capacity");
+    let reservation = world.reservations.get_mut(id).filter(|it| it.free > 0).ok_or_else(exceeded)?;
+    let market = match &*reservation.market {
+        "" => "on-demand",
+        "capacity-block" => "capacity-block",
+        _ => "reserved-capacity",
+    };
+    let fits = (&reservation.instance_type, &reservation.zone) == (&wanted.instance_type, &wanted.zone)
+        && wanted.market == market
+        && wanted.template.data.get("InstanceMarketOptions.MarketType") == reservation.market;
+    require(fits, "InvalidParameterValue", "the launch does not fit the reservation")?;
+    reservation.free -= 1;
+    Ok(())
+}
+
+fn take_stock(shortages: &mut [Shortage], wanted: &Instance) -> Result<(), Refusal> {
+    let fits = |limit: &str, value: &str| limit.is_empty() || limit == value;
+    let Some(shortage) = shortages.iter_mut().find(|it| {
+        fits(&it.instance_type, &wanted.instance_type)
+            && fits(&it.zone, &wanted.zone)
+            && fits(&it.market, &wanted.market)
+    }) else {
+        return Ok(());
+    };
+    let code = if shortage.code.is_empty() { "InsufficientInstanceCapacity" } else { &shortage.code };
+    require(shortage.left > 0, code, "There is no capacity that matches your request")?;
+    shortage.left -= 1;
+    Ok(())
+}

@@ -1,0 +1,1 @@
+//! Launches nodes on EC2.

@@ -1,0 +1,86 @@
+//! `tenon catalog`, and the catalogs that a command has when it is given none.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use tenon_api::NodeClassRef;
+use tenon_cluster::Cluster;
+use tenon_ec2::names::label::TENANCY;
+use tenon_ec2::{EC2NodeClass, Tenancies, built_in};
+use tenon_manifests::Printable;
+use tenon_model::{Catalog, Pool, Snapshot};
+
+use crate::output::{self, Failure, Format, Outcome};
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "The region and the credentials are found as the AWS tools find them.")]
+pub(crate) struct Args {
+    /// Print the catalog that is built in, which needs no credentials
+    #[arg(long)]
+    built_in: bool,
+    /// How to print the catalog
+    #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
+    output: Format,
+}
+
+pub(crate) fn run(args: &Args) -> Outcome {
+    let catalog = if args.built_in {
+        tell_source();
+        shaped_by(None, Tenancies::Default)?
+    } else {
+        live()?
+    };
+    output::emit(&tenon_manifests::catalog_file(&catalog), args.output)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn live() -> Result<Catalog, Failure> {
+    Err(Failure::Input("this build has no AWS provider: build with --features aws, or pass --built-in".into()))
+}
+
+/// Each pool gets the built-in catalog as its EC2NodeClass shapes it, or as a plain AL2023 class would.
+pub(crate) fn built_in_snapshot(
+    cluster: &mut Cluster,
+    classes: &BTreeMap<String, EC2NodeClass>,
+    now: Timestamp,
+) -> Result<Snapshot, Failure> {
+    let mut wanted = Vec::new();
+    let empty = Arc::new(Catalog::default());
+    let outline = cluster.snapshot(now, |class| {
+        wanted.push(class.clone());
+        Some(empty.clone())
+    });
+    let names_tenancy =
+        |pool: &Arc<Pool>| pool.requirements.get(TENANCY).is_some() || pool.labels.get(TENANCY).is_some();
+    let tenancies = Tenancies::for_pools(outline.pools.iter().any(names_tenancy));
+
+    tell_source();
+    let given = |class: &NodeClassRef| classes.get_key_value(&class.name).filter(|_| tenon_ec2::serves(class)).unzip();
+    let mut catalogs = BTreeMap::new();
+    for reference in &wanted {
+        let (name, class) = given(reference);
+        if class.is_none() && !classes.is_empty() {
+            let (kind, name) = (Printable(&reference.kind), Printable(&reference.name));
+            output::warn(format_args!("{kind} {name} is not in the input, so AL2023 with default settings stands in"));
+        }
+        if let Entry::Vacant(entry) = catalogs.entry(name) {
+            entry.insert(Arc::new(shaped_by(class, tenancies)?));
+        }
+    }
+    Ok(cluster.snapshot(now, |class| catalogs.get(&given(class).0).cloned()))
+}
+
+/// A class has passed validation when it was read.
+fn shaped_by(class: Option<&EC2NodeClass>, tenancies: Tenancies) -> Result<Catalog, Failure> {
+    built_in().catalog(class, tenancies).map_err(|error| Failure::Bug(format!("an EC2NodeClass is not valid: {error}")))
+}
+
+fn tell_source() {
+    let (region, date) = (built_in().region(), built_in().date());
+    output::note(format_args!(
+        "these are EC2's on-demand list prices in {region} on {date}, for spot too; `tenon catalog` gets live ones"
+    ));
+}
