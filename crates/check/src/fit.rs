@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tenon_model::{
-    Daemon, HostPort, NodeStage, Pod, PodShape, Quantity, Requirements, Resources, Taint, Text, VolumeNeed,
+    Daemon, HostPort, InstanceType, NodeStage, Pod, PodShape, Quantity, Requirements, Resources, Taint, Text,
+    VolumeNeed, keys,
 };
 
 use crate::launch::{Launch, barring_taint, meets_any};
@@ -56,7 +57,8 @@ fn judge_claim<'a>(new: &NewNode<'a>, daemons: &[Daemon], memo: &mut Memo<'a>) -
         new.options().find_map(|launch| {
             launch.daemon_sets.iter().find_map(|set| {
                 let taken = memo.overhead.entry(set.clone()).or_insert_with(|| requests_of(shapes_of(set, daemons)));
-                load.fits(&launch.instance_type.name, &launch.instance_type.allocatable, taken)
+                let InstanceType { name, allocatable, .. } = launch.instance_type;
+                load.fits(name, allocatable, taken).or_else(|| holds_its_daemons(name, allocatable, taken))
             })
         }),
         load.finds_its_ports_free(daemon_shapes),
@@ -64,6 +66,13 @@ fn judge_claim<'a>(new: &NewNode<'a>, daemons: &[Daemon], memo: &mut Memo<'a>) -
             load.can_be_attached(&launch.instance_type.name, &launch.instance_type.volume_limits, &BTreeMap::new())
         }),
     ]
+}
+
+/// A daemon that asks for a device is passed over: it is often meant only for the nodes that have one.
+fn holds_its_daemons(machine: &Text, allocatable: &Resources, daemons: &Resources) -> Option<Violation> {
+    let short =
+        [keys::CPU, keys::MEMORY, keys::PODS].into_iter().find(|name| daemons.get(name) > allocatable.get(name));
+    short.map(|resource| Violation::Room { machine: machine.clone(), resource: resource.into() })
 }
 
 fn judge_node(used: &UsedNode, daemons: &[Daemon]) -> [Option<Violation>; 7] {

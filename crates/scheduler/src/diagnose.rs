@@ -11,7 +11,7 @@ use crate::budget::Funds;
 use crate::pass::Pass;
 use crate::shop::{Part, Region, Shortfall, SoftTaints, barring, contradiction};
 use crate::topology::ALWAYS;
-use crate::vector::{Lane, UNIT};
+use crate::vector::{COMMON, Lane, UNIT};
 
 /// `funds` are what the plan leaves.
 pub(crate) fn reason(pass: &mut Pass, class: usize, funds: &Funds) -> Reason {
@@ -191,7 +191,7 @@ impl Trial<'_, '_> {
             return refusal(&lane, requested, 0);
         }
         let mut rooms: Vec<_> = self.offers().into_iter().map(|(template, offer)| shop.room(template, offer)).collect();
-        for lane in (3..lanes.len()).chain(0..3) {
+        for lane in (COMMON..lanes.len()).chain(0..COMMON) {
             let most = rooms.iter().map(|room| room.0[lane]).max().unwrap_or(0);
             if size.0[lane] > most {
                 // Whole bytes read better than the thousandths that a margin leaves.

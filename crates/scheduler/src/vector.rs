@@ -8,6 +8,8 @@ use tenon_model::{Pod, Resources, Text, keys};
 /// The width of a vector. The last lane has no room anywhere, and stands for whatever has no lane of its own.
 pub(crate) const LANES: usize = 12;
 pub(crate) const NOWHERE: usize = LANES - 1;
+/// The first lanes are always CPU, memory and pod slots.
+pub(crate) const COMMON: usize = 3;
 pub(crate) const MEMORY: usize = 1;
 /// One whole unit, such as a pod slot. Lanes hold thousandths.
 pub(crate) const UNIT: i64 = 1000;

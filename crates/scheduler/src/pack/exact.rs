@@ -30,7 +30,8 @@ pub(super) fn solve(floor: &Floor, heap: &[Entry], funds: &mut Funds) -> Option<
     let alone = |part: usize| {
         let entries = heap.iter().zip(counts(part)).map(|(entry, count)| Entry { count, ..*entry });
         let bin = floor.together(&entries.filter(|entry| entry.count > 0).collect::<Vec<_>>())?;
-        let shell = floor.shells_for(&bin).find(|&shell| funds.afford(&floor.shells[shell].candidate.draws))?;
+        let shell =
+            floor.shells.iter().position(|shell| floor.holds(shell, &bin) && funds.afford(&shell.candidate.draws))?;
         Some(Bin { shell, ..bin })
     };
     let bins: Vec<Option<Bin>> = (0..parts).map(alone).collect();

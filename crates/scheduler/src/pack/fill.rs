@@ -8,6 +8,11 @@ use super::prices::Tariff;
 use crate::topology::Occupancy;
 use crate::vector::{LANES, Vector};
 
+/// A piece that is worth less than this share of the room that it would take waits for a cheaper node.
+const FAIR_PRICE: f64 = 0.9;
+/// With less than this share of the room left, the order of the last pieces matters little.
+const MUCH_LEFT: f32 = 0.25;
+
 /// How a node is filled. The search varies it.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Style {
@@ -19,10 +24,12 @@ pub(super) struct Style {
     pub(super) urgency: f64,
     /// The first sweeps pass over each piece whose bit is set here, modulo 64.
     pub(super) skipped: u64,
+    /// From this sweep on, pieces go by value for room and not by size.
+    pub(super) thrifty_from: usize,
 }
 
 impl Style {
-    pub(super) const USUAL: Self = Self { tolerance: 0.15, appetite: 2.0, urgency: 0.5, skipped: 0 };
+    pub(super) const USUAL: Self = Self { tolerance: 0.15, appetite: 2.0, urgency: 0.5, skipped: 0, thrifty_from: 2 };
 }
 
 /// What is to be packed, as the prices see it now.
@@ -89,13 +96,19 @@ impl Gauge {
     #[inline]
     fn after(&self, amounts: &[f32; LANES]) -> (f32, f32) {
         let (mut worth, mut weight, mut least) = (0.0, 0.0, 1.0_f32);
-        for lane in 0..self.lanes.min(LANES) {
-            let left = self.left[lane] - amounts[lane] * self.per_unit[lane];
+        for (lane, amount) in amounts.iter().enumerate().take(self.lanes) {
+            let left = self.left[lane] - amount * self.per_unit[lane];
             worth += self.weights[lane] * left;
             weight += self.weights[lane];
             least = if left < least { left } else { least };
         }
         (worth, worth - least * weight)
+    }
+
+    /// The largest share that these amounts take of what is left in a lane.
+    fn strain(&self, amounts: &[f32; LANES]) -> f32 {
+        let share = |lane: usize| amounts[lane] * self.per_unit[lane] / self.left[lane].max(f32::EPSILON);
+        (0..self.lanes).map(share).fold(0.0, f32::max)
     }
 
     #[inline]
@@ -125,14 +138,25 @@ impl Filler {
         open.clear();
         open.extend((0..heap.len()).filter(is_allowed));
         let mut work = order.appraisal.urgent.len() + heap.len() / 2 + 20;
+        // Room is dearer here than where the piece could go instead.
+        let underpays = |place: usize| {
+            let piece = &floor.pieces[heap[place].piece];
+            order.appraisal.values[place] < FAIR_PRICE * order.tariff.of(&piece.amounts, floor.lanes)
+        };
         let tolerances = [1.0, 1.0, 3.0, f32::INFINITY].map(|times| times * style.tolerance);
         for (sweep, tolerance) in tolerances.into_iter().enumerate() {
             work += open.len();
+            if sweep >= style.thrifty_from && self.gauge.after(&[0.0; LANES]).0 > MUCH_LEFT {
+                // Nothing keeps the shape, so take what brings the most for the scarcest room that it uses.
+                let strain = |place: usize| self.gauge.strain(&floor.pieces[heap[place].piece].amounts);
+                open.sort_by_cached_key(|&place| (strain(place) / order.appraisal.values[place] as f32).to_bits());
+                work += 4 * open.len();
+            }
             open.retain(|&place| {
                 let fair = (f64::from(heap[place].count) * order.share * style.appetite) as u32;
                 let most = if sweep == 0 { fair.saturating_add(1) } else { u32::MAX };
-                (sweep < 2 && (style.skipped >> (place % 64)) & 1 == 1)
-                    || self.take(floor, order, place, most, tolerance)
+                let is_put_off = sweep < 2 && ((style.skipped >> (place % 64)) & 1 == 1 || underpays(place));
+                is_put_off || self.take(floor, order, place, most, tolerance)
             });
         }
         self.open = open;

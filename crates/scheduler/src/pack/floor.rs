@@ -9,6 +9,10 @@ use crate::vector::{LANES, Vector};
 
 /// How much sooner a piece is packed for being confined to few nodes. Those that can go anywhere make the best filler.
 const CONFINEMENT: f64 = 0.5;
+/// kube-scheduler's balancing makes up for a node that is this far off the mix, as a share of its room.
+const STEERABLE: f64 = 0.2;
+/// What each further share adds to a node's cost. Both figures gave the lowest bills in replays.
+const MISMATCH_CHARGE: f64 = 0.25;
 /// A free node counts for this much of its worth, so that no more slots are taken than are needed.
 const FREE_SHARE: f64 = 1e-4;
 /// Stands in for a price of zero, which could not be divided by.
@@ -91,30 +95,31 @@ impl Bin {
     }
 }
 
-/// What a plan will pay for nodes of a moderate size, as shares of their price.
+/// What a plan will pay for nodes of a moderate size, as a share of their price.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Taste {
-    giants: f64,
-    swarms: f64,
+    tolerance: f64,
+    minds_swarms: bool,
 }
 
 impl Taste {
     const MODERATE_PODS: f64 = 110.0;
-    /// A node of this many times the moderate size costs one whole tolerance more; as a power of two.
+    /// The doublings, or halvings, of the moderate size that are worth one whole tolerance.
     const DOUBLINGS: f64 = 1.5;
+    const HALVINGS: f64 = 6.0;
     /// Fewer pods than this make no swarm however they are packed.
     const SWARM_PODS: u64 = 16;
 
     pub(super) fn new(tolerance: f64, pods: u64) -> Self {
-        Self {
-            giants: tolerance / Self::DOUBLINGS,
-            swarms: if pods > Self::SWARM_PODS { tolerance / 2.0 } else { 0.0 },
-        }
+        Self { tolerance, minds_swarms: pods > Self::SWARM_PODS }
     }
 
     pub(super) fn factor(self, pods: f64) -> f64 {
-        let excess = if pods > Self::MODERATE_PODS { (pods / Self::MODERATE_PODS).log2() } else { 0.0 };
-        1.0 + self.giants * excess + self.swarms / pods.max(1.0)
+        // The bits of a float rise with its logarithm, which is close enough here and far quicker.
+        let rough_log = |number: f64| number.to_bits() as i64 as f64 / 2_f64.powi(52);
+        let doublings = rough_log(pods.max(1.0)) - rough_log(Self::MODERATE_PODS);
+        let halvings = if self.minds_swarms { -doublings } else { 0.0 };
+        1.0 + self.tolerance * (doublings / Self::DOUBLINGS).max((halvings / Self::HALVINGS).min(1.0))
     }
 }
 
@@ -186,6 +191,27 @@ impl<'m> Floor<'m> {
         weight.is_finite().then(piece).map(|piece| (rank, piece))
     }
 
+    /// Charges each shell for the room that it would strand if it were filled with the heap's overall mix of cores and
+    /// memory, as kube-scheduler will fill it.
+    pub(super) fn favour_the_mix(&mut self, heap: &[Entry]) {
+        let mut mixes = vec![[0.0_f64; 2]; self.market.reaches];
+        for entry in heap {
+            let piece = &self.pieces[entry.piece];
+            (0..2).for_each(|lane| mixes[piece.reach][lane] += f64::from(piece.amounts[lane]) * f64::from(entry.count));
+        }
+        for shell in self.shells.iter_mut().filter(|shell| !shell.candidate.choice.is_exotic) {
+            let fills = |lane: usize| {
+                shell.reaches.ones().map(|reach| mixes[reach][lane]).sum::<f64>() / f64::from(shell.amounts[lane])
+            };
+            let stranded = 1.0 - fills(0).min(fills(1)) / fills(0).max(fills(1));
+            if stranded.is_finite() {
+                let factor = 1.0 + MISMATCH_CHARGE * (stranded - STEERABLE).max(0.0);
+                (shell.cost, shell.worth) = (shell.cost * factor, shell.worth * factor);
+            }
+        }
+        self.shells.sort_by(|a, b| a.cost.total_cmp(&b.cost));
+    }
+
     /// What the packing minimises.
     pub(super) fn cost(&self, bin: &Bin) -> f64 {
         self.shells[bin.shell].cost * self.taste.factor(bin.pods.into())
@@ -215,14 +241,16 @@ impl<'m> Floor<'m> {
         Some(bin)
     }
 
-    /// The shells that could hold the bin's load, cheapest first.
-    pub(super) fn shells_for<'s>(&'s self, bin: &'s Bin) -> impl Iterator<Item = usize> + 's {
+    /// Whether the shell could be launched for the bin's load.
+    #[inline]
+    pub(super) fn holds(&self, shell: &Shell, bin: &Bin) -> bool {
         let pieces = || bin.entries.iter().map(|entry| &self.pieces[entry.piece]);
-        (0..self.shells.len()).filter(move |&index| {
-            let shell = &self.shells[index];
-            bin.load.fits(&shell.room)
-                && pieces().all(|piece| shell.reaches.contains(piece.reach))
-                && (!shell.candidate.choice.is_exotic || pieces().any(|piece| piece.is_needy))
-        })
+        bin.load.fits(&shell.room)
+            && pieces().all(|piece| shell.reaches.contains(piece.reach))
+            && (!shell.candidate.choice.is_exotic || pieces().any(|piece| piece.is_needy))
+    }
+
+    pub(super) fn has_slots(&self) -> bool {
+        self.shells.iter().any(|shell| shell.candidate.slot.is_some())
     }
 }

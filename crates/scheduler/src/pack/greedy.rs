@@ -2,13 +2,19 @@
 //! is the best value for money, and repeat it while pods last.
 
 use super::fill::{Appraisal, Filler, Order, Style};
-use super::floor::{Bin, Entry, Floor};
+use super::floor::{Bin, Entry, Floor, Shell};
 use super::prices::Prices;
 use crate::budget::Funds;
 
 /// A piece is worth this much of its weight on top of its price, so that a fuller node wins where room is priced at
 /// nothing.
 const WEIGHT_SHARE: f64 = 0.01;
+
+/// A slot that is valued at what it could save gets this edge, so that it wins a tie with a paid node.
+const SLOT_DISCOUNT: f64 = 0.97;
+
+/// Pricing takes time with the cube of this.
+const MOST_GROUPS: usize = 12;
 
 /// Nodes, and what there was no money or slot for.
 #[derive(Clone, Debug, Default)]
@@ -25,10 +31,13 @@ pub(super) struct Manner {
     pub(super) tries: usize,
     /// The packing is given up once it cannot cost less than this.
     pub(super) ceiling: f64,
+    /// Whether free slots are filled before anything is bought. If not, a slot costs what it could save, and so is
+    /// kept for the pods that fit it best.
+    pub(super) slots_first: bool,
 }
 
 impl Manner {
-    pub(super) const USUAL: Self = Self { style: Style::USUAL, tries: 12, ceiling: f64::INFINITY };
+    pub(super) const USUAL: Self = Self { style: Style::USUAL, tries: 12, ceiling: f64::INFINITY, slots_first: true };
 }
 
 /// What could go into a cell's nodes.
@@ -53,8 +62,8 @@ pub(super) struct Packer<'f> {
     pub(super) steps: usize,
     /// For each shell.
     costs: Vec<f64>,
-    /// Whether the costs rise in the order of the shells.
-    is_by_price: bool,
+    /// The same, as the next node is chosen by them.
+    outlays: Vec<f64>,
     filler: Filler,
     appraisal: Appraisal,
     backlogs: Vec<Backlog>,
@@ -70,9 +79,9 @@ impl<'f> Packer<'f> {
     pub(super) fn with_costs(floor: &'f Floor, heap: &[Entry], costs: Vec<f64>, worths: &[f64]) -> Self {
         Self {
             floor,
-            prices: Prices::new(floor, heap, worths),
+            prices: Prices::new(floor, heap, &costs, worths, MOST_GROUPS),
             steps: 0,
-            is_by_price: costs.is_sorted(),
+            outlays: costs.clone(),
             costs,
             filler: Filler::default(),
             appraisal: Appraisal::default(),
@@ -87,26 +96,22 @@ impl<'f> Packer<'f> {
         let mut spent = 0.0;
         // The cheapest way to finish with one node that has been seen: its total, the bins before it, and the node.
         let mut shortcut: Option<(f64, usize, Bin)> = None;
-        while let Some(seed) = self.seed(&mut heap, funds, &mut packing.left) {
+        while let Some(seed) = self.seed(&mut heap, funds, manner, &mut packing.left) {
             if let Some(last) = self.all_in_one(&heap, funds).filter(|_| packing.left.is_empty()) {
                 let total = spent + self.cost(&last);
                 if shortcut.as_ref().is_none_or(|(least, ..)| total < *least) {
                     shortcut = Some((total, packing.bins.len(), last));
                 }
             }
-            let outlook = self.appraise(&heap, manner.style);
+            self.appraise(&heap, funds, manner.style);
             let ceiling = shortcut.as_ref().map_or(manner.ceiling, |(least, ..)| least.min(manner.ceiling));
-            let has_slots = self
-                .floor
-                .shells
-                .iter()
-                .take_while(|shell| shell.cost < shell.worth)
-                .any(|shell| funds.afford(&shell.candidate.draws));
-            if spent + if has_slots { 0.0 } else { outlook } >= ceiling {
+            let outlook = self.prices.outlook();
+            if spent + outlook >= ceiling {
                 break;
             }
             let Some(bin) = self.best_bin(&heap, seed, funds, manner) else { break };
-            for _ in 0..repeats(&heap, &bin) {
+            let due = (outlook / self.cost(&bin) / 2.0) as u32;
+            for _ in 0..repeats(&heap, &bin).min(due.max(1)) {
                 let draws = &self.floor.shells[bin.shell].candidate.draws;
                 if funds.afford(draws) {
                     funds.pay(draws);
@@ -132,12 +137,11 @@ impl<'f> Packer<'f> {
     }
 
     /// The place of the piece that the next node is for. Pieces that no node can be bought for are moved to `left`.
-    fn seed(&mut self, heap: &mut Vec<Entry>, funds: &Funds, left: &mut Vec<Entry>) -> Option<usize> {
+    fn seed(&mut self, heap: &mut Vec<Entry>, funds: &Funds, manner: Manner, left: &mut Vec<Entry>) -> Option<usize> {
         let Floor { shells, pieces, .. } = self.floor;
         let affordable = || shells.iter().filter(|shell| funds.afford(&shell.candidate.draws));
-        // Free slots come first, or the pods that could have used them would end as filler on paid nodes.
-        let free: Vec<_> = shells.iter().take_while(|shell| shell.is_free).collect();
-        let free: Vec<_> = free.into_iter().filter(|shell| funds.afford(&shell.candidate.draws)).collect();
+        let free = shells.iter().take_while(|shell| shell.is_free && manner.slots_first);
+        let free: Vec<_> = free.filter(|shell| funds.afford(&shell.candidate.draws)).collect();
         if !free.is_empty() {
             let fits = |entry: &Entry| free.iter().any(|shell| shell.opens_for(&pieces[entry.piece]));
             if let Some(place) = heap.iter().position(fits) {
@@ -160,36 +164,30 @@ impl<'f> Packer<'f> {
             }
         }
         self.steps += heap.len() + shells.len() / 2;
-        self.reshelled(self.floor.together(heap)?, funds)
+        self.reshelled(self.floor.together(heap)?, funds, &self.costs)
     }
 
     /// The bin in the cheapest shell that holds it.
-    pub(super) fn reshelled(&self, bin: Bin, funds: &Funds) -> Option<Bin> {
-        let shell = {
-            let draws = |shell: usize| &self.floor.shells[shell].candidate.draws;
-            let mut shells = self.floor.shells_for(&bin).filter(|&shell| funds.afford(draws(shell)));
-            if self.is_by_price {
-                shells.next()
-            } else {
-                shells.min_by(|&a, &b| self.costs[a].total_cmp(&self.costs[b]))
+    fn reshelled(&self, bin: Bin, funds: &Funds, costs: &[f64]) -> Option<Bin> {
+        let (mut best, mut least) = (None, f64::INFINITY);
+        for (index, (shell, &cost)) in self.floor.shells.iter().zip(costs).enumerate() {
+            if cost < least && self.floor.holds(shell, &bin) && funds.afford(&shell.candidate.draws) {
+                (best, least) = (Some(index), cost);
             }
-        }?;
-        Some(Bin { shell, ..bin })
+        }
+        Some(Bin { shell: best?, ..bin })
     }
 
-    /// Returns the least that the heap could cost without reservations.
-    fn appraise(&mut self, heap: &[Entry], style: Style) -> f64 {
+    fn appraise(&mut self, heap: &[Entry], funds: &Funds, style: Style) {
         let floor = self.floor;
-        self.steps += self.prices.update(floor, heap) + 2 * heap.len();
+        self.steps += self.prices.update(floor, heap, funds) + 2 * heap.len();
         let Appraisal { values, urgent } = &mut self.appraisal;
-        let (mut by_reach, mut outlook) = (vec![Backlog::default(); floor.market.reaches], 0.0);
+        let mut by_reach = vec![Backlog::default(); floor.market.reaches];
         let mut pressing = Vec::new();
         values.clear();
         for (place, entry) in heap.iter().enumerate() {
             let (piece, count) = (&floor.pieces[entry.piece], f64::from(entry.count));
-            let price = self.prices.value(piece);
-            values.push(price + WEIGHT_SHARE * piece.weight);
-            outlook += price * count;
+            values.push(self.prices.value(piece) + WEIGHT_SHARE * piece.weight);
             by_reach[piece.reach].value += values[place] * count;
             by_reach[piece.reach].pods += f64::from(piece.pods) * count;
             let urgency = self.prices.urgency(piece);
@@ -204,21 +202,29 @@ impl<'f> Packer<'f> {
         };
         self.backlogs.clear();
         self.backlogs.extend(floor.market.cells.iter().map(|cell| cell.reaches.ones().fold(Backlog::default(), add)));
-        outlook
     }
 
     fn best_bin(&mut self, heap: &[Entry], seed: usize, funds: &Funds, manner: Manner) -> Option<Bin> {
         let floor = self.floor;
         let piece = &floor.pieces[heap[seed].piece];
+        // What is bought beyond this would only leave slots empty.
+        let due = if manner.slots_first { f64::INFINITY } else { self.prices.outlook() * (1.0 + WEIGHT_SHARE) };
+        let most = |shell: &Shell| if shell.candidate.slot.is_some() { f64::INFINITY } else { due };
         self.prospects.clear();
         for (index, shell) in floor.shells.iter().enumerate() {
+            let cell = shell.candidate.cell;
+            let room = self.prices.room(shell) + WEIGHT_SHARE * shell.worth;
+            let is_valued = shell.candidate.slot.is_some() && !manner.slots_first;
+            self.outlays[index] = self.costs[index].max(if is_valued { room * SLOT_DISCOUNT } else { 0.0 });
             if shell.opens_for(piece) && funds.afford(&shell.candidate.draws) {
-                let (tariff, backlog) =
-                    (&self.prices.cell_tariffs[shell.candidate.cell], self.backlogs[shell.candidate.cell]);
-                let room = tariff.of(&shell.amounts, floor.lanes) + tariff.node + WEIGHT_SHARE * shell.worth;
+                let backlog = self.backlogs[cell];
                 let share = (room / backlog.value).min(1.0);
-                let cost = self.costs[index] * floor.taste.factor(share * backlog.pods);
-                self.prospects.push(Prospect { shell: index, promise: room.min(backlog.value) / cost, share });
+                let cost = self.outlays[index] * floor.taste.factor(share * backlog.pods);
+                self.prospects.push(Prospect {
+                    shell: index,
+                    promise: room.min(backlog.value).min(most(shell)) / cost,
+                    share,
+                });
             }
         }
         self.steps += floor.shells.len() + 2 * self.prospects.len();
@@ -236,12 +242,13 @@ impl<'f> Packer<'f> {
             let tariff = &self.prices.cell_tariffs[floor.shells[shell].candidate.cell];
             let order = Order { heap, appraisal: &self.appraisal, style: manner.style, seed, shell, tariff, share };
             self.steps += self.filler.fill(floor, &order);
-            let merit = self.filler.value / (self.costs[shell] * floor.taste.factor(self.filler.pods.into()));
+            let merit = self.filler.value.min(most(&floor.shells[shell]))
+                / (self.outlays[shell] * floor.taste.factor(self.filler.pods.into()));
             if best.as_ref().is_none_or(|(most, _)| merit > *most) {
                 best = Some((merit, self.filler.bin(floor, &order)));
             }
         }
-        self.reshelled(best?.1, funds)
+        self.reshelled(best?.1, funds, &self.outlays)
     }
 }
 

@@ -49,12 +49,14 @@ pub(super) struct Cell {
 }
 
 /// A node that can be bought.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Candidate {
     pub(super) cell: usize,
     pub(super) choice: Choice,
     pub(super) tier: Tier,
     pub(super) draws: Vec<Draw>,
+    /// The account of its reservation.
+    pub(super) slot: Option<usize>,
 }
 
 /// Items and the nodes for them. No two markets share a template or an account.
@@ -140,7 +142,8 @@ impl Market {
         for choice in choices {
             let (tier, draws) = (Tier::of(shop, part.template, &choice), budget.draws(shop, part.template, &choice));
             if budget.funds.afford(&draws) {
-                self.candidates.push(Candidate { cell: self.cells.len(), choice, tier, draws });
+                let slot = budget.slot_account(shop, part.template, choice.offer);
+                self.candidates.push(Candidate { cell: self.cells.len(), choice, tier, draws, slot });
             }
         }
         self.cells.push(cell);

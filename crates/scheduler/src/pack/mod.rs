@@ -15,7 +15,7 @@ use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
-use tenon_model::Settings;
+use tenon_model::{Hold, Settings};
 
 pub(crate) use market::Goods;
 
@@ -26,11 +26,11 @@ use floor::{Bin, Entry, Floor, Taste, heap};
 use greedy::{Manner, Packer};
 use market::Market;
 
-/// The steps of search for a market: some for being there, and some for each pod up to a limit. A step takes a few
-/// nanoseconds.
-const BASE_STEPS: usize = 400_000;
-const STEPS_PER_POD: usize = 2_000;
-const MOST_STEPS: usize = 30_000_000;
+/// The steps of search grow with the kinds of pod and with their number, each up to a limit. A step takes about 5 ns.
+const STEPS_PER_PIECE: usize = 50_000;
+const MOST_PIECES: usize = 30;
+const STEPS_PER_POD: usize = 300;
+const MOST_PODS: usize = 20_000;
 /// Fewer pods than this are packed sooner than a thread starts.
 const PODS_FOR_THREADS: u64 = 64;
 
@@ -54,7 +54,7 @@ pub(crate) fn pack(
     progress: &Progress,
 ) -> Vec<Crate> {
     let markets = market::markets(goods, shop, budget);
-    let job = Job { funds: &budget.funds, settings, progress };
+    let job = Job { markets: markets.len(), funds: &budget.funds, settings, progress };
     let pods: u64 = goods.iter().map(|(_, count)| u64::from(*count)).sum();
     let threads = match settings.threads {
         _ if markets.len() < 2 || pods < PODS_FOR_THREADS => 1,
@@ -65,7 +65,7 @@ pub(crate) fn pack(
 
 /// No packing of all the goods costs less, in dollars an hour.
 pub(crate) fn lower_bound(goods: &[(Goods, u32)], shop: &mut Shop, budget: &Budget) -> f64 {
-    market::markets(goods, shop, budget).iter().map(|market| bound::of(market, shop, budget)).sum()
+    market::markets(goods, shop, budget).iter().map(|market| bound::of(market, &budget.funds)).sum()
 }
 
 /// The results come in the order of the inputs, whatever the number of threads.
@@ -89,6 +89,8 @@ fn in_parallel<T: Sync, R: Send>(inputs: &[T], threads: usize, work: impl Fn(&T)
 }
 
 struct Job<'j> {
+    /// How many markets share the pass.
+    markets: usize,
     funds: &'j Funds,
     settings: &'j Settings,
     progress: &'j Progress,
@@ -105,9 +107,16 @@ impl Job<'_> {
         let (mut crates, mut funds) = (Vec::new(), self.funds.clone());
         for tier in order.chunk_by(|&a, &b| market.candidates[a].tier == market.candidates[b].tier) {
             let items: Vec<usize> = (0..counts.len()).filter(|&item| counts[item] > 0).collect();
-            let floor = Floor::new(market, tier, &items, taste);
+            let mut floor = Floor::new(market, tier, &items, taste);
             let wanted = floor.pieces.iter().enumerate().map(|(piece, of)| Entry { piece, count: counts[of.item] });
-            for Bin { shell, entries, .. } in self.pack_floor(&floor, &heap(wanted), &mut funds) {
+            let wanted = heap(wanted);
+            let bins = exact::solve(&floor, &wanted, &mut funds).unwrap_or_else(|| {
+                if self.settings.hold == Hold::Off {
+                    floor.favour_the_mix(&wanted);
+                }
+                self.pack_floor(&floor, &wanted, &mut funds)
+            });
+            for Bin { shell, entries, .. } in bins {
                 let item = |entry: &Entry| floor.pieces[entry.piece].item;
                 entries.iter().for_each(|entry| counts[item(entry)] -= entry.count);
                 let candidate = &market.candidates[floor.shells[shell].index];
@@ -123,11 +132,15 @@ impl Job<'_> {
     }
 
     fn pack_floor(&self, floor: &Floor, wanted: &[Entry], funds: &mut Funds) -> Vec<Bin> {
-        if let Some(bins) = exact::solve(floor, wanted, funds) {
-            return bins;
-        }
         let (mut packer, before) = (Packer::new(floor, wanted), funds.clone());
         let mut packing = packer.pack(wanted.to_vec(), funds, Manner::USUAL);
+        if floor.has_slots() {
+            let mut left = before.clone();
+            let other = packer.pack(wanted.to_vec(), &mut left, Manner { slots_first: false, ..Manner::USUAL });
+            if other.left.is_empty() && floor.total(&other.bins) < floor.total(&packing.bins) {
+                (packing, *funds) = (other, left);
+            }
+        }
         if !packing.left.is_empty() {
             *funds = before;
             let (market, tier) = (floor.market, floor.shells.first().map(|shell| shell.candidate.tier));
@@ -138,8 +151,11 @@ impl Job<'_> {
             packing = scarcity::ration(floor, wanted, funds, has_fallback, self.progress);
         }
         let pods: usize = packing.bins.iter().map(|bin| bin.pods as usize).sum();
-        let steps = (BASE_STEPS + STEPS_PER_POD * pods).min(MOST_STEPS) / 100 * self.settings.effort as usize;
+        let usual = STEPS_PER_PIECE * floor.pieces.len().min(MOST_PIECES) / self.markets.isqrt()
+            + STEPS_PER_POD * pods.min(MOST_PODS);
+        let steps = usual / 100 * self.settings.effort as usize;
         search::improve(&mut packer, &mut packing.bins, funds, steps, self.progress);
+        search::use_slots(&mut packer, &mut packing.bins, funds);
         packing.bins
     }
 }

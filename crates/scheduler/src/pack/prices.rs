@@ -6,13 +6,17 @@
 
 use fixedbitset::FixedBitSet;
 
-use super::floor::{Entry, Floor, Piece};
+use super::floor::{Entry, Floor, Piece, Shell};
 use super::simplex::Covering;
-use crate::FxIndexMap;
+use crate::budget::Funds;
 use crate::vector::LANES;
+use crate::{FxIndexMap, FxIndexSet};
 
-/// The groups with the most at stake get rows. The pieces of the others pay the prices of wider groups.
-const MOST_GROUPS: usize = 12;
+/// The slots of any more reservations are left out of the prices.
+const MOST_RESERVATIONS: usize = 24;
+/// Pods that fit nothing but a full reservation would leave the programme with no answer, so it may go beyond the
+/// slots at this many times their worth.
+const BEYOND_SLOTS: f64 = 2.0;
 
 #[derive(Clone, Debug, Default)]
 struct Group {
@@ -42,6 +46,10 @@ impl Tariff {
 #[derive(Clone, Debug)]
 pub(super) struct Prices {
     covering: Covering,
+    /// The shell of each column. A reserved one has two: one within its slots, and one beyond them.
+    shells: Vec<usize>,
+    /// The reservations whose slots have rows, after those of the groups.
+    accounts: Vec<usize>,
     lanes: usize,
     /// The narrowest first.
     groups: Vec<Group>,
@@ -53,8 +61,9 @@ pub(super) struct Prices {
 }
 
 impl Prices {
-    /// `worths` has one figure for each shell.
-    pub(super) fn new(floor: &Floor, heap: &[Entry], worths: &[f64]) -> Self {
+    /// For each shell, `costs` says what it costs and `worths` what it would without a reservation. The groups with the
+    /// most at stake get rows, and the pieces of the others pay the prices of wider groups.
+    pub(super) fn new(floor: &Floor, heap: &[Entry], costs: &[f64], worths: &[f64], most_groups: usize) -> Self {
         let market = floor.market;
         let mut cells_of = vec![FixedBitSet::with_capacity(market.cells.len()); market.reaches];
         let mut used = FixedBitSet::with_capacity(market.cells.len());
@@ -70,21 +79,39 @@ impl Prices {
         stakes.sort_by(|_, a, _, b| b.total_cmp(a));
         let group =
             |cells: &FixedBitSet| Group { cells: cells.clone(), needs: vec![0.0; floor.crowds], ..Group::default() };
-        let mut groups: Vec<Group> = stakes.into_keys().take(MOST_GROUPS).map(group).collect();
+        let mut groups: Vec<Group> = stakes.into_keys().take(most_groups).map(group).collect();
         groups.sort_by_key(|group| group.cells.count_ones(..));
 
+        let mut accounts: FxIndexSet<usize> = FxIndexSet::default();
+        let mut shells = efficient(floor, worths);
+        let beyond = |shell: usize| if floor.shells[shell].candidate.slot.is_some() { BEYOND_SLOTS } else { 1.0 };
+        let mut column_costs: Vec<f64> = shells.iter().map(|&shell| worths[shell] * beyond(shell)).collect();
+        let mut slots = Vec::new();
+        for (index, shell) in floor.shells.iter().enumerate() {
+            let Some(account) = shell.candidate.slot else { continue };
+            if accounts.len() < MOST_RESERVATIONS || accounts.contains(&account) {
+                slots.push((shells.len(), accounts.insert_full(account).0));
+                shells.push(index);
+                column_costs.push(costs[index]);
+            }
+        }
         let mut rows = Vec::new();
         for (group, lane) in groups.iter().flat_map(|group| (0..=floor.lanes).map(move |lane| (group, lane))) {
-            let entries = floor.shells.iter().map(|shell| match group.cells.contains(shell.candidate.cell) {
+            let entry = |shell: &Shell| match group.cells.contains(shell.candidate.cell) {
                 true if lane == floor.lanes => 1.0,
                 true => f64::from(shell.amounts[lane]),
                 false => 0.0,
-            });
-            rows.push(entries.collect());
+            };
+            rows.push(shells.iter().map(|&shell| entry(&floor.shells[shell])).collect());
         }
+        let mut limits = vec![vec![0.0; shells.len()]; accounts.len()];
+        slots.into_iter().for_each(|(column, account)| limits[account][column] = -1.0);
+        rows.append(&mut limits);
         let those = |holds: &dyn Fn(&Group) -> bool| (0..groups.len()).filter(|&at| holds(&groups[at])).collect();
         Self {
-            covering: Covering::new(worths, &rows),
+            covering: Covering::new(&column_costs, &rows),
+            shells,
+            accounts: accounts.into_iter().collect(),
             lanes: floor.lanes,
             of_reach: cells_of.iter().map(|cells| those(&|group| cells.is_subset(&group.cells))).collect(),
             of_cell: (0..market.cells.len()).map(|cell| those(&|group| group.cells.contains(cell))).collect(),
@@ -96,8 +123,10 @@ impl Prices {
     }
 
     /// Prices what is in the heap. Returns the work done, in steps.
-    pub(super) fn update(&mut self, floor: &Floor, heap: &[Entry]) -> usize {
+    pub(super) fn update(&mut self, floor: &Floor, heap: &[Entry], funds: &Funds) -> usize {
         self.measure(floor, heap);
+        let limits = self.demand.iter_mut().rev().zip(self.accounts.iter().rev());
+        limits.for_each(|(limit, &account)| *limit = -funds.0[account] as f64);
         let work = self.covering.solve(&self.demand);
         let rows = self.lanes + 1;
         // A row that asks for nothing may be left with a price, which would only mislead.
@@ -115,7 +144,8 @@ impl Prices {
         for (index, group) in self.groups.iter_mut().enumerate() {
             group.node_price = price(index * rows + self.lanes);
             let bought = self.covering.bought();
-            let here = bought.filter(|(shell, _)| group.cells.contains(floor.shells[*shell].candidate.cell));
+            let here =
+                bought.filter(|(shell, _)| group.cells.contains(floor.shells[self.shells[*shell]].candidate.cell));
             group.nodes = here.map(|(_, nodes)| nodes).sum();
         }
         work / 8 + 2 * heap.len() + self.of_reach.len() + self.of_cell.len()
@@ -144,6 +174,18 @@ impl Prices {
         }
     }
 
+    /// The least that the heap could cost.
+    pub(super) fn outlook(&self) -> f64 {
+        self.demand.iter().enumerate().map(|(row, demand)| demand * self.covering.price(row)).sum()
+    }
+
+    /// What a node of this shell would be worth if it were filled perfectly.
+    #[inline]
+    pub(super) fn room(&self, shell: &Shell) -> f64 {
+        let tariff = &self.cell_tariffs[shell.candidate.cell];
+        tariff.of(&shell.amounts, self.lanes) + tariff.node
+    }
+
     /// What one unit is worth.
     pub(super) fn value(&self, piece: &Piece) -> f64 {
         let mut value = self.reach_tariffs[piece.reach].of(&piece.amounts, self.lanes);
@@ -167,4 +209,23 @@ impl Prices {
         }
         urgency
     }
+}
+
+/// The shells that no other in their cell beats dollar for dollar. The programme would never buy the rest.
+fn efficient(floor: &Floor, worths: &[f64]) -> Vec<usize> {
+    let beats = |a: usize, b: usize| {
+        let (own, other, times) = (&floor.shells[a], &floor.shells[b], (worths[b] / worths[a]) as f32);
+        own.candidate.cell == other.candidate.cell
+            && own.candidate.slot.is_none()
+            && times >= 1.0
+            && (0..floor.lanes).all(|lane| own.amounts[lane] * times >= other.amounts[lane])
+    };
+    let mut kept: Vec<Vec<usize>> = vec![Vec::new(); floor.market.cells.len()];
+    for (index, shell) in floor.shells.iter().enumerate() {
+        let kept = &mut kept[shell.candidate.cell];
+        if !kept.iter().any(|&known| beats(known, index)) {
+            kept.push(index);
+        }
+    }
+    kept.concat()
 }

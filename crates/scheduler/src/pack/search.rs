@@ -13,14 +13,16 @@ use crate::budget::Funds;
 const NEIGHBOURS: usize = 24;
 /// Within this share of the fractional optimum, there is nothing left to look for.
 const CLOSE_ENOUGH: f64 = 0.004;
-/// At first a trial may cost this much more than the nodes that it replaces, which gets the search out of dead ends.
-const WARMTH: f64 = 0.01;
+/// A trial that costs no more is taken, since it moves the spare room around.
+const LEEWAY: f64 = 1e-9;
 
 struct Search<'s, 'f> {
     packer: &'s mut Packer<'f>,
     random: SmallRng,
     /// Of one unit of each piece, at the prices of the whole heap.
     values: Vec<f64>,
+    /// What each shell costs, or for a slot, what it could save.
+    paid: Vec<f64>,
     /// Each with the cost that its load does not account for; the most wasteful first.
     bins: Vec<(f64, Bin)>,
     funds: Funds,
@@ -30,31 +32,42 @@ struct Search<'s, 'f> {
 pub(super) fn improve(packer: &mut Packer, bins: &mut Vec<Bin>, funds: &mut Funds, steps: usize, progress: &Progress) {
     let floor = packer.floor;
     let all = heap(bins.iter().flat_map(|bin| bin.entries.iter().copied()));
-    packer.prices.update(floor, &all);
+    let mut whole = funds.clone();
+    bins.iter().for_each(|bin| whole.refund(&floor.shells[bin.shell].candidate.draws));
+    packer.prices.update(floor, &all, &whole);
     let values: Vec<f64> = floor.pieces.iter().map(|piece| packer.prices.value(piece)).collect();
-    let has_slots = floor.shells.iter().any(|shell| shell.candidate.choice.is_reserved);
-    let ideal = if has_slots { 0.0 } else { worth(&values, &all) * (1.0 + CLOSE_ENOUGH) };
-    let (start, mut least) = (packer.steps, floor.total(bins));
+    let ideal = packer.prices.outlook() * (1.0 + CLOSE_ENOUGH);
+    let paid = floor.shells.iter().map(|shell| shell.cost.max(packer.prices.room(shell))).collect();
+    let (start, mut cost) = (packer.steps, floor.total(bins));
     let mut search =
-        Search { packer, random: SmallRng::seed_from_u64(0), values, bins: Vec::new(), funds: funds.clone() };
-    bins.iter().for_each(|bin| search.insert(bin.clone()));
-    let (mut cost, mut is_best_unsaved) = (least, false);
-    while search.packer.steps - start < steps && least > ideal && !progress.is_stopped() {
-        // Saving the best packing costs as much as its bins, so only a small one is allowed to wander from it.
-        let cooling = 1.0 - (search.packer.steps - start) as f64 / steps as f64;
-        let warmth = if search.bins.len() <= 4 * NEIGHBOURS { WARMTH * cooling } else { 0.0 };
-        let Some(trial) = search.trial(warmth) else { continue };
-        if trial.change > 0.0 && std::mem::take(&mut is_best_unsaved) {
-            search.save(bins, funds);
-        }
-        cost += trial.change;
-        search.accept(trial);
-        if cost < least - 1e-9 {
-            (least, is_best_unsaved) = (cost, true);
+        Search { packer, random: SmallRng::seed_from_u64(0), values, paid, bins: Vec::new(), funds: funds.clone() };
+    bins.drain(..).for_each(|bin| search.insert(bin));
+    while search.packer.steps - start < steps && cost > ideal && !progress.is_stopped() {
+        if let Some(trial) = search.trial() {
+            cost += trial.change;
+            search.accept(trial);
         }
     }
-    if is_best_unsaved {
-        search.save(bins, funds);
+    *funds = search.funds;
+    *bins = search.bins.into_iter().map(|(_, bin)| bin).collect();
+}
+
+/// Moves what it can off paid nodes and into slots that are still free.
+pub(super) fn use_slots(packer: &mut Packer, bins: &mut Vec<Bin>, funds: &mut Funds) {
+    let floor = packer.floor;
+    for bin in std::mem::take(bins) {
+        let mut free = floor.shells.iter().filter(|shell| shell.is_free && funds.afford(&shell.candidate.draws));
+        if !floor.shells[bin.shell].is_free && free.next().is_some() {
+            let mut left = funds.clone();
+            left.refund(&floor.shells[bin.shell].candidate.draws);
+            let packing = packer.pack(heap(bin.entries.iter().copied()), &mut left, Manner::USUAL);
+            if packing.left.is_empty() && floor.total(&packing.bins) < floor.cost(&bin) {
+                *funds = left;
+                bins.extend(packing.bins);
+                continue;
+            }
+        }
+        bins.push(bin);
     }
 }
 
@@ -72,14 +85,9 @@ struct Trial {
 
 impl Search<'_, '_> {
     fn insert(&mut self, bin: Bin) {
-        let waste = self.packer.floor.shells[bin.shell].worth - worth(&self.values, &bin.entries);
+        let waste = self.paid[bin.shell] - worth(&self.values, &bin.entries);
         let place = self.bins.partition_point(|(other, _)| *other >= waste);
         self.bins.insert(place, (waste, bin));
-    }
-
-    fn save(&self, bins: &mut Vec<Bin>, funds: &mut Funds) {
-        *bins = self.bins.iter().map(|(_, bin)| bin.clone()).collect();
-        funds.clone_from(&self.funds);
     }
 
     fn accept(&mut self, Trial { mut removed, added, funds, .. }: Trial) {
@@ -110,19 +118,20 @@ impl Search<'_, '_> {
             appetite: self.random.random_range(0.5..4.0),
             urgency: self.random.random_range(0.3..1.0),
             skipped,
+            thrifty_from: self.random.random_range(2..=4),
         }
     }
 
-    fn trial(&mut self, warmth: f64) -> Option<Trial> {
+    fn trial(&mut self) -> Option<Trial> {
         let floor = self.packer.floor;
-        let count = self.random.random_range(1..=4);
+        let most = if self.random.random_bool(0.6) { 10 } else { 3 };
+        let count = self.random.random_range(1..=most);
         let mut removed = self.draw(count, &[]);
         let mut funds = self.funds.clone();
         let ruined = || removed.iter().map(|&place| &self.bins[place].1);
         ruined().for_each(|bin| funds.refund(&floor.shells[bin.shell].candidate.draws));
         let mut loose = heap(ruined().flat_map(|bin| bin.entries.iter().copied()));
         let mut freed: f64 = ruined().map(|bin| floor.cost(bin)).sum();
-        let leeway = freed * warmth * self.random.random::<f64>() + 1e-9;
 
         let mut added = Vec::new();
         for place in self.draw(NEIGHBOURS, &removed) {
@@ -136,11 +145,16 @@ impl Search<'_, '_> {
             }
         }
         self.packer.steps += 50;
-        let manner = Manner { style: self.style(), tries: self.random.random_range(2..=8), ceiling: freed + leeway };
+        let manner = Manner {
+            style: self.style(),
+            tries: self.random.random_range(2..=6),
+            ceiling: freed + LEEWAY,
+            slots_first: !floor.has_slots() || self.random.random_bool(0.5),
+        };
         let packing = self.packer.pack(loose, &mut funds, manner);
         let change = floor.total(&packing.bins) - freed;
         added.extend(packing.bins);
-        (packing.left.is_empty() && change <= leeway).then_some(Trial { removed, added, funds, change })
+        (packing.left.is_empty() && change <= LEEWAY).then_some(Trial { removed, added, funds, change })
     }
 }
 

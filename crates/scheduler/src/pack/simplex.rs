@@ -28,11 +28,11 @@ pub(super) struct Covering {
 }
 
 impl Covering {
-    /// No cost or entry may be negative.
+    /// No cost may be negative. A row of negative entries with a negative demand is an upper limit.
     pub(super) fn new(costs: &[f64], rows: &[Vec<f64>]) -> Self {
         let (columns, width) = (costs.len(), costs.len() + rows.len());
         let inverse_of_most = |values: &[f64]| {
-            let most = values.iter().copied().fold(0.0, f64::max);
+            let most = values.iter().map(|value| value.abs()).fold(0.0, f64::max);
             if most > 0.0 { most.recip() } else { 0.0 }
         };
         let row_scales: Vec<f64> = rows.iter().map(|row| inverse_of_most(row)).collect();

@@ -23,7 +23,7 @@ pub(crate) use regions::{Offers, Part, Region, Regions};
 pub(crate) use stock::Stock;
 
 use crate::FxIndexSet;
-use crate::vector::{Lanes, MEMORY, Vector};
+use crate::vector::{COMMON, Lanes, MEMORY, Vector};
 
 /// The part of an estimated memory that is left unplanned.
 const ESTIMATE_MARGIN: i64 = 100;
@@ -207,10 +207,15 @@ impl Shop {
         self.crew(template, offer).map_or(&[], |crew| &crew.daemons)
     }
 
-    /// What a node would have left beside its daemons.
+    /// What a node would have left beside its daemons; nothing if it is too small to run them.
     pub(crate) fn room(&self, template: usize, offer: usize) -> Vector {
         let allocatable = &self.allocatable[self.templates[template].stock][self.stock(template).kind(offer)];
-        self.crew(template, offer).map_or(*allocatable, |crew| allocatable.minus(&crew.overhead))
+        match self.crew(template, offer) {
+            Some(crew) if (0..COMMON).all(|lane| crew.overhead.0[lane] <= allocatable.0[lane]) => {
+                allocatable.minus(&crew.overhead)
+            }
+            _ => Vector::default(),
+        }
     }
 
     /// All the offers of the templates that are picked.

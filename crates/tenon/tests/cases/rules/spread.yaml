@@ -1,0 +1,103 @@
+- rule: a spread reaches zones that have no node yet
+  given: {pending: {web: {replicas: 9, spreads: [&zones {topologyKey: $zone}]}}}
+  expect: {launch: [{zone: east, pods: 3}, {zone: north, pods: 3}, {zone: west, pods: 3}]}
+
+- rule: maxSkew lets a domain run ahead of one where nothing can be bought
+  given:
+    pools: &east {main: {requires: $zone In east}}
+    nodes: {full: {zone: west, cpu: 1, runs: {db: {cpu: 1}}}}
+    pending: {web: {replicas: 4, cpu: 0.5, spreads: [{topologyKey: $zone, maxSkew: 3}]}}
+  expect: {launch: [{zone: east, pods: 3}], unplaced: [web], because: $zone}
+
+- rule: a spread counts running pods of its own namespace
+  given:
+    nodes:
+      one: {zone: east, cpu: 1, runs: {web: {}}}
+      two: {zone: north, cpu: 1, runs: {web: {}}}
+      three: {zone: west, cpu: 1, runs: {web: {namespace: other, replicas: 3}}}
+    pending: {web: {cpu: 2, spreads: [*zones]}}
+  expect: {launch: [{zone: west}]}
+
+- rule: matchLabelKeys leaves other revisions out of the count
+  given:
+    nodes:
+      one: {zone: east, cpu: 1, runs: {web: {labels: {release: new}}}}
+      two: {zone: north, cpu: 1, runs: {web: {labels: {release: new}}}}
+      three: {zone: west, cpu: 1, runs: {web: {labels: {release: old}, replicas: 4}}}
+    pending: {web: {cpu: 2, labels: {release: new}, spreads: [{topologyKey: $zone, matchLabelKeys: [release]}]}}
+  expect: {launch: [{zone: west}]}
+
+- rule: a spread over hosts caps each node
+  given: {pending: {web: {replicas: 6, spreads: [{topologyKey: $host, maxSkew: 2}]}}}
+  expect: {launch: [{times: 3, pods: 2}]}
+
+- rule: spreads over zones and over hosts hold together
+  given: {pending: {web: {replicas: 6, spreads: [*zones, {topologyKey: $host}]}}}
+  expect: {launch: [{times: 2, zone: east}, {times: 2, zone: north}, {times: 2, zone: west}]}
+
+- rule: a spread can be over a label that pools define
+  given:
+    pools: {one: {labels: {rack: r1}}, two: {labels: {rack: r2}}}
+    pending: {web: {replicas: 4, spreads: [{topologyKey: rack}]}}
+  expect: {launch: [{pool: one, pods: 2}, {pool: two, pods: 2}]}
+
+- rule: a spread over a label that no node would have cannot be met
+  given: {pending: {web: {spreads: [{topologyKey: rack}]}}}
+  expect: {unplaced: [web], because: rack}
+
+- rule: with fewer domains than minDomains, each holds no more than maxSkew
+  given: {pending: {web: {replicas: 7, spreads: [{topologyKey: $zone, minDomains: 4, maxSkew: 2}]}}}
+  expect: {launch: [{times: 3, pods: 2}], unplaced: [web], because: minDomains}
+
+- rule: by default only zones that the pod's node affinity allows are domains
+  given: {pending: {web: {replicas: 6, requires: [$zone NotIn east], spreads: [*zones]}}}
+  expect: {launch: [{zone: north, pods: 3}, {zone: west, pods: 3}]}
+
+- rule: with nodeAffinityPolicy Ignore the other zones count too
+  given:
+    nodes: {old: {zone: east, cpu: 1}}
+    pending: {web: {replicas: 3, requires: [$zone NotIn east], spreads: [{topologyKey: $zone, nodeAffinityPolicy: Ignore}]}}
+  expect: {launch: [{zone: north}, {zone: west}], unplaced: [web], because: $zone}
+
+- rule: by default a node that the pod does not tolerate makes a domain
+  given:
+    pools: *east
+    nodes: &tainted {old: {zone: west, cpu: 8, taints: ["team=red:NoSchedule"]}}
+    pending: {web: {replicas: 3, spreads: [*zones]}}
+  expect: {launch: [{pods: 1}], unplaced: [web, web], because: $zone}
+
+- rule: with nodeTaintsPolicy Honor neither it nor a tainted pool does
+  given:
+    pools: {main: {requires: $zone In east}, red: {taints: ["team=red:NoSchedule"]}}
+    nodes: *tainted
+    pending: {web: {replicas: 3, spreads: [{topologyKey: $zone, nodeTaintsPolicy: Honor}]}}
+  expect: {launch: [{pool: main, pods: 3}]}
+
+- rule: a zone in which nothing is sold is no domain
+  given:
+    pools: {main: {requires: $zone In east west south}}
+    pending: {web: {replicas: 6, spreads: [*zones]}}
+  expect: {launch: [{zone: east, pods: 3}, {zone: west, pods: 3}]}
+
+- rule: a zone that only another team's pool offers is no domain
+  given:
+    pools: {red: {requires: $zone In north west, labels: {team: red}}, blue: {labels: {team: blue}}}
+    pending: {web: {replicas: 6, requires: [team In red], spreads: [*zones]}}
+  expect: {launch: [{zone: north, pods: 3}, {zone: west, pods: 3}]}
+
+- rule: a volume picks the zone but leaves the others in the count
+  given:
+    nodes:
+      one: {zone: east, cpu: 1, runs: {db: {}}}
+      two: {zone: north, cpu: 1, runs: {db: {}}}
+      three: {zone: west, cpu: 1, runs: {db: {}}}
+    volumes: {data: [$zone In west]}
+    pending: {db: {cpu: 2, mounts: [data], spreads: [{topologyKey: $zone, minDomains: 3}]}}
+  expect: {launch: [{zone: west}]}
+
+- rule: a pod whose volume is in the fullest zone must wait
+  given:
+    nodes: {one: {zone: west, cpu: 1, runs: {db: {}}}}
+    volumes: {data: [$zone In west]}
+    pending: {db: {cpu: 2, mounts: [data], spreads: [*zones]}}
+  expect: {unplaced: [db], because: $zone}
