@@ -181,7 +181,7 @@ impl Alias {
     }
 
     /// The images that a release is expected to have, without their IDs.
-    pub(crate) fn expected_images(&self) -> Vec<Ami> {
+    pub fn expected_images(&self) -> Vec<Ami> {
         let image =
             |architecture, variant| Ami { requirements: self.requirements(architecture, variant), ..Ami::default() };
         let builds = self.builds().iter();

@@ -95,7 +95,7 @@ impl BuiltIn {
     /// A class that has a status is held to the zones and images in it. Spot costs the on-demand price, which it
     /// does not exceed, and there are no reserved offerings.
     pub fn catalog(&self, class: Option<&EC2NodeClass>, tenancies: Tenancies) -> Result<Catalog, Invalid> {
-        let spec = class.map_or_else(plain_class, |class| class.spec.clone());
+        let spec = class.map_or_else(EC2NodeClassSpec::plain, |class| class.spec.clone());
         let status = class.and_then(|class| class.status.clone()).unwrap_or_default();
         let region = status.subnets.iter().find_map(|subnet| region_of(&subnet.zone)).unwrap_or(&self.region);
         let shaper = Shaper::new(&spec, &ShapeSettings::in_region(region))?;
@@ -153,14 +153,17 @@ fn region_of(zone: &str) -> Option<&str> {
     zone.get(..number + zone[number..].bytes().take_while(u8::is_ascii_digit).count())
 }
 
-fn plain_class() -> EC2NodeClassSpec {
-    let any = || BTreeMap::from([("karpenter.sh/discovery".into(), "*".into())]);
-    EC2NodeClassSpec {
-        role: Some("node".into()),
-        subnet_selector_terms: vec![SubnetTerm { tags: any(), ..SubnetTerm::default() }],
-        security_group_selector_terms: vec![SecurityGroupTerm { tags: any(), ..SecurityGroupTerm::default() }],
-        ami_selector_terms: vec![AmiTerm { alias: Some("al2023@latest".into()), ..AmiTerm::default() }],
-        ..EC2NodeClassSpec::default()
+impl EC2NodeClassSpec {
+    /// The latest AL2023 with default settings.
+    pub fn plain() -> Self {
+        let any = || BTreeMap::from([("karpenter.sh/discovery".into(), "*".into())]);
+        Self {
+            role: Some("node".into()),
+            subnet_selector_terms: vec![SubnetTerm { tags: any(), ..SubnetTerm::default() }],
+            security_group_selector_terms: vec![SecurityGroupTerm { tags: any(), ..SecurityGroupTerm::default() }],
+            ami_selector_terms: vec![AmiTerm { alias: Some("al2023@latest".into()), ..AmiTerm::default() }],
+            ..Self::default()
+        }
     }
 }
 

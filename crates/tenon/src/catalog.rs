@@ -37,6 +37,23 @@ pub(crate) fn run(args: &Args) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
+#[cfg(feature = "aws")]
+fn live() -> Result<Catalog, Failure> {
+    use tenon_provider_aws::{Connection, live_catalog};
+
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let live = runtime.block_on(async { live_catalog(Connection::from_environment().await?).await });
+    let live = live.map_err(|error| Failure::Input(format!("{error}\n  hint: --built-in needs no AWS account")))?;
+    if !live.has_price_list {
+        let (region, stand_in) = (Printable(&live.region), built_in().region());
+        output::warn(format_args!(
+            "AWS has no price list for {region}, so the on-demand prices are those of {stand_in}"
+        ));
+    }
+    Ok(live.catalog)
+}
+
+#[cfg(not(feature = "aws"))]
 fn live() -> Result<Catalog, Failure> {
     Err(Failure::Input("this build has no AWS provider: build with --features aws, or pass --built-in".into()))
 }

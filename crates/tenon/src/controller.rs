@@ -1,6 +1,7 @@
 //! `tenon controller`: wires the reconcilers to a cluster, a cloud, a Lease, two ports and the process's signals.
 
 mod args;
+mod aws;
 mod connection;
 mod logging;
 mod providers;
@@ -93,7 +94,7 @@ async fn start(args: &Args) -> Result<(), Error> {
     let (events, send_events) = Recorder::new(client.clone(), EVENT_SOURCE, clock);
     tokio::spawn(send_events);
     let wiring = Wiring { client, leadership, events: Arc::new(events), registry };
-    let Provider { cloud, always, as_leader } = providers::start(&args.provider, &connection.config, &wiring).await?;
+    let Provider { cloud, always, as_leader } = providers::start(args, &connection.config, &wiring).await?;
     let Wiring { client, leadership, events, registry } = wiring;
     let settings = args.settings();
     let parts = Parts { client, provider: cloud, leadership, events, registry, clock, random, settings };
@@ -110,7 +111,7 @@ async fn start(args: &Args) -> Result<(), Error> {
     let stop = CancellationToken::new();
     // Unlike `select!`, this polls only the part that was woken.
     let mut parts = FuturesUnordered::from_iter([
-        lead(&controller, election, as_leader, &stop).boxed_local(),
+        lead(&controller, election, as_leader(controller.disrupted_claims()), &stop).boxed_local(),
         shut_down(&stop).boxed_local(),
         always.map(Err).boxed_local(),
         controller.follow().map(Ok).boxed_local(),

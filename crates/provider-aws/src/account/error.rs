@@ -47,9 +47,17 @@ impl AwsError {
         Self { action, code, message, failure, maybe_done: failure == Failure::Unanswered }
     }
 
+    pub(crate) fn refusal(action: &'static str, code: &str, message: &str) -> Self {
+        Self::new(action, Failure::Refused, code, message)
+    }
+
     /// An answer that came but cannot be used.
     pub(crate) fn odd_answer(action: &'static str, message: &str) -> Self {
         Self::new(action, Failure::Refused, "UnexpectedAnswer", message)
+    }
+
+    pub(crate) fn shutting_down() -> Self {
+        Self::new("A call", Failure::Unanswered, "ShuttingDown", "the process is ending")
     }
 
     pub(super) fn from_sdk<E>(action: &'static str, error: &SdkError<E, HttpResponse>) -> Self

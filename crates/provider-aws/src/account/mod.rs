@@ -8,8 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use aws_config::retry::RetryConfig;
-use aws_config::{BehaviorVersion, ConfigLoader, Region, SdkConfig};
-use aws_sdk_ec2::config::Credentials;
+use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_sdk_ec2::primitives::DateTime;
 use aws_sdk_ec2::types::{Filter, Tag};
 use aws_smithy_http_client::proxy::ProxyConfig;
@@ -34,19 +33,7 @@ pub struct Connection {
 impl Connection {
     /// Takes the region, the credentials and any proxy or endpoints from where the AWS tools do.
     pub async fn from_environment() -> Result<Self, StartError> {
-        Self::load(aws_config::defaults(BehaviorVersion::latest()), ProxyConfig::from_env()).await
-    }
-
-    /// Sends every service's calls to `url`, signed with made-up credentials. It is for emulators.
-    pub async fn to_emulator(url: &str, region: &str) -> Result<Self, StartError> {
-        let loader = aws_config::defaults(BehaviorVersion::latest())
-            .endpoint_url(url)
-            .region(Region::new(region.to_owned()))
-            .credentials_provider(Credentials::new("emulator", "emulator", None, None, "emulator"));
-        Self::load(loader, ProxyConfig::disabled()).await
-    }
-
-    async fn load(loader: ConfigLoader, proxy: ProxyConfig) -> Result<Self, StartError> {
+        let proxy = ProxyConfig::from_env();
         // The SDK's own client would bring a second cryptography library, in C.
         let http = Builder::new().build_with_connector_fn(move |settings, components| {
             let mut connector = Connector::builder().proxy_config(proxy.clone());
@@ -54,7 +41,7 @@ impl Connection {
             connector.set_sleep_impl(components.and_then(|components| components.sleep_impl()));
             connector.tls_provider(tls::Provider::Rustls(CryptoMode::Ring)).build()
         });
-        let config = loader.http_client(http).load().await;
+        let config = aws_config::defaults(BehaviorVersion::latest()).http_client(http).load().await;
         let region = config.region().ok_or(StartError::NoRegion)?.to_string();
         // The gate retries, since the SDK would hide that an earlier attempt may have been carried out.
         Ok(Self { config: config.into_builder().retry_config(RetryConfig::disabled()).build(), region })

@@ -9,6 +9,7 @@ use clap::value_parser;
 use tenon_controller::Settings;
 use tenon_runtime::Rate;
 
+use super::aws::AwsArgs;
 use super::logging::LoggingArgs;
 use super::providers::ProviderArgs;
 use crate::scheduling::SchedulingArgs;
@@ -42,6 +43,8 @@ pub(crate) struct Args {
     pub(super) election: ElectionArgs,
     #[command(flatten)]
     pub(super) logging: LoggingArgs,
+    #[command(flatten)]
+    pub(super) aws: AwsArgs,
     #[command(flatten)]
     unused: UnusedArgs,
 }

@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
+use prometheus::IntCounterVec;
 use tenon_cloudprovider::CloudProvider;
 use tenon_provider_fake::{FakeProvider, FakeSettings, built_in_catalog};
 use tenon_runtime::{Leadership, Recorder};
 
 use super::Error;
-use super::args::duration;
+use super::args::{Args, duration};
 
 const FAKE_BOOT_TIME: Duration = Duration::from_secs(10);
 
@@ -49,22 +50,19 @@ pub(super) struct Provider {
     pub(super) cloud: Arc<dyn CloudProvider>,
     /// Runs on every replica, and returns only if the process must end.
     pub(super) always: LocalBoxFuture<'static, Error>,
-    /// Runs once this replica leads.
-    pub(super) as_leader: LocalBoxFuture<'static, ()>,
+    /// Runs once this replica leads. It is given the counter of the claims that are deleted.
+    pub(super) as_leader: Box<dyn FnOnce(IntCounterVec) -> LocalBoxFuture<'static, ()>>,
 }
 
-pub(super) async fn start(args: &ProviderArgs, config: &kube::Config, wiring: &Wiring) -> Result<Provider, Error> {
+pub(super) async fn start(all: &Args, config: &kube::Config, wiring: &Wiring) -> Result<Provider, Error> {
+    let args = &all.provider;
     match args.cloud_provider {
         Kind::Fake => fake(args, config).await,
         Kind::Aws if args.catalog.is_some() || args.fake_boot_time.is_some() => {
             Err(Error::Usage("--catalog and --fake-boot-time need --cloud-provider fake"))
         }
-        Kind::Aws => aws(args, wiring).await,
+        Kind::Aws => super::aws::start(all, config, wiring).await,
     }
-}
-
-async fn aws(_: &ProviderArgs, _: &Wiring) -> Result<Provider, Error> {
-    Err(Error::Usage("this build has no AWS provider: build with --features aws, or pass --cloud-provider fake"))
 }
 
 async fn fake(args: &ProviderArgs, config: &kube::Config) -> Result<Provider, Error> {
@@ -77,10 +75,10 @@ async fn fake(args: &ProviderArgs, config: &kube::Config) -> Result<Provider, Er
     Ok(Provider {
         cloud: fake.clone(),
         always: async move { failed(fake.run().await) }.boxed_local(),
-        as_leader: async {}.boxed_local(),
+        as_leader: Box::new(|_| async {}.boxed_local()),
     })
 }
 
-fn failed(error: impl std::error::Error + 'static) -> Error {
+pub(super) fn failed(error: impl std::error::Error + 'static) -> Error {
     Error::Provider(Box::new(error))
 }

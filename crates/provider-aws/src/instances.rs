@@ -1,0 +1,168 @@
+//! Finds, lists and terminates instances.
+//!
+//! EC2 may not know of an instance for a while after launching it. So one that this process has launched exists until
+//! it has been seen or that while is over, and a new leader waits as long before it takes any unknown one for gone.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use aws_sdk_ec2::types::Filter;
+use futures::FutureExt;
+use futures::future::join_all;
+use tenon_cloudprovider::{CloudError, Termination};
+use tenon_runtime::lock;
+use tokio::time::Instant;
+
+use crate::Settings;
+use crate::account::{Account, Action, AwsError, filter};
+use crate::batch::Batcher;
+use crate::machine::{Machine, Place, State};
+use crate::metrics::Metrics;
+use crate::tags;
+
+/// How old a description may be for a question that need not have the latest.
+const RECENT: Duration = Duration::from_secs(5 * 60);
+const PRESENT_STATES: [&str; 5] = ["pending", "running", "stopping", "stopped", "shutting-down"];
+
+pub(crate) struct Instances {
+    calls: Arc<Calls>,
+    finder: Arc<Batcher<Result<Option<Machine>, AwsError>>>,
+    terminator: Arc<Batcher<Result<(), AwsError>>>,
+    window: Duration,
+    /// The latest that is known of each instance, and since when.
+    known: Mutex<BTreeMap<String, (Instant, Machine)>>,
+}
+
+struct Calls {
+    account: Arc<Account>,
+    metrics: Arc<Metrics>,
+    cluster: String,
+}
+
+impl Instances {
+    pub(crate) fn new(account: Arc<Account>, metrics: Arc<Metrics>, settings: &Settings) -> Self {
+        let calls = Arc::new(Calls { account, metrics, cluster: settings.cluster_name.clone() });
+        let (finding, terminating) = (calls.clone(), calls.clone());
+        Self {
+            calls,
+            finder: Batcher::new(Box::new(move |ids| finding.clone().find(ids).boxed())),
+            terminator: Batcher::new(Box::new(move |ids| terminating.clone().terminate(ids).boxed())),
+            window: settings.visibility_window,
+            known: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn note(&self, machine: &Machine) {
+        lock(&self.known).insert(machine.id.clone(), (Instant::now(), machine.clone()));
+    }
+
+    fn is_awaited(&self, (since, machine): &(Instant, Machine)) -> bool {
+        machine.seen.is_none() && since.elapsed() < self.window
+    }
+
+    /// Asks EC2. A terminated instance is found for about an hour.
+    pub(crate) async fn find(&self, place: Place<'_>) -> Result<Option<Machine>, AwsError> {
+        let found = self.finder.ask(place.zone, place.id).await.unwrap_or_else(|| Err(AwsError::shutting_down()))?;
+        found.iter().for_each(|machine| self.note(machine));
+        Ok(found.or_else(|| lock(&self.known).get(place.id).filter(|it| self.is_awaited(it)).map(|it| it.1.clone())))
+    }
+
+    /// Like [`Self::find`], but a recent description will do.
+    pub(crate) async fn recall(&self, place: Place<'_>) -> Result<Option<Machine>, AwsError> {
+        let known = lock(&self.known).get(place.id).cloned();
+        match known.filter(|(since, machine)| machine.seen.is_some() && since.elapsed() < RECENT) {
+            Some((_, machine)) => Ok(Some(machine)),
+            None => self.find(place).await,
+        }
+    }
+
+    /// Every instance of the cluster that has not been terminated.
+    pub(crate) async fn list(&self) -> Result<Vec<Machine>, AwsError> {
+        let filters = vec![
+            filter("tag-key", [tags::NODE_POOL]),
+            filter("tag-key", [tags::NODE_CLASS]),
+            filter(format!("tag:{}", tags::CLUSTER_NAME), [&self.calls.cluster]),
+            filter("instance-state-name", PRESENT_STATES),
+        ];
+        let mut listed = self.calls.describe(Action::LIST_INSTANCES, filters).await?;
+        listed.retain(|machine| machine.seen.as_ref().is_some_and(|seen| seen.is_ours));
+        listed.iter().for_each(|machine| self.note(machine));
+        let mut known = lock(&self.known);
+        known.retain(|_, (since, _)| since.elapsed() < RECENT.max(self.window));
+        listed.extend(known.values().filter(|it| self.is_awaited(it)).map(|(_, machine)| machine.clone()));
+        Ok(listed)
+    }
+
+    /// The instances that EC2 shows as launched with a token, in any state.
+    pub(crate) async fn launched_with(&self, token: &str) -> Result<Vec<Machine>, AwsError> {
+        let filters = vec![filter(format!("tag:{}", tags::LAUNCH), [format!("{token}/*")])];
+        let mut found = self.calls.describe(Action::FIND_INSTANCES, filters).await?;
+        found.retain(|machine| machine.stamp.as_ref().is_some_and(|stamp| stamp.token == token));
+        Ok(found)
+    }
+
+    /// `leading_for` is how long no other process can have launched anything.
+    pub(crate) async fn terminate(&self, provider_id: &str, leading_for: Duration) -> Result<Termination, CloudError> {
+        let place = Place::parse(provider_id)?;
+        let Some(machine) = self.find(place).await? else {
+            let was_seen = lock(&self.known).get(place.id).is_some_and(|(_, machine)| machine.seen.is_some());
+            return Ok(if was_seen || leading_for >= self.window {
+                Termination::Gone
+            } else {
+                Termination::InProgress
+            });
+        };
+        match machine.seen {
+            Some(seen) if seen.state == State::Terminated => return Ok(Termination::Gone),
+            Some(seen) if !seen.is_ours => return Err(CloudError::ForeignProviderId(provider_id.into())),
+            Some(seen) if seen.state == State::Present => {
+                self.terminator.ask(place.zone, place.id).await.unwrap_or_else(|| Err(AwsError::shutting_down()))?;
+            }
+            _ => {}
+        }
+        Ok(Termination::InProgress)
+    }
+}
+
+impl Calls {
+    async fn describe(&self, action: Action, filters: Vec<Filter>) -> Result<Vec<Machine>, AwsError> {
+        let request = self.account.ec2.describe_instances().set_filters(Some(filters)).max_results(1000);
+        let (send, mut machines) = (|token| request.clone().set_next_token(token).send(), BTreeMap::new());
+        let take = |page: aws_sdk_ec2::operation::describe_instances::DescribeInstancesOutput| {
+            let instances = page.reservations().iter().flat_map(|reservation| reservation.instances());
+            let described = instances.filter_map(|instance| Machine::described(instance, &self.cluster));
+            machines.extend(described.map(|machine| (machine.id.clone(), machine)));
+            page.next_token
+        };
+        self.account.gate.pages(action, send, take).await?;
+        Ok(machines.into_values().collect())
+    }
+
+    /// In a filter, an unknown ID does not fail the call.
+    async fn find(self: Arc<Self>, ids: Vec<String>) -> Vec<Result<Option<Machine>, AwsError>> {
+        self.metrics.batch_size.with_label_values(&["describe_instances"]).observe(ids.len() as f64);
+        let found = self.describe(Action::FIND_INSTANCES, vec![filter("instance-id", &ids)]).await;
+        let answer = |id: &String| Ok(found.as_ref().map_err(Clone::clone)?.iter().find(|it| it.id == *id).cloned());
+        ids.iter().map(answer).collect()
+    }
+
+    /// One instance that is protected or unknown fails the whole call, so after a refusal each is asked for alone.
+    async fn terminate(self: Arc<Self>, ids: Vec<String>) -> Vec<Result<(), AwsError>> {
+        self.metrics.batch_size.with_label_values(&["terminate_instances"]).observe(ids.len() as f64);
+        let outcomes = match self.terminate_all(&ids).await {
+            Err(error) if !error.may_pass() && ids.len() > 1 => {
+                join_all(ids.chunks(1).map(|id| self.terminate_all(id))).await
+            }
+            outcome => vec![outcome; ids.len()],
+        };
+        // The next description says whether it is gone.
+        let forgiven = |outcome| crate::account::except(&["InvalidInstanceID.NotFound"], outcome).map(drop);
+        outcomes.into_iter().map(forgiven).collect()
+    }
+
+    async fn terminate_all(&self, ids: &[String]) -> Result<(), AwsError> {
+        let request = self.account.ec2.terminate_instances().set_instance_ids(Some(ids.into()));
+        self.account.gate.call(Action::TERMINATE, || request.clone().send()).await.map(drop)
+    }
+}
