@@ -109,8 +109,8 @@ impl Deref for Tenon {
     }
 }
 
-/// The body of a reply with status 200. HTTP/1.0 keeps it from being chunked.
-fn http_get(port: u16, path: &str) -> Option<String> {
+/// The body of a reply with status 200 from a loopback port. HTTP/1.0 keeps it from being chunked.
+pub fn http_get(port: u16, path: &str) -> Option<String> {
     let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).ok()?;
     stream.set_read_timeout(Some(Duration::from_secs(30))).ok()?;
     stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).ok()?;

@@ -22,7 +22,7 @@ mod wait;
 
 pub use audit::Request;
 pub use cluster::{Cluster, Crds};
-pub use controller::{Tenon, TenonCommand};
+pub use controller::{Tenon, TenonCommand, http_get};
 pub use fake::FakeInstance;
 pub use fleet::{condition, is_true, label, names, node_name};
 pub use manifest::{Manifest, daemon_set, deployment, pool, stateful_set};

@@ -31,6 +31,16 @@ impl Process {
         Self(Arc::new(Running { log, child: Mutex::new(child), watchdog: Mutex::new(Some(watchdog)) }))
     }
 
+    /// Its process ID.
+    pub fn id(&self) -> u32 {
+        self.0.child.lock().unwrap().id()
+    }
+
+    /// How it ended, if it has.
+    pub fn exit_status(&self) -> Option<ExitStatus> {
+        self.0.exit_status()
+    }
+
     /// All that it has printed.
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.0.log).unwrap()).into_owned()
@@ -39,8 +49,7 @@ impl Process {
     /// Sends a signal, such as `STOP`, `CONT` or `TERM`.
     pub fn signal(&self, name: &str) {
         assert_eq!(self.0.exit_status(), None, "it has already exited");
-        let id = self.0.child.lock().unwrap().id().to_string();
-        run(Command::new("sh").args(["-c", "kill -s $0 $1", name, &id]));
+        run(Command::new("sh").args(["-c", "kill -s $0 $1", name, &self.id().to_string()]));
     }
 
     /// Ends it as `kill -9` does.
