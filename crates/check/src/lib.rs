@@ -18,7 +18,7 @@ mod topology;
 use tenon_model::{Plan, Settings, Snapshot};
 
 pub use fault::{Fault, Subject, Violation};
-pub use replay::{Mark, Opening, Replay};
+pub use replay::{Door, Mark, Opening, Replay};
 
 /// The ways in which `plan` breaks the rules; none for a valid plan. Any plan may be given, however malformed.
 pub fn check(snapshot: &Snapshot, settings: &Settings, plan: &Plan) -> Vec<Fault> {

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use crate::{
-    CapacityType, InstanceType, Labels, Offering, Pool, Price, Reason, Requirement, Requirements, Resources, Text, keys,
+    CapacityType, InstanceType, Labels, Node, Offering, Pool, Price, Reason, Requirement, Requirements, Resources,
+    Text, keys,
 };
 
 /// A place or a reason for every pending pod of a snapshot.
@@ -68,6 +69,25 @@ pub struct PlannedClaim {
 }
 
 impl PlannedClaim {
+    /// The node that its cheapest offering would give, with no pods yet. No pod can ask for its name.
+    pub fn launched(&self) -> Node {
+        const NAME: &str = "(not yet named)";
+        let Some(instance_type) = self.instance_types.first() else { return Node::default() };
+        let from_cloud = instance_type.node_labels(&self.offering);
+        let implied = [(keys::HOSTNAME, NAME), (keys::REGISTERED, "true"), (keys::INITIALIZED, "true")];
+        Node {
+            name: NAME.into(),
+            pool: Some(self.pool.name.clone()),
+            labels: self.labels.with(from_cloud.iter().map(|(key, value)| (key.clone(), value.clone()))).with(implied),
+            taints: self.pool.taints.clone(),
+            capacity: instance_type.capacity.clone(),
+            allocatable: instance_type.allocatable.clone(),
+            volume_limits: instance_type.volume_limits.clone(),
+            pending_reservation: self.offering.reservation.as_ref().map(|reservation| reservation.id.clone()),
+            ..Node::default()
+        }
+    }
+
     /// The requirements of its NodeClaim, without `minValues`.
     pub fn requirements(&self) -> Requirements {
         let mut requirements = self.pool.requirements.intersect(&Requirements::from_labels(&self.labels));

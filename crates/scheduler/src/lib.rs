@@ -21,6 +21,7 @@ mod claims;
 mod class;
 mod diagnose;
 mod ladder;
+mod losses;
 mod pack;
 mod pass;
 mod quote;
@@ -34,8 +35,9 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use rustc_hash::FxBuildHasher;
 use tenon_model::{Plan, Price, Settings, Snapshot};
 
+use assign::Fleet;
 use pass::Pass;
-use shop::{Stock, Valuation};
+use shop::{Shop, Source, Stock, Valuation};
 
 type FxIndexMap<K, V> = indexmap::IndexMap<K, V, FxBuildHasher>;
 type FxIndexSet<T> = indexmap::IndexSet<T, FxBuildHasher>;
@@ -67,24 +69,38 @@ impl Progress {
     }
 }
 
-/// Plans one snapshot after another. It keeps only its index of each catalog, which never changes a plan.
+/// Plans one snapshot after another. It keeps only what it has worked out about catalogs and pools, which never
+/// changes a plan.
 #[derive(Debug)]
 pub struct Scheduler {
     settings: Settings,
     stocks: Vec<Arc<Stock>>,
+    shop: Option<Shop>,
 }
 
 impl Scheduler {
     /// A scheduler that has seen no catalog yet.
     pub fn new(settings: Settings) -> Self {
-        Self { settings, stocks: Vec::new() }
+        Self { settings, stocks: Vec::new(), shop: None }
     }
 
     /// A place or a reason for every pending pod.
     pub fn plan(&mut self, snapshot: &Snapshot, progress: &Progress) -> Plan {
+        self.run(snapshot, progress, Fleet::new(&snapshot.nodes))
+    }
+
+    /// As [`Self::plan`], but no pod is given to a node of the snapshot. Their pods and their capacity still count.
+    pub fn plan_new_nodes(&mut self, snapshot: &Snapshot, progress: &Progress) -> Plan {
+        self.run(snapshot, progress, Fleet::new(&[]))
+    }
+
+    fn run<'a>(&'a mut self, snapshot: &'a Snapshot, progress: &'a Progress, fleet: Fleet<'a>) -> Plan {
         progress.set_queue_depth(snapshot.pending.len());
         self.restock(snapshot);
-        let plan = Pass::new(snapshot, &self.settings, &self.stocks, Valuation::Prudent, progress).plan();
+        let source = Source { stocks: &self.stocks, valuation: Valuation::Prudent, last: self.shop.take() };
+        let mut pass = Pass::new(snapshot, &self.settings, source, fleet, progress);
+        let plan = pass.plan();
+        self.shop = Some(pass.shop);
         progress.set_queue_depth(0);
         plan
     }
@@ -93,7 +109,8 @@ impl Scheduler {
     /// all where nodes are few, or where weights or preferences come before price.
     pub fn lower_bound(&mut self, snapshot: &Snapshot, plan: &Plan) -> Price {
         self.restock(snapshot);
-        bound::of(Pass::new(snapshot, &self.settings, &self.stocks, Valuation::Literal, &Progress::default()), plan)
+        let source = Source { stocks: &self.stocks, valuation: Valuation::Literal, last: None };
+        bound::of(Pass::new(snapshot, &self.settings, source, Fleet::new(&[]), &Progress::default()), plan)
     }
 
     fn restock(&mut self, snapshot: &Snapshot) {

@@ -11,7 +11,7 @@ use crate::cargo::{Cargo, Loaded};
 use crate::class::{Class, classify};
 use crate::ladder::{Rung, ladder};
 use crate::quote::Quotes;
-use crate::shop::{Shop, Stock, Supplies, Valuation};
+use crate::shop::{Shop, Source};
 use crate::topology::Topology;
 use crate::vector::{Lane, Lanes, Vector};
 use crate::{FxIndexMap, Progress, claims, diagnose, pack};
@@ -38,13 +38,13 @@ impl<'a> Pass<'a> {
     pub(crate) fn new(
         snapshot: &'a Snapshot,
         settings: &'a Settings,
-        stocks: &[Arc<Stock>],
-        valuation: Valuation,
+        source: Source,
+        fleet: Fleet<'a>,
         progress: &'a Progress,
     ) -> Self {
         let classes = classify(&snapshot.pending);
         let is_stated = |lane: &Lane| {
-            stocks.iter().any(|stock| stock.states(lane))
+            source.stocks.iter().any(|stock| stock.states(lane))
                 || snapshot.nodes.iter().any(|node| match lane {
                     Lane::Resource(name) => node.allocatable.stated(name).is_some(),
                     Lane::Attachments(driver) => node.volume_limits.contains_key(driver),
@@ -53,7 +53,7 @@ impl<'a> Pass<'a> {
         let lanes = Lanes::new(classes.iter().map(|class| class.sample), is_stated);
         let sizes = classes.iter().map(|class| lanes.size(class.sample)).collect();
         let shapes: Vec<&PodShape> = classes.iter().map(Class::shape).collect();
-        let mut shop = Shop::new(Supplies { snapshot, settings, stocks, shapes: &shapes, lanes, valuation });
+        let mut shop = source.shop(snapshot, settings, &shapes, lanes);
         let mut taints =
             snapshot.pools.iter().map(|pool| &pool.taints).chain(snapshot.nodes.iter().map(|node| &node.taints));
         let has_soft_taints =
@@ -65,7 +65,7 @@ impl<'a> Pass<'a> {
             budget: Budget::new(snapshot),
             quotes: Quotes::default(),
             topology: Topology::new(snapshot, &classes, &mut shop, settings.preferences),
-            fleet: Fleet::new(&snapshot.nodes),
+            fleet,
             ladders: shapes.iter().map(|shape| ladder(shape, settings.preferences, has_soft_taints)).collect(),
             order: Vec::new(),
             shop,
@@ -98,10 +98,10 @@ impl<'a> Pass<'a> {
         order
     }
 
-    pub(crate) fn plan(mut self) -> Plan {
+    pub(crate) fn plan(&mut self) -> Plan {
         let mut caps = Caps::default();
         let (seating, loaded) = loop {
-            let mut seating = assign(&mut self, &caps);
+            let mut seating = assign(self, &caps);
             let cargo = Cargo::new(std::mem::take(&mut seating.lots));
             self.progress.set_queue_depth(cargo.pods());
             let crates = pack::pack(&cargo.goods, &mut self.shop, &self.budget, self.settings, self.progress);
@@ -114,7 +114,7 @@ impl<'a> Pass<'a> {
                 Seat::New(ticket) => Some((*ticket, is_packed)),
                 Seat::None | Seat::Host(_) => None,
             });
-            if !caps.tighten(&self, tickets) {
+            if !caps.tighten(self, tickets) {
                 break (seating, loaded);
             }
         };
@@ -131,7 +131,7 @@ impl<'a> Pass<'a> {
         Plan {
             empty_pools: empty.map(|(_, pool)| pool.name.clone()).collect(),
             assignments: assigned.chunk_by(|a, b| a.0 == b.0).map(assignment).collect(),
-            claims: claims::write(&mut self, loaded),
+            claims: claims::write(self, loaded),
             unplaced,
         }
     }

@@ -86,6 +86,10 @@ fn earlier_passes_leave_no_mark_on_a_plan() {
     for_all(SEEDS, |Cluster { snapshot, .. }| {
         let half = Snapshot { pending: snapshot.pending.iter().step_by(2).cloned().collect(), ..snapshot.clone() };
         veteran.plan(&Snapshot { daemons: Vec::new(), ..half }, &Progress::default());
+        veteran.plan(
+            &Snapshot { pending: snapshot.pending.iter().rev().cloned().collect(), ..snapshot.clone() },
+            &Progress::default(),
+        );
         same(snapshot, &plan(snapshot, &Settings::default()), &veteran.plan(snapshot, &Progress::default()))
     });
 }

@@ -5,7 +5,7 @@ use tenon_model::{Pod, Text};
 
 use super::Replay;
 use super::class::{Class, Relation, SpreadRule, Verdict};
-use super::fleet::{Domains, Fleet, Host, NO_DOMAIN};
+use super::fleet::{Domains, Door, Fleet, Host, NO_DOMAIN};
 use super::kinds::Kinds;
 use crate::fit::volumes_of;
 use crate::launch::meets_any;
@@ -55,6 +55,7 @@ impl<'a> View<'a> {
     pub(super) fn admits(self, host: usize) -> bool {
         self.class.requests.iter().all(|&(column, asked)| asked <= self.fleet.columns[column].free[host])
             && self.fleet.open[host]
+            && matches!(self.fleet.doors[host], Door::Open | Door::Ajar)
             && self.verdicts[host].selected
             && self.verdicts[host].tolerated
     }
@@ -82,8 +83,20 @@ impl<'a> View<'a> {
         if let Some((count, _)) = rule.domain_count.get().filter(|(_, epoch)| *epoch == self.fleet.epoch) {
             return count;
         }
-        let hosts = (0..self.fleet.hosts.len()).filter(|&host| self.counts_for(rule, &self.class.hard_spreads, host));
-        let count = Tally::new(&self.fleet.domains[rule.topology], hosts).occupied.len();
+        let domains = &self.fleet.domains[rule.topology];
+        let (mut is_seen, mut count) = (vec![false; domains.bound()], 0);
+        for (host, &domain) in domains.of_host.iter().enumerate() {
+            if !is_seen[domain]
+                && (self.fleet.open[host] || self.fleet.doors[host] == Door::Draining)
+                && rule.includes(self.verdicts[host])
+                && self.has_domains(&self.class.hard_spreads, host)
+            {
+                (is_seen[domain], count) = (true, count + 1);
+                if count + 1 == domains.bound() {
+                    break;
+                }
+            }
+        }
         rule.domain_count.set(Some((count, self.fleet.epoch)));
         count
     }

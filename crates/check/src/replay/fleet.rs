@@ -97,11 +97,26 @@ impl Domains {
     }
 }
 
+/// Whether a node that is there takes pods.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Door {
+    /// It does.
+    #[default]
+    Open,
+    /// As a last resort, as if it had a `PreferNoSchedule` taint.
+    Ajar,
+    /// It takes none, but its pods count.
+    Shut,
+    /// Its pods are gone or going, and it takes none. It still makes a domain for spread.
+    Draining,
+}
+
 /// Every node that there has been. One that is gone keeps its pods, and is only marked as not open.
 #[derive(Clone, Default)]
 pub(super) struct Fleet {
     pub(super) hosts: Vec<Host>,
     pub(super) open: Vec<bool>,
+    pub(super) doors: Vec<Door>,
     pub(super) open_count: usize,
     pub(super) gauges: Vec<Gauge>,
     pub(super) columns: Vec<Column>,
@@ -130,6 +145,7 @@ impl Fleet {
         self.domains.iter_mut().for_each(|domains| domains.push(&host.node));
         self.hosts.push(host);
         self.open.push(false);
+        self.doors.push(Door::Open);
         self.gauges.push(gauge);
         self.ring.push(index);
         index
@@ -142,6 +158,7 @@ impl Fleet {
         self.columns.iter_mut().for_each(|column| column.free.truncate(count));
         self.domains.iter_mut().for_each(|domains| domains.of_host.truncate(count));
         self.open.truncate(count);
+        self.doors.truncate(count);
         self.gauges.truncate(count);
         self.ring.truncate(count);
     }

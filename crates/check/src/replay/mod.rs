@@ -18,12 +18,14 @@ mod score;
 
 use std::sync::Arc;
 
-use tenon_model::{Daemon, LabelSource, Node, NodeStage, Plan, PlannedClaim, Pod, Snapshot, keys};
+use tenon_model::{Daemon, Node, NodeStage, Plan, PlannedClaim, Pod, Snapshot};
 
 use self::class::Verdicts;
+pub use self::fleet::Door;
 use self::fleet::Fleet;
 use self::kinds::{KindId, Kinds};
-use crate::launch::{awaited_daemons, implied_label};
+use self::queue::Arrival;
+use crate::launch::awaited_daemons;
 
 /// A cluster on which to try changes. Build it once, and take each trial back with [`Replay::undo`].
 ///
@@ -60,6 +62,8 @@ enum Change {
     Opened(usize),
     Closed(usize),
     Bound(usize, KindId),
+    /// With the door that the node had before.
+    Door(usize, Door),
 }
 
 impl Replay {
@@ -101,6 +105,10 @@ impl Replay {
                 Change::Added => self.fleet.pop(),
                 Change::Opened(node) => self.fleet.set_open(node, false),
                 Change::Closed(node) => self.fleet.set_open(node, true),
+                Change::Door(node, door) => {
+                    self.fleet.doors[node] = door;
+                    self.fleet.epoch += 1;
+                }
                 Change::Bound(node, kind) => {
                     self.fleet.unbind_last(node);
                     self.kinds.forget_last(kind);
@@ -116,9 +124,25 @@ impl Replay {
         evicted
     }
 
+    /// Whether a node takes pods.
+    pub fn door(&self, node: usize) -> Door {
+        self.fleet.doors.get(node).copied().unwrap_or(Door::Shut)
+    }
+
+    /// Changes whether a node takes pods.
+    pub fn set_door(&mut self, node: usize, door: Door) {
+        if let Some(known) = self.fleet.doors.get_mut(node) {
+            self.log.push(Change::Door(node, std::mem::replace(known, door)));
+            self.fleet.epoch += 1;
+        }
+        if door == Door::Draining {
+            self.close(node);
+        }
+    }
+
     /// Adds the node that the claim's cheapest offering would give, with its daemons and none of its planned pods.
     pub fn add(&mut self, claim: &PlannedClaim) -> usize {
-        self.push(Arc::new(launched(claim)))
+        self.push(Arc::new(claim.launched()))
     }
 
     /// Puts a pod on a node and asks no questions, as for one that is steered there or promised its place.
@@ -146,7 +170,12 @@ impl Replay {
     /// can be placed without it.
     pub fn place_while_opening(&mut self, pods: &[Pod], late: &[usize], seed: u64) -> Vec<Option<usize>> {
         let late: Vec<usize> = late.iter().copied().filter(|&node| self.close(node)).collect();
-        queue::run(self, pods, &late, seed)
+        queue::run(self, pods, Arrival::Together, &late, seed)
+    }
+
+    /// As [`Self::place`], but the pods come one after another in the order given.
+    pub fn place_in_order(&mut self, pods: &[Pod], seed: u64) -> Vec<Option<usize>> {
+        queue::run(self, pods, Arrival::InOrder, &[], seed)
     }
 
     fn push(&mut self, node: Arc<Node>) -> usize {
@@ -186,21 +215,5 @@ impl Replay {
         self.fleet.bind(node, pod);
         self.kinds.record(kind, node);
         self.log.push(Change::Bound(node, kind));
-    }
-}
-
-fn launched(claim: &PlannedClaim) -> Node {
-    let Some(instance_type) = claim.instance_types.first() else { return Node::default() };
-    let from_cloud = instance_type.node_labels(&claim.offering);
-    let implied = [keys::HOSTNAME, keys::REGISTERED, keys::INITIALIZED];
-    let labels = (claim.labels.with(from_cloud.iter().map(|(key, value)| (key.clone(), value.clone()))))
-        .with(implied.into_iter().filter_map(|key| Some((key, implied_label(key)?))));
-    Node {
-        name: labels.label(keys::HOSTNAME).unwrap_or_default().into(),
-        labels,
-        taints: claim.pool.taints.clone(),
-        allocatable: instance_type.allocatable.clone(),
-        volume_limits: instance_type.volume_limits.clone(),
-        ..Node::default()
     }
 }

@@ -36,12 +36,28 @@ struct Run<'a> {
     opened: &'a [usize],
 }
 
-pub(super) fn run(replay: &mut Replay, pods: &[Pod], late: &[usize], seed: u64) -> Vec<Option<usize>> {
+/// The order in which pods come to the scheduler.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Arrival {
+    /// All at once, so that priority and then chance decide.
+    Together,
+    InOrder,
+}
+
+pub(super) fn run(
+    replay: &mut Replay,
+    pods: &[Pod],
+    arrival: Arrival,
+    late: &[usize],
+    seed: u64,
+) -> Vec<Option<usize>> {
     let (mut lines, line_of) = line_up(replay, pods);
     let mut random = SmallRng::seed_from_u64(seed);
     let mut waiting: Vec<usize> = (0..pods.len()).collect();
-    waiting.shuffle(&mut random);
-    waiting.sort_by_key(|&pod| Reverse(pods[pod].profile.shape.priority));
+    if arrival == Arrival::Together {
+        waiting.shuffle(&mut random);
+        waiting.sort_by_key(|&pod| Reverse(pods[pod].profile.shape.priority));
+    }
     let cursor = random.random_range(0..replay.fleet.ring.len().max(1));
     let mut run = Run { replay, random, cursor, opened: &[] };
     let mut homes = vec![None; pods.len()];

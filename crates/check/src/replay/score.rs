@@ -1,7 +1,7 @@
 //! How well each feasible node suits a pod. Each score runs from 0 to 100 and is rounded down before it is weighted.
 
-use super::class::Verdict;
 use super::filter::{Tally, View};
+use super::fleet::Door;
 
 const TOP: i64 = 100;
 const TAINT_WEIGHT: i64 = 3;
@@ -15,8 +15,13 @@ pub(super) fn totals(view: View, hosts: &[usize]) -> Vec<i64> {
     let mut add = |weight: i64, scores: Vec<i64>| {
         totals.iter_mut().zip(scores).for_each(|(total, score)| *total += weight * score);
     };
-    add(-TAINT_WEIGHT, share_of_most(view, hosts, |verdict| verdict.frowns));
-    add(NODE_AFFINITY_WEIGHT, share_of_most(view, hosts, |verdict| verdict.wishes));
+    add(
+        -TAINT_WEIGHT,
+        share_of_most(hosts, |host| {
+            view.verdicts[host].frowns.saturating_add(u16::from(view.fleet.doors[host] == Door::Ajar))
+        }),
+    );
+    add(NODE_AFFINITY_WEIGHT, share_of_most(hosts, |host| view.verdicts[host].wishes));
     add(SPREAD_WEIGHT, by_spread(view, hosts));
     add(POD_AFFINITY_WEIGHT, by_pod_affinity(view, hosts));
     totals
@@ -40,8 +45,8 @@ fn by_resources(view: View, host: usize) -> i64 {
     least_allocated + balanced
 }
 
-fn share_of_most(view: View, hosts: &[usize], figure: impl Fn(Verdict) -> u16) -> Vec<i64> {
-    let figures = || hosts.iter().map(|&host| i64::from(figure(view.verdicts[host])));
+fn share_of_most(hosts: &[usize], figure: impl Fn(usize) -> u16) -> Vec<i64> {
+    let figures = || hosts.iter().map(|&host| i64::from(figure(host)));
     match figures().max() {
         None | Some(0) => Vec::new(),
         Some(most) => figures().map(|figure| TOP * figure / most).collect(),

@@ -18,7 +18,7 @@ impl Round<'_, '_> {
                 promised.entry(promise.profile).or_default().push((index, promise.count));
             }
         }
-        if promised.is_empty() {
+        if promised.is_empty() || self.pass.fleet.is_empty() {
             return;
         }
         let mut due = Vec::new();

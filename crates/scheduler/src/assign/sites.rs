@@ -80,6 +80,10 @@ impl<'a> Fleet<'a> {
         order.sort_by_key(|&node| nodes[node].stage);
         Self { nodes, order, suits: FxHashMap::default() }
     }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.order.is_empty()
+    }
 }
 
 /// Whether the node's labels and taints suit the pod, its volumes apart.

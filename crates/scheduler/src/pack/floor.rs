@@ -130,6 +130,10 @@ pub(super) struct Floor<'m> {
     pub(super) pieces: Vec<Piece<'m>>,
     /// Cheapest first.
     pub(super) shells: Vec<Shell<'m>>,
+    /// The shells in each reach, in order. Where a limit ties many teams into one market, each has few of them.
+    by_reach: Vec<Vec<u32>>,
+    /// The most CPU that a shell has.
+    pub(super) most_cores: f32,
     /// The lanes in use, which are the first ones.
     pub(super) lanes: usize,
     pub(super) crowds: usize,
@@ -151,11 +155,13 @@ impl<'m> Floor<'m> {
             let reaches = &market.cells[candidate.cell].reaches;
             Shell { index, candidate, room, amounts: amounts(&room), reaches, cost, worth, is_free }
         };
-        let mut shells: Vec<Shell> = candidates.iter().map(shell).collect();
-        shells.sort_by(|a, b| a.cost.total_cmp(&b.cost));
+        let shells: Vec<Shell> = candidates.iter().map(shell).collect();
+        let most_cores = shells.iter().map(|shell| shell.amounts[0]).fold(0.0, f32::max);
         let last_lane = |&item: &usize| market.items[item].goods.size.0.iter().rposition(|amount| *amount > 0);
         let lanes = items.iter().filter_map(last_lane).max().map_or(0, |lane| lane + 1);
-        let mut floor = Self { market, pieces: Vec::new(), shells, lanes, crowds: 0, taste };
+        let mut floor =
+            Self { market, pieces: Vec::new(), shells, by_reach: Vec::new(), most_cores, lanes, crowds: 0, taste };
+        floor.sort_shells();
         let mut crowds = FxIndexSet::default();
         let mut ranked: Vec<_> = items.iter().filter_map(|&item| floor.piece(item, &mut crowds)).collect();
         ranked.sort_by(|(a, first), (b, second)| second.is_needy.cmp(&first.is_needy).then(b.total_cmp(a)));
@@ -163,12 +169,25 @@ impl<'m> Floor<'m> {
         floor
     }
 
+    fn sort_shells(&mut self) {
+        self.shells.sort_by(|a, b| a.cost.total_cmp(&b.cost));
+        self.by_reach = vec![Vec::new(); self.market.reaches];
+        for (index, shell) in (0..).zip(&self.shells) {
+            shell.reaches.ones().for_each(|reach| self.by_reach[reach].push(index));
+        }
+    }
+
+    /// Each with its index, cheapest first.
+    pub(super) fn shells_in(&self, reach: usize) -> impl Iterator<Item = (usize, &Shell<'m>)> {
+        self.by_reach[reach].iter().map(|&index| (index as usize, &self.shells[index as usize]))
+    }
+
     /// The piece, and how early it should be packed.
     fn piece(&self, index: usize, crowds: &mut FxIndexSet<usize>) -> Option<(f64, Piece<'m>)> {
         let item: &Item = &self.market.items[index];
         let (size, own) = (item.goods.size, amounts(&item.goods.size));
         let (mut weight, mut is_needy, mut open) = (f64::INFINITY, true, 0);
-        for shell in self.shells.iter().filter(|shell| shell.reaches.contains(item.reach)) {
+        for (_, shell) in self.shells_in(item.reach) {
             open += 1;
             if size.fits(&shell.room) {
                 let shares = own.iter().zip(&shell.amounts).take(self.lanes).map(|(own, room)| own / room.max(1.0));
@@ -209,7 +228,7 @@ impl<'m> Floor<'m> {
                 (shell.cost, shell.worth) = (shell.cost * factor, shell.worth * factor);
             }
         }
-        self.shells.sort_by(|a, b| a.cost.total_cmp(&b.cost));
+        self.sort_shells();
     }
 
     /// What the packing minimises.

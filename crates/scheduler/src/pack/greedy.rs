@@ -62,7 +62,7 @@ pub(super) struct Packer<'f> {
     pub(super) steps: usize,
     /// For each shell.
     costs: Vec<f64>,
-    /// The same, as the next node is chosen by them.
+    /// The same, as the next node is chosen by them. Only those in its seed's reach are up to date.
     outlays: Vec<f64>,
     filler: Filler,
     appraisal: Appraisal,
@@ -139,7 +139,6 @@ impl<'f> Packer<'f> {
     /// The place of the piece that the next node is for. Pieces that no node can be bought for are moved to `left`.
     fn seed(&mut self, heap: &mut Vec<Entry>, funds: &Funds, manner: Manner, left: &mut Vec<Entry>) -> Option<usize> {
         let Floor { shells, pieces, .. } = self.floor;
-        let affordable = || shells.iter().filter(|shell| funds.afford(&shell.candidate.draws));
         let free = shells.iter().take_while(|shell| shell.is_free && manner.slots_first);
         let free: Vec<_> = free.filter(|shell| funds.afford(&shell.candidate.draws)).collect();
         if !free.is_empty() {
@@ -148,18 +147,20 @@ impl<'f> Packer<'f> {
                 return Some(place);
             }
         }
-        let first = heap.iter().position(|entry| affordable().any(|shell| shell.opens_for(&pieces[entry.piece])));
+        let first = heap.iter().map(|entry| &pieces[entry.piece]).position(|piece| {
+            let mut open = self.floor.shells_in(piece.reach);
+            open.any(|(_, shell)| shell.opens_for(piece) && funds.afford(&shell.candidate.draws))
+        });
         left.extend(heap.drain(..first.unwrap_or(heap.len())));
         first.map(|_| 0)
     }
 
     fn all_in_one(&mut self, heap: &[Entry], funds: &Funds) -> Option<Bin> {
-        let Floor { shells, pieces, .. } = self.floor;
-        let most = shells.iter().map(|shell| shell.amounts[0]).fold(0.0, f32::max);
+        let Floor { shells, pieces, most_cores, .. } = self.floor;
         let mut cores = 0.0;
         for entry in heap {
             cores += pieces[entry.piece].amounts[0] * entry.count as f32;
-            if cores > most * 1.001 {
+            if cores > most_cores * 1.001 {
                 return None;
             }
         }
@@ -170,7 +171,8 @@ impl<'f> Packer<'f> {
     /// The bin in the cheapest shell that holds it.
     fn reshelled(&self, bin: Bin, funds: &Funds, costs: &[f64]) -> Option<Bin> {
         let (mut best, mut least) = (None, f64::INFINITY);
-        for (index, (shell, &cost)) in self.floor.shells.iter().zip(costs).enumerate() {
+        for (index, shell) in self.floor.shells_in(self.floor.pieces[bin.entries.first()?.piece].reach) {
+            let cost = costs[index];
             if cost < least && self.floor.holds(shell, &bin) && funds.afford(&shell.candidate.draws) {
                 (best, least) = (Some(index), cost);
             }
@@ -211,7 +213,7 @@ impl<'f> Packer<'f> {
         let due = if manner.slots_first { f64::INFINITY } else { self.prices.outlook() * (1.0 + WEIGHT_SHARE) };
         let most = |shell: &Shell| if shell.candidate.slot.is_some() { f64::INFINITY } else { due };
         self.prospects.clear();
-        for (index, shell) in floor.shells.iter().enumerate() {
+        for (index, shell) in floor.shells_in(piece.reach) {
             let cell = shell.candidate.cell;
             let room = self.prices.room(shell) + WEIGHT_SHARE * shell.worth;
             let is_valued = shell.candidate.slot.is_some() && !manner.slots_first;

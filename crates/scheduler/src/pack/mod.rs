@@ -21,10 +21,12 @@ pub(crate) use market::Goods;
 
 use crate::Progress;
 use crate::budget::{Budget, Draw, Funds};
+use crate::losses::Losses;
 use crate::shop::{Choice, Part, Shop};
 use floor::{Bin, Entry, Floor, Taste, heap};
 use greedy::{Manner, Packer};
 use market::Market;
+use scarcity::Precedence;
 
 /// The steps of search grow with the kinds of pod and with their number, each up to a limit. A step takes about 5 ns.
 const STEPS_PER_PIECE: usize = 50_000;
@@ -97,8 +99,18 @@ struct Job<'j> {
 }
 
 impl Job<'_> {
-    /// Tier by tier, each taking what those before it have left.
     fn run(&self, market: &Market) -> Vec<Crate> {
+        let (crates, losses) = self.run_tiers(market, Precedence::Need);
+        let lowest = market.items.iter().map(|item| item.goods.priority).min();
+        if losses.highest() <= lowest || self.progress.is_stopped() {
+            return crates;
+        }
+        let (others, other_losses) = self.run_tiers(market, Precedence::Priority);
+        if other_losses < losses { others } else { crates }
+    }
+
+    /// Tier by tier, each taking what those before it have left.
+    fn run_tiers(&self, market: &Market, precedence: Precedence) -> (Vec<Crate>, Losses) {
         let mut order: Vec<usize> = (0..market.candidates.len()).collect();
         order.sort_by_key(|&candidate| market.candidates[candidate].tier);
         let mut counts: Vec<u32> = market.items.iter().map(|item| item.count).collect();
@@ -114,7 +126,7 @@ impl Job<'_> {
                 if self.settings.hold == Hold::Off {
                     floor.favour_the_mix(&wanted);
                 }
-                self.pack_floor(&floor, &wanted, &mut funds)
+                self.pack_floor(&floor, &wanted, &mut funds, precedence)
             });
             for Bin { shell, entries, .. } in bins {
                 let item = |entry: &Entry| floor.pieces[entry.piece].item;
@@ -128,10 +140,11 @@ impl Job<'_> {
                 });
             }
         }
-        crates
+        let left = market.items.iter().zip(counts);
+        (crates, left.map(|(item, count)| (item.goods.priority, (count * item.goods.pods_each) as usize)).collect())
     }
 
-    fn pack_floor(&self, floor: &Floor, wanted: &[Entry], funds: &mut Funds) -> Vec<Bin> {
+    fn pack_floor(&self, floor: &Floor, wanted: &[Entry], funds: &mut Funds, precedence: Precedence) -> Vec<Bin> {
         let (mut packer, before) = (Packer::new(floor, wanted), funds.clone());
         let mut packing = packer.pack(wanted.to_vec(), funds, Manner::USUAL);
         if floor.has_slots() {
@@ -148,7 +161,7 @@ impl Job<'_> {
                 let mut others = market.candidates.iter().filter(|it| Some(it.tier) > tier || it.draws.is_empty());
                 others.any(|candidate| market.takes(candidate, &market.items[item]))
             };
-            packing = scarcity::ration(floor, wanted, funds, has_fallback, self.progress);
+            packing = scarcity::ration(floor, wanted, funds, has_fallback, precedence, self.progress);
         }
         let pods: usize = packing.bins.iter().map(|bin| bin.pods as usize).sum();
         let usual = STEPS_PER_PIECE * floor.pieces.len().min(MOST_PIECES) / self.markets.isqrt()

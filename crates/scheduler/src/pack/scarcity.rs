@@ -14,12 +14,21 @@ const MOST_STEPS: usize = 50_000_000;
 /// What a dollar an hour weighs against using up a whole account.
 const PRICE_WEIGHT: f64 = 1e-6;
 
+/// Who is served first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Precedence {
+    /// Pods with nowhere else to go, in the hope that the others' fallbacks hold them all.
+    Need,
+    Priority,
+}
+
 /// `has_fallback` says, for an item of the market, whether it can do without these funds.
 pub(super) fn ration(
     floor: &Floor,
     wanted: &[Entry],
     funds: &mut Funds,
     has_fallback: impl Fn(usize) -> bool,
+    precedence: Precedence,
     progress: &Progress,
 ) -> Packing {
     let strain = |draws: &[(usize, i64)]| {
@@ -32,7 +41,9 @@ pub(super) fn ration(
     let ranked = |entry: &Entry| {
         let item = floor.pieces[entry.piece].item;
         let goods = &floor.market.items[item].goods;
-        ((has_fallback(item), Reverse(goods.priority), !goods.is_counted_on), *entry)
+        let can_yield = has_fallback(item);
+        let yields_to_all = can_yield && precedence == Precedence::Need;
+        ((yields_to_all, Reverse(goods.priority), can_yield, !goods.is_counted_on), *entry)
     };
     let mut queue: Vec<_> = wanted.iter().map(ranked).collect();
     let per_pod = |entry: &Entry| floor.pieces[entry.piece].weight / f64::from(floor.pieces[entry.piece].pods);

@@ -28,6 +28,9 @@ use crate::vector::{COMMON, Lanes, MEMORY, Vector};
 /// The part of an estimated memory that is left unplanned.
 const ESTIMATE_MARGIN: i64 = 100;
 
+/// A shop that has been asked about more sets than this is made afresh, so that it does not grow for ever.
+const MOST_REMEMBERED: usize = 2048;
+
 /// Whether `PreferNoSchedule` taints keep a pod off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum SoftTaints {
@@ -89,6 +92,9 @@ pub(crate) struct Shop {
     allocatable: Vec<Vec<Vector>>,
     families: FxIndexSet<Family>,
     memo: Memo,
+    daemons: Vec<Daemon>,
+    /// For each pool.
+    label_sets: Vec<Vec<Labels>>,
 }
 
 #[derive(Debug, Default)]
@@ -101,20 +107,40 @@ struct Memo {
     menus: FxHashMap<(usize, Offers), Arc<Menu>>,
 }
 
-/// What a shop is built from.
-pub(crate) struct Supplies<'a> {
-    pub(crate) snapshot: &'a Snapshot,
-    pub(crate) settings: &'a Settings,
+/// Where a pass gets its shop from.
+pub(crate) struct Source<'a> {
     /// One for each catalog of the snapshot.
     pub(crate) stocks: &'a [Arc<Stock>],
-    /// The shapes of the pods to be placed.
-    pub(crate) shapes: &'a [&'a PodShape],
-    pub(crate) lanes: Lanes,
     pub(crate) valuation: Valuation,
+    /// The shop of the pass before, under the same settings.
+    pub(crate) last: Option<Shop>,
+}
+
+impl Source<'_> {
+    pub(crate) fn shop(mut self, snapshot: &Snapshot, settings: &Settings, shapes: &[&PodShape], lanes: Lanes) -> Shop {
+        let label_sets: Vec<_> = snapshot.pools.iter().map(|pool| labelling::label_sets(pool, shapes)).collect();
+        let still_serves = |shop: &Shop| {
+            let same_catalogs =
+                shop.pools.iter().zip(&snapshot.pools).all(|(a, b)| Arc::ptr_eq(&a.catalog, &b.catalog));
+            same_catalogs
+                && shop.regions.len() + shop.memo.meeting.len() + shop.memo.domains.len() < MOST_REMEMBERED
+                && shop.memo.tolerated.iter().all(|known| known.len() < MOST_REMEMBERED)
+                && (&shop.pools, &shop.daemons) == (&snapshot.pools, &snapshot.daemons)
+                && (&shop.lanes, &shop.label_sets) == (&lanes, &label_sets)
+        };
+        self.last.take().filter(still_serves).unwrap_or_else(|| Shop::new(snapshot, settings, &self, label_sets, lanes))
+    }
 }
 
 impl Shop {
-    pub(crate) fn new(Supplies { snapshot, settings, stocks, shapes, lanes, valuation }: Supplies) -> Self {
+    fn new(
+        snapshot: &Snapshot,
+        settings: &Settings,
+        source: &Source,
+        label_sets: Vec<Vec<Labels>>,
+        lanes: Lanes,
+    ) -> Self {
+        let Source { stocks, valuation, .. } = *source;
         let mut shop = Self {
             pools: snapshot.pools.clone(),
             templates: Vec::new(),
@@ -128,11 +154,13 @@ impl Shop {
             lanes,
             families: FxIndexSet::default(),
             memo: Memo::default(),
+            daemons: snapshot.daemons.clone(),
+            label_sets,
         };
         for (index, pool) in snapshot.pools.iter().enumerate() {
             let Ok((stock, offers)) = shop.allowed_by(pool) else { continue };
             let template = |labels| Template { pool: index, labels, offers, stock, family: 0 };
-            shop.templates.extend(labelling::label_sets(pool, shapes).into_iter().map(template));
+            shop.templates.extend(shop.label_sets[index].iter().cloned().map(template));
         }
         shop.everything = shop.of_templates(|_, _| true);
         for Daemon { profile, .. } in &snapshot.daemons {

@@ -60,6 +60,10 @@ impl Default for Regions {
 }
 
 impl Regions {
+    pub(crate) fn len(&self) -> usize {
+        self.offers.len() + self.regions.len()
+    }
+
     pub(crate) fn intern(&mut self, bits: FixedBitSet) -> Offers {
         if bits.is_clear() { Offers::NONE } else { Offers(self.offers.insert_full(bits).0 as u32) }
     }

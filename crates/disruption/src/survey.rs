@@ -1,0 +1,126 @@
+//! What is worked out once about each node: its price, its pods, and how much of that price they account for.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use tenon_model::{NodeStage, Pod, Pool, PreferencePolicy, Price, Resources, Snapshot, Text};
+
+use crate::wishes::Insister;
+use crate::{Cause, Fleet, Rules, Settings, eviction_order, price_of};
+
+/// A resource's share of the price rises with this power of its use, so that the scarcest gets nearly all.
+const SCARCITY: i32 = 4;
+
+#[derive(Debug, Default)]
+pub(crate) struct Facts {
+    pub(crate) price: Option<Price>,
+    /// The pods that would move, in the order of their eviction.
+    pub(crate) tenants: Vec<Pod>,
+    /// What their evictions count for.
+    pub(crate) weight: f64,
+    /// What their room is worth, in dollars an hour.
+    pub(crate) worth: f64,
+}
+
+/// A pool's sums.
+#[derive(Debug, Default)]
+pub(crate) struct Totals {
+    pub(crate) dollars: f64,
+    /// Each node counts for one more than its evictions.
+    pub(crate) weight: f64,
+    allocatable: Resources,
+    requested: Resources,
+}
+
+impl Totals {
+    /// In dollars an hour for each unit.
+    fn unit_prices(&self) -> Vec<(Text, f64)> {
+        let there = self.allocatable.iter().filter(|(_, amount)| amount.as_f64() > 0.0);
+        let uses = there
+            .map(|(name, all)| (name, all.as_f64(), (self.requested.get(name).as_f64() / all.as_f64()).powi(SCARCITY)));
+        let uses: Vec<_> = uses.collect();
+        let sum: f64 = uses.iter().map(|(.., used)| used).sum();
+        uses.into_iter()
+            .map(|(name, all, used)| (name.clone(), self.dollars * used / sum.max(f64::MIN_POSITIVE) / all))
+            .collect()
+    }
+}
+
+pub(crate) struct Survey<'a> {
+    pub(crate) snapshot: &'a Snapshot,
+    pub(crate) fleet: &'a Fleet,
+    pub(crate) settings: &'a Settings,
+    /// For each node that the fleet describes.
+    pub(crate) nodes: Vec<Facts>,
+    pub(crate) totals: BTreeMap<&'a Text, Totals>,
+    pools: FxHashMap<&'a str, (&'a Arc<Pool>, &'a Rules)>,
+}
+
+impl<'a> Survey<'a> {
+    pub(crate) fn new(snapshot: &'a Snapshot, fleet: &'a Fleet, settings: &'a Settings) -> Self {
+        let ruled = snapshot.pools.iter().filter_map(|pool| Some((&*pool.name, (pool, fleet.pools.get(&pool.name)?))));
+        let mut survey =
+            Self { snapshot, fleet, settings, nodes: Vec::new(), totals: BTreeMap::new(), pools: ruled.collect() };
+        let mut insister = Insister::default();
+        for (index, (node, tenure)) in snapshot.nodes.iter().zip(&fleet.nodes).enumerate() {
+            let Some((pool, _)) = survey.pool_of(index).filter(|_| node.stage != NodeStage::Leaving) else {
+                survey.nodes.push(Facts::default());
+                continue;
+            };
+            let tenants = || tenure.tenants.iter().filter_map(|tenant| Some((tenant, node.pods.get(tenant.pod)?)));
+            let mut pods: Vec<&Pod> = tenants().map(|(_, pod)| pod).collect();
+            pods.sort_by_cached_key(|pod| eviction_order(&pod.profile.shape, &node.allocatable));
+            // A drifted node must go even if a preference is lost.
+            let insists =
+                settings.scheduling.preferences == PreferencePolicy::Respect && tenure.drifted_since.is_none();
+            let moved = |pod: &Pod| if insists { insister.insist(pod, node, snapshot) } else { pod.clone() };
+            let facts = Facts {
+                price: price_of(node, pool),
+                tenants: pods.into_iter().map(moved).collect(),
+                weight: tenants().map(|(tenant, pod)| tenant.weight(pod)).sum(),
+                worth: 0.0,
+            };
+            let totals = survey.totals.entry(&pool.name).or_default();
+            totals.dollars += facts.price.unwrap_or_default().dollars();
+            totals.weight += 1.0 + facts.weight;
+            totals.allocatable.add(&node.allocatable);
+            totals.requested.add(&node.requested);
+            survey.nodes.push(facts);
+        }
+        let prices: BTreeMap<_, _> = survey.totals.iter().map(|(pool, totals)| (*pool, totals.unit_prices())).collect();
+        for (facts, node) in survey.nodes.iter_mut().zip(&snapshot.nodes) {
+            let Some(prices) = node.pool.as_ref().and_then(|pool| prices.get(pool)) else { continue };
+            let mut load = Resources::default();
+            facts.tenants.iter().for_each(|pod| load.add(&pod.profile.shape.requests));
+            facts.worth = prices.iter().map(|(name, price)| price * load.get(name).as_f64()).sum();
+        }
+        survey
+    }
+
+    pub(crate) fn pool_of(&self, node: usize) -> Option<(&'a Arc<Pool>, &'a Rules)> {
+        self.pools.get(self.snapshot.nodes[node].pool.as_deref()?).copied()
+    }
+
+    /// Why the node would go, the first choice first.
+    pub(crate) fn causes(&self, node: usize) -> impl Iterator<Item = Cause> + use<> {
+        let (is_empty, is_drifted) = (self.nodes[node].weight <= 0.0, self.fleet.nodes[node].drifted_since.is_some());
+        Cause::ALL.into_iter().filter(move |cause| match cause {
+            Cause::Empty => is_empty,
+            Cause::Drifted => is_drifted,
+            Cause::Underutilized => !is_empty,
+        })
+    }
+
+    pub(crate) fn allowed(&self) -> Vec<u32> {
+        self.fleet.guards.iter().map(|guard| guard.allowed).collect()
+    }
+
+    pub(crate) fn price(&self, nodes: &[usize]) -> Price {
+        nodes.iter().filter_map(|&node| self.nodes[node].price).sum()
+    }
+
+    pub(crate) fn weight(&self, nodes: &[usize]) -> f64 {
+        nodes.iter().map(|&node| self.nodes[node].weight).sum()
+    }
+}
