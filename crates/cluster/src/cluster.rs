@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use tenon_api::Invalid;
 use tenon_model::{Labels, Text};
@@ -11,6 +12,7 @@ use crate::convert::{Flaws, fault, stated};
 use crate::intern::Interner;
 use crate::nodes::{Affected, Fleet, PoolRecord};
 use crate::pods::{Admission, BudgetRecord, DaemonRecord, PodReader, PodRecord, Pods};
+use crate::settling::Settling;
 use crate::storage::Storage;
 use crate::table::{Key, Table};
 use crate::{Indexed, Replicas};
@@ -34,6 +36,8 @@ pub enum Source {
 pub struct Changes {
     /// A pod has begun to need a node or now needs a different one, or a node has begun to leave.
     pub new_pending: bool,
+    /// A pod that was waiting for a node has been bound, or needs none any more.
+    pub less_pending: bool,
     /// A pool, node, claim, DaemonSet, namespace or volume has changed, or room has been freed.
     pub capacity: bool,
     /// The Nodes whose pods or attachments have changed.
@@ -57,6 +61,8 @@ pub struct Cluster {
     pub(crate) pools: Table<PoolRecord>,
     pub(crate) cache: Cache,
     pub(crate) changes: Changes,
+    pub(crate) settling: Settling,
+    pub(crate) now: Timestamp,
 }
 
 impl Cluster {
@@ -137,7 +143,13 @@ impl Cluster {
     }
 
     pub(crate) fn pod_reader<'a>(&'a mut self, flaws: &'a mut Flaws) -> PodReader<'a> {
-        PodReader { source: self.source, admission: &self.admission, interner: &mut self.interner, flaws }
+        PodReader {
+            source: self.source,
+            now: self.now,
+            admission: &self.admission,
+            interner: &mut self.interner,
+            flaws,
+        }
     }
 
     pub(crate) fn put_pod(&mut self, key: &Key, record: Option<PodRecord>) {
@@ -146,6 +158,10 @@ impl Cluster {
         for node in old.iter().chain(&new).filter_map(|pod| pod.info.node.as_ref()) {
             self.cache.forget(node);
             self.changes.nodes.insert(node.clone());
+        }
+        if old.is_some_and(|old| old.is_waiting) && !new.is_some_and(|new| new.is_waiting) {
+            self.changes.less_pending = true;
+            new.iter().filter_map(|pod| pod.info.node.as_ref()).for_each(|node| self.note_bind(node));
         }
         let is_same_pod =
             old.zip(new).is_some_and(|(old, new)| old.age == new.age && old.info.profile == new.info.profile);

@@ -129,6 +129,7 @@ impl Kind for Node {
 
     fn put(cluster: &mut Cluster, key: &Key, node: Option<&Self>, flaws: &mut Flaws) {
         let record = node.map(|node| NodeRecord::read(node, cluster.source, &mut cluster.interner, flaws));
+        let record = record.map(|record| record.dated(cluster.fleet.nodes.named(&key.name), cluster.now));
         if let Some(affected) = cluster.fleet.put_node(key, record) {
             cluster.fleet_changed(affected);
         }

@@ -22,13 +22,14 @@ mod kinds;
 mod nodes;
 mod pods;
 mod queries;
+mod settling;
 mod snapshot;
 mod storage;
 mod table;
 
 pub use cluster::{Changes, Cluster, Source};
-pub use convert::selector;
+pub use convert::{HOLD_TAINT, selector};
 pub use kinds::Indexed;
 pub use nodes::{PLANNED_PODS, planned_pods};
-pub use pods::{BudgetInfo, OwnerKind, PodInfo, Protection, Replicas};
+pub use pods::{BudgetInfo, OwnerKind, PodInfo, Protection, Replicas, Steering};
 pub use queries::PoolUsage;

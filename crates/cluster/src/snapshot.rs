@@ -98,7 +98,9 @@ impl<'a> Pass<'a> {
         let bound = || machine.node.into_iter().flat_map(|node| cluster.pods.on(&node.name));
         let (promises, promises_lapse) = machine.promises(self.now);
         let volumes = self.settle(bound().filter(|pod| !pod.info.finished), &mut node);
-        node.promises = outstanding(promises, &node.pods);
+        if !cluster.settling.is_settled(machine) {
+            node.promises = outstanding(promises, &node.pods);
+        }
         let stated_limits = machine.node.and_then(|node| cluster.storage.limits.named(&node.name));
         node.volume_limits.extend(stated_limits.cloned().unwrap_or_default());
         // Prices and availability make new catalogs all day, and change nothing about an instance that exists.

@@ -24,6 +24,15 @@ struct Wishes {
     again_at: Option<Instant>,
 }
 
+/// Why it is time for a pass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Call {
+    /// Some pods have no place in any plan.
+    ForPods,
+    /// The last plan may be out of date.
+    Routine,
+}
+
 #[derive(Clone, Copy)]
 struct Window {
     opened: Instant,
@@ -58,12 +67,12 @@ impl Batcher {
     }
 
     /// Returns when it is time for a pass, which then covers all that has been asked for.
-    pub(crate) async fn next(&self) {
+    pub(crate) async fn next(&self) -> Call {
         loop {
             let due = self.due();
             if due.is_some_and(|due| due <= Instant::now()) {
-                *lock(&self.wishes) = Wishes::default();
-                return;
+                let Wishes { at_once, arrivals, .. } = std::mem::take(&mut *lock(&self.wishes));
+                return if at_once || arrivals.is_some() { Call::ForPods } else { Call::Routine };
             }
             tokio::select! {
                 biased;
@@ -102,7 +111,7 @@ mod tests {
             }
         };
         tokio::select! {
-            () = batcher.next() => {}
+            _ = batcher.next() => {}
             () = steps => {}
         }
         start.elapsed().as_millis() / 100

@@ -10,6 +10,7 @@ use tokio::sync::Notify;
 use crate::batcher::Batcher;
 use crate::cloud::Cloud;
 use crate::crds::CrdGuard;
+use crate::hold::Holds;
 use crate::launch::{self, Batches};
 use crate::metrics::Metrics;
 use crate::pools::Outcomes;
@@ -19,6 +20,9 @@ use crate::{Parts, Settings, watches};
 
 const RETRY: Backoff = Backoff { first: Duration::from_millis(250), most: Duration::from_secs(30) };
 const LAUNCH_RETRY: Backoff = Backoff { first: Duration::from_secs(1), most: Duration::from_secs(60) };
+/// Changes gather for this long before holds are looked at again: until they pause, or at most.
+const SURVEY_IDLE: Duration = Duration::from_millis(100);
+const SURVEY_MAX: Duration = Duration::from_millis(500);
 
 pub(crate) struct Context {
     pub(crate) client: Client,
@@ -31,6 +35,7 @@ pub(crate) struct Context {
     pub(crate) queues: Queues,
     pub(crate) batcher: Batcher,
     pub(crate) batches: Batches,
+    pub(crate) holds: Holds,
     pub(crate) outcomes: Outcomes,
     pub(crate) crds: CrdGuard,
     /// Rung whenever a kind has been listed.
@@ -43,11 +48,14 @@ pub(crate) struct Queues {
     pub(crate) claims: Queue<String>,
     pub(crate) launches: Queue<launch::Key>,
     pub(crate) terminations: Queue<Target>,
+    /// Nodes whose hold must go.
+    pub(crate) lifts: Queue<String>,
+    pub(crate) surveys: Batcher,
 }
 
 impl Context {
     pub(crate) fn new(parts: Parts) -> Result<Self, prometheus::Error> {
-        let Parts { client, provider, leadership, events, registry, clock, random, settings } = parts;
+        let Parts { client, steering_client, provider, leadership, events, registry, clock, random, settings } = parts;
         let metrics = Metrics::new(registry)?;
         Ok(Self {
             client,
@@ -62,8 +70,11 @@ impl Context {
                 // These two spend their time waiting for the cloud.
                 launches: Queue::new("launch", 64, LAUNCH_RETRY),
                 terminations: Queue::new("termination", 64, RETRY),
+                lifts: Queue::new("hold", 4, RETRY),
+                surveys: Batcher::new(SURVEY_IDLE, SURVEY_MAX),
             },
             batcher: Batcher::new(settings.batch_idle, settings.batch_max),
+            holds: Holds::new(steering_client, settings.scheduling.hold),
             settings,
             batches: Batches::default(),
             outcomes: Outcomes::default(),

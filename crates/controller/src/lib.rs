@@ -4,6 +4,7 @@
 //! watches ─▶ state ─┬─▶ batcher ─▶ provisioning   creates NodeClaims
 //!              ▲    ├─▶ launch                    gives each claim an instance
 //!              │    ├─▶ lifecycle                 registers and initializes its Node
+//!              │    ├─▶ hold                      keeps that Node for its planned pods
 //!              │    ├─▶ termination               drains the Node and ends the instance
 //!              │    ├─▶ pools                     NodePool status and drift hashes
 //!              │    └─▶ orphans                   what is left on only one side
@@ -19,6 +20,7 @@ mod context;
 mod crds;
 mod error;
 mod hashes;
+mod hold;
 mod launch;
 mod lifecycle;
 mod metrics;
@@ -49,6 +51,8 @@ pub use settings::Settings;
 pub struct Parts {
     /// A client that does not retry by itself; see [`tenon_runtime::restrain`].
     pub client: Client,
+    /// Another such client, for patching pods. Its limits are its own, so that thousands of patches delay nothing else.
+    pub steering_client: Client,
     /// The cloud.
     pub provider: Arc<dyn CloudProvider>,
     /// Asked before each launch and termination.
@@ -91,7 +95,7 @@ impl Controller {
         let reconcilers = FuturesUnordered::from_iter([
             provisioning::run(context, stop).boxed_local(),
             launch::run(context, stop).boxed_local(),
-            lifecycle::run(context, stop).boxed_local(),
+            hold::run(context, stop, lifecycle::run(context, stop)).boxed_local(),
             termination::run(context, stop).boxed_local(),
             pools::run(context, stop).boxed_local(),
             orphans::run(context, stop).boxed_local(),

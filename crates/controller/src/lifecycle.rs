@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, Taint};
 use kube::ResourceExt;
 use tenon_api::NodeClaim;
@@ -17,7 +18,7 @@ use crate::error::Error;
 use crate::objects::{ClaimExt, NodeExt, ObjectExt, is_same_taint};
 use crate::pools::{self, Outcome};
 use crate::writes::Part;
-use crate::{launch, token};
+use crate::{hold, launch, token};
 
 /// These are about the claim alone.
 const PRIVATE_ANNOTATIONS: [&str; 2] = [token::ANNOTATION, tenon_cluster::PLANNED_PODS];
@@ -90,11 +91,14 @@ async fn join(context: &Context, claim: &NodeClaim, nodes: &[Arc<Node>]) -> Resu
                 .map(drop);
         }
     };
-    if !node.is_registered() && !node.taints().iter().any(is_unregistered) {
+    let is_shut = node.taints().iter().any(is_unregistered);
+    if !node.is_registered() && !is_shut {
         let message = format!("Node {} started without the {} taint", node.name(), keys::UNREGISTERED_TAINT);
         context.events.publish(claim.event(Severity::Warning, "UnregisteredTaintMissing", message));
     }
-    let Some(node) = context.edit(&**node, Part::Main, |node| sync(node, claim)).await? else { return Ok(()) };
+    let is_held = is_shut && !node.is_registered() && takes_taints(node) && hold::is_wanted(context, claim, node);
+    let change = |node: &mut Node| sync(node, claim, is_held, context.clock.now());
+    let Some(node) = context.edit(&**node, Part::Main, change).await? else { return Ok(()) };
     let report = |claim: &mut NodeClaim| {
         let initialized = if claim.is(condition::INITIALIZED) { Verdict::True } else { initialization(&node, claim) };
         claim.status.get_or_insert_default().node_name = Some(node.name().into());
@@ -123,13 +127,21 @@ fn is_unregistered(taint: &Taint) -> bool {
     taint.key == keys::UNREGISTERED_TAINT
 }
 
-/// Registers and initializes in one write where both are due.
-fn sync(node: &mut Node, claim: &NodeClaim) {
+fn takes_taints(node: &Node) -> bool {
+    node.label(DO_NOT_SYNC_TAINTS_LABEL) != "true"
+}
+
+/// Registers, holds and initializes in one write where all are due.
+fn sync(node: &mut Node, claim: &NodeClaim, is_held: bool, now: Timestamp) {
     if !node.is_registered() {
         register(node, claim);
+        if let Some(uid) = claim.metadata.uid.as_ref().filter(|_| is_held) {
+            hold::place(node, uid);
+        }
     }
-    if initialization(node, claim) == Verdict::True {
+    if node.label(keys::INITIALIZED) != "true" && initialization(node, claim) == Verdict::True {
         node.labels_mut().insert(keys::INITIALIZED.into(), "true".into());
+        hold::start_clock(node, now);
     }
 }
 
@@ -138,7 +150,7 @@ fn register(node: &mut Node, claim: &NodeClaim) {
     if !node.owner_references().iter().any(|owner| Some(&owner.uid) == claim.metadata.uid.as_ref()) {
         node.owner_references_mut().extend(claim.as_owner());
     }
-    if node.label(DO_NOT_SYNC_TAINTS_LABEL) != "true" {
+    if takes_taints(node) {
         // Whatever removes a startup taint may do so only once.
         let startup = claim.spec.startup_taints.iter().filter(|_| !claim.is(condition::REGISTERED));
         claim.spec.taints.iter().chain(startup).flatten().for_each(|taint| node.add_taint(taint));
@@ -214,13 +226,13 @@ mod tests {
     #[test]
     fn the_claim_is_copied_to_its_node_once() {
         let mut node = node("True", &[keys::UNREGISTERED_TAINT, "lasting"], "1");
-        sync(&mut node, &claim());
+        sync(&mut node, &claim(), false, Timestamp::UNIX_EPOCH);
         assert_eq!(taint_keys(&node), ["lasting", "startup"]);
         assert_eq!((node.label("team"), node.annotations().len(), node.owner_references().len()), ("a", 1, 1));
         assert!(node.has_finalizer() && node.is_registered() && !is_synced(&node));
 
         node.spec = None;
-        sync(&mut node, &claim());
+        sync(&mut node, &claim(), false, Timestamp::UNIX_EPOCH);
         assert!(taint_keys(&node).is_empty() && is_synced(&node));
     }
 
@@ -228,7 +240,7 @@ mod tests {
     fn a_node_can_decline_the_taints() {
         let mut node = node("True", &[keys::UNREGISTERED_TAINT], "1");
         node.labels_mut().insert(DO_NOT_SYNC_TAINTS_LABEL.into(), "true".into());
-        sync(&mut node, &claim());
+        sync(&mut node, &claim(), false, Timestamp::UNIX_EPOCH);
         assert!(taint_keys(&node).is_empty() && is_synced(&node));
     }
 

@@ -10,6 +10,7 @@ use tenon_runtime::{Reply, lock};
 use tenon_scheduler::Progress;
 use tokio::time::Instant;
 
+use crate::hold;
 use crate::state::State;
 
 /// The `controller` label of a provisioning pass.
@@ -30,6 +31,10 @@ pub(crate) struct Metrics {
     node_count: IntGauge,
     nominated: IntGauge,
     leader: IntGauge,
+    held: IntGauge,
+    pub(crate) holds_skipped: IntCounterVec,
+    pub(crate) holds_lifted: IntCounterVec,
+    pub(crate) hold_patches: IntCounterVec,
     pub(crate) scheduling_duration: HistogramVec,
     pub(crate) unschedulable_pods: IntGaugeVec,
     pub(crate) ignored_pods: IntGauge,
@@ -96,6 +101,10 @@ impl Metrics {
             node_count: make.gauge("karpenter_cluster_state_node_count", "Nodes, present or on their way.")?,
             nominated: make.gauge("tenon_nodeclaims_nominated", "NodeClaims that pending pods are waiting for.")?,
             leader: make.gauge("tenon_leader", "Whether this replica is reconciling.")?,
+            held: make.gauge("tenon_nodes_held", "Nodes that are held for their planned pods.")?,
+            holds_skipped: make.counters("tenon_holds_skipped_total", "Nodes registered unheld.", &["reason"])?,
+            holds_lifted: make.counters("tenon_holds_lifted_total", "Holds lifted.", &["reason"])?,
+            hold_patches: make.counters("tenon_hold_patches_total", "Patches of pods.", &["outcome"])?,
             scheduling_duration: make.durations(
                 "karpenter_scheduler_scheduling_duration_seconds",
                 "The time that a solve took.",
@@ -179,6 +188,7 @@ impl Metrics {
         }
         self.synced.set(state.unlisted.is_empty().into());
         self.leader.set(state.leading.into());
+        self.held.set(count(state.nodes.iter().filter(|node| hold::holder(node).is_some()).count()));
         self.node_count.set(count(state.index.node_count()));
         self.nominated.set(count(state.nominated.keys().filter(|claim| state.is_nominated(claim)).count()));
         Reply::metrics(&self.registry)

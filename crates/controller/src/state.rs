@@ -12,6 +12,7 @@ use tenon_runtime::{Store, Watched};
 use tokio::time::Instant;
 
 use crate::context::Queues;
+use crate::hold;
 use crate::objects::{ClaimExt, ObjectExt};
 use crate::termination::Target;
 
@@ -137,6 +138,9 @@ impl Kept for Node {
     fn wake(&self, state: &State, queues: &Queues) {
         if self.is_deleting() {
             queues.terminations.add_unless_failing(Target::Node(self.name().into()));
+        }
+        if hold::holder(self).is_some() {
+            queues.surveys.cluster_changed();
         }
         if let Some(claim) = state.index.claim_of_node(self.name()) {
             queues.claims.add_unless_failing(claim.to_string());

@@ -71,6 +71,7 @@ async fn feed<K: Watched>(context: &Context, take: fn(&mut State, &Queues, Chang
             Change::Failed(Some(404)) => drop(state.unlisted.insert(K::kind(&()).into_owned())),
             _ => {}
         }
+        state.index.set_time(context.clock.now());
         take(&mut state, &context.queues, change);
         announce(context, &mut state);
     };
@@ -121,6 +122,10 @@ pub(crate) fn announce(context: &Context, state: &mut State) {
         context.batcher.pod_arrived();
     } else if (changes.capacity || !changes.nodes.is_empty()) && state.index.has_pending() {
         context.batcher.cluster_changed();
+    }
+    let matters = changes.new_pending || changes.capacity || !changes.nodes.is_empty();
+    if context.holds.are_on && (changes.less_pending || (matters && state.index.has_pending())) {
+        context.queues.surveys.cluster_changed();
     }
     for pool in changes.pools {
         context.queues.pools.add_after(pool.to_string(), USAGE_DELAY);

@@ -144,6 +144,7 @@ impl Context {
         }
         object.trim();
         let mut state = self.state();
+        state.index.set_time(self.clock.now());
         if let Some(object) = K::store(&mut state).written(object) {
             state.changed(&*object, &self.queues);
             watches::announce(self, &mut state);

@@ -97,7 +97,8 @@ async fn start(args: &Args) -> Result<(), Error> {
     let Provider { cloud, always, as_leader } = providers::start(args, &connection.config, &wiring).await?;
     let Wiring { client, leadership, events, registry } = wiring;
     let settings = args.settings();
-    let parts = Parts { client, provider: cloud, leadership, events, registry, clock, random, settings };
+    let steering_client = restrain(connection.client()?, args.steering_rate(), leadership.clone());
+    let parts = Parts { client, steering_client, provider: cloud, leadership, events, registry, clock, random, settings };
     let controller = Controller::new(parts)?;
 
     let (scraped, probed) = (controller.clone(), controller.clone());

@@ -18,7 +18,7 @@ use tenon_api::{FieldError, Invalid};
 use tenon_model::{Quantity, Resources};
 
 /// The key of the taint that holds a new node for its planned pods.
-pub(crate) const HOLD_TAINT: &str = "tenon.sh/hold";
+pub const HOLD_TAINT: &str = "tenon.sh/hold";
 
 /// The first thing wrong with an object. Conversion goes on without the part at fault, since a running pod holds its
 /// room and a node counts against its pool whatever else is wrong with them.

@@ -6,9 +6,8 @@ use tenon_model::{Catalog, Labels, Node, NodeStage, Promise, Quantity, Resources
 use super::records::{add_taint, has_taint};
 use super::{ClaimRecord, NodeRecord, Outlooks};
 
-/// How long promises outlast initialization. kube-scheduler retries a pod within 10 s of a node opening, so a pod that
-/// is still pending after this is not coming, and must be planned for afresh.
-const PROMISE_GRACE: SignedDuration = SignedDuration::from_secs(15);
+/// The longest that promises outlast initialization, however busy kube-scheduler is.
+pub(crate) const PROMISE_LIMIT: SignedDuration = SignedDuration::from_secs(60);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Machine<'a> {
@@ -37,6 +36,11 @@ impl<'a> Machine<'a> {
             Some(claim) if claim.provider_id.is_none() => NodeStage::Unlaunched,
             Some(_) => NodeStage::Booting,
         }
+    }
+
+    /// Whether it is ready for pods, if perhaps only for those that it is held for.
+    pub(crate) fn is_open(self) -> bool {
+        self.stage() == NodeStage::Initialized
     }
 
     fn is_leaving(self) -> bool {
@@ -71,8 +75,8 @@ impl<'a> Machine<'a> {
         let Some(claim) = self.claim.filter(|claim| !claim.promises.is_empty() && !self.is_leaving()) else {
             return (&[], None);
         };
-        let is_open = self.node.is_some_and(|node| !node.is_held);
-        match claim.initialized_at.filter(|_| is_open).and_then(|at| at.checked_add(PROMISE_GRACE).ok()) {
+        let is_unheld = self.node.is_some_and(|node| !node.is_held);
+        match claim.initialized_at.filter(|_| is_unheld).and_then(|at| at.checked_add(PROMISE_LIMIT).ok()) {
             Some(end) if end <= now => (&[], None),
             end => (&claim.promises, end),
         }

@@ -8,7 +8,7 @@ mod records;
 mod unlaunched;
 
 pub(crate) use fleet::{Affected, Fleet};
-pub(crate) use machine::Machine;
+pub(crate) use machine::{Machine, PROMISE_LIMIT};
 pub(crate) use pool::PoolRecord;
 pub(crate) use promise::outstanding;
 pub use promise::{PLANNED_PODS, planned_pods};

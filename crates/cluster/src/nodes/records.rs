@@ -1,5 +1,7 @@
 //! Nodes and NodeClaims, cut down on arrival. A heartbeat leaves a record as it was.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -22,7 +24,9 @@ pub(crate) struct NodeRecord {
     pub(super) taints: Vec<Taint>,
     pub(super) capacity: Resources,
     pub(super) allocatable: Resources,
-    pub(super) is_held: bool,
+    pub(crate) is_held: bool,
+    /// When its taints or its allocatable were last seen to change.
+    pub(crate) unchanged_since: Timestamp,
     pub(super) is_deleting: bool,
 }
 
@@ -52,8 +56,15 @@ impl NodeRecord {
             // With its taints unknown, the node must attract no pods.
             taints: if flaws.first().is_some() { vec![cordon()] } else { taints },
             is_held,
+            unchanged_since: Timestamp::default(),
             is_deleting: node.metadata.deletion_timestamp.is_some(),
         }
+    }
+
+    /// The record as it follows `earlier` at `now`.
+    pub(crate) fn dated(self, earlier: Option<&Arc<Self>>, now: Timestamp) -> Self {
+        let same = earlier.filter(|earlier| earlier.taints == self.taints && earlier.allocatable == self.allocatable);
+        Self { unchanged_since: same.map_or(now, |earlier| earlier.unchanged_since), ..self }
     }
 
     pub(super) fn is_labelled(&self, key: &str) -> bool {

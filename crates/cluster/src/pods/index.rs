@@ -39,6 +39,9 @@ impl Pods {
                 record.info.name = known.info.name.clone();
                 if known.info.uid == record.info.uid {
                     record.age = known.age;
+                    if known.refusal.wording == record.refusal.wording {
+                        record.refusal = known.refusal;
+                    }
                 }
             }
             Arc::new(record)

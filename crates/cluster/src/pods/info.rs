@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use tenon_model::{Effect, Profile, Taint, Text, keys};
 
+use super::Steering;
 use crate::convert::{annotation, items};
 
 static DISRUPTED: LazyLock<Taint> =
@@ -43,6 +44,8 @@ pub struct PodInfo {
     pub deletion_cost: i32,
     /// What its `karpenter.sh/do-not-disrupt` annotation says.
     pub protection: Protection,
+    /// Whether and where it is steered.
+    pub steering: Steering,
 }
 
 impl PodInfo {

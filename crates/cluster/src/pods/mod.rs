@@ -7,6 +7,7 @@ mod daemon;
 mod index;
 mod info;
 mod record;
+mod steering;
 
 pub(crate) use admission::Admission;
 pub use budget::BudgetInfo;
@@ -16,3 +17,4 @@ pub(crate) use index::Pods;
 pub use info::{OwnerKind, PodInfo, Protection};
 pub use record::Replicas;
 pub(crate) use record::{PodReader, PodRecord};
+pub use steering::Steering;

@@ -1,8 +1,10 @@
 //! A pod, cut down on arrival.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use tenon_api::names::annotation::DO_NOT_DISRUPT;
@@ -10,7 +12,7 @@ use tenon_model::{Labels, PodShape, Profile, Reason, Requirements, Text, keys};
 
 use super::admission::critical_priority;
 use super::info::controller;
-use super::{Admission, OwnerKind, PodInfo, Protection};
+use super::{Admission, OwnerKind, PodInfo, Protection, Steering};
 use crate::Source;
 use crate::convert::{self, Flaws, annotation, fault, items, stated};
 use crate::intern::Interner;
@@ -40,6 +42,15 @@ pub(crate) struct Age {
     pub(super) arrival: u64,
 }
 
+/// kube-scheduler's latest word on a waiting pod.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Refusal {
+    /// A digest of the message, which counts the nodes by what is wrong with each.
+    pub(super) wording: u64,
+    /// When it was first seen worded so.
+    pub(crate) seen: Timestamp,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct PodRecord {
     pub(crate) info: PodInfo,
@@ -49,12 +60,14 @@ pub(crate) struct PodRecord {
     pub(crate) obstacle: Option<Arc<Reason>>,
     /// It is unbound, and only a node is missing.
     pub(crate) is_waiting: bool,
+    pub(crate) refusal: Refusal,
     /// It stands for a workload's replica, and was not in the input itself.
     pub(crate) is_replica: bool,
 }
 
 pub(crate) struct PodReader<'a> {
     pub(crate) source: Source,
+    pub(crate) now: Timestamp,
     pub(crate) admission: &'a Admission,
     pub(crate) interner: &'a mut Interner,
     pub(crate) flaws: &'a mut Flaws,
@@ -124,7 +137,7 @@ impl PodReader<'_> {
         let node = spec.and_then(|spec| stated(&spec.node_name)).map(|name| self.interner.text(name));
         let grace = spec.and_then(|spec| spec.termination_grace_period_seconds).unwrap_or(DEFAULT_GRACE_SECONDS);
         let started = status.and_then(|status| status.start_time.as_ref()).map(|time| time.0);
-        let info = PodInfo {
+        let mut info = PodInfo {
             namespace: key.namespace.clone(),
             name: key.name.clone(),
             uid: metadata.uid.as_deref().unwrap_or_default().into(),
@@ -142,10 +155,19 @@ impl PodReader<'_> {
             grace_period: Duration::from_secs(u64::try_from(grace).unwrap_or(1)),
             deletion_cost: annotation(metadata, DELETION_COST).and_then(|cost| cost.parse().ok()).unwrap_or(0),
             protection: Protection::read(annotation(metadata, DO_NOT_DISRUPT), started),
+            steering: Steering::default(),
         };
         let is_unbound = info.node.is_none() && info.is_active() && !owner.is_tied_to_node();
+        let is_waiting = is_unbound && (self.source == Source::Files || lacks_only_a_node(spec, status));
+        let mut refusal = Refusal::default();
+        if let Some(spec) = spec.filter(|_| is_waiting && self.source == Source::Live) {
+            info.steering = Steering::read(owner, metadata, spec, self.interner);
+            let message = condition(status, "PodScheduled").map(|scheduled| &scheduled.message);
+            refusal = Refusal { wording: BuildHasherDefault::<DefaultHasher>::new().hash_one(message), seen: self.now };
+        }
         PodRecord {
-            is_waiting: is_unbound && (self.source == Source::Files || lacks_only_a_node(spec, status)),
+            is_waiting,
+            refusal,
             is_replica: false,
             age: Age { created: metadata.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second()), arrival: 0 },
             mounts: Mounts::read(spec.map_or(&[], |spec| items(&spec.volumes)), &[], self.interner),

@@ -6,14 +6,14 @@ use tenon_model::{LabelSource, NodeStage, keys};
 
 use crate::{CLASS, DELETED, World, amounts, bound, node, object, pod, taint_keys};
 
-const LAUNCHED: &str = "status: {providerID: id, capacity: {cpu: '5'}, allocatable: {cpu: '3', gpu: '1'}}";
+pub(crate) const LAUNCHED: &str = "status: {providerID: id, capacity: {cpu: '5'}, allocatable: {cpu: '3', gpu: '1'}}";
 
-fn claim(layers: &[&str]) -> NodeClaim {
+pub(crate) fn claim(layers: &[&str]) -> NodeClaim {
     let metadata = "metadata: {name: claim, labels: {karpenter.sh/nodepool: pool, team: blue}}";
     object(&[&[metadata, &format!("spec: {{{CLASS}, requirements: []}}")], layers].concat())
 }
 
-fn reached(condition: &str) -> String {
+pub(crate) fn reached(condition: &str) -> String {
     let rest = "status: 'True', reason: r, message: m, lastTransitionTime: '1970-01-01T00:00:00Z'";
     format!("status: {{conditions: [{{type: {condition}, {rest}}}]}}")
 }
@@ -23,7 +23,7 @@ fn promising(value: &str) -> String {
 }
 
 /// Three pending replicas, and the annotation of a claim that was made for them.
-fn three_planned_pods() -> (World, String) {
+pub(crate) fn three_planned_pods() -> (World, String) {
     let mut world = World::live();
     let pending = world.add(pod("a", "")).add(pod("b", "")).add(pod("c", "")).snapshot().pending;
     (world, promising(&planned_pods(&pending)))
@@ -104,7 +104,7 @@ fn a_replica_with_a_volume_of_its_own_does_not_use_up_anothers_promise() {
 }
 
 #[test]
-fn a_promise_lapses_soon_after_its_node_opens_and_not_before() {
+fn a_promise_lapses_a_minute_after_its_node_opens_unless_that_is_held() {
     let (mut world, planned) = three_planned_pods();
     let stands = |world: &mut World, seconds| !world.snapshot_after(seconds).nodes[0].promises.is_empty();
     assert!(stands(world.add(claim(&[&planned, LAUNCHED])).add(node("")), 600));

@@ -6,6 +6,7 @@ mod claims;
 mod nodes;
 mod pods;
 mod requests;
+mod settling;
 mod volumes;
 
 use std::sync::{Arc, LazyLock};

@@ -154,3 +154,20 @@ fn a_daemon_is_sized_by_a_pod_of_its_present_template_if_there_is_one() {
     };
     assert_eq!([cores(1), cores(2)], [1, 0]);
 }
+
+#[test]
+fn only_the_default_schedulers_pods_of_plain_workloads_may_be_steered() {
+    let replica = owned_by("ReplicaSet");
+    for (rest, expected) in [
+        (format!("metadata: {{{replica}}}, spec: {{schedulerName: default-scheduler}}"), true),
+        (format!("metadata: {{{}}}", owned_by("StatefulSet")), true),
+        (format!("metadata: {{{}}}", owned_by("Job").replace("apps", "batch")), true),
+        (format!("metadata: {{{}}}", owned_by("Workflow")), false),
+        (String::new(), false),
+        (format!("metadata: {{{replica}}}, spec: {{schedulerName: volcano}}"), false),
+        (format!("metadata: {{{replica}, annotations: {{kueue.x-k8s.io/workload: w}}}}"), false),
+    ] {
+        let steering = World::live().add(pod("p", &rest)).0.pod("default", "p").unwrap().steering;
+        assert_eq!(steering.is_allowed, expected, "{rest}");
+    }
+}

@@ -16,6 +16,7 @@ use tokio::task::{JoinError, spawn_blocking};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
+use crate::batcher::Call;
 use crate::context::Context;
 use crate::metrics::{PROVISIONER, Solve};
 use crate::objects::ObjectExt;
@@ -25,6 +26,10 @@ use report::Reporter;
 
 /// Pods that stay pending are planned again this often, though nothing is seen to change.
 const RECHECK: Duration = Duration::from_secs(10);
+/// While kube-scheduler is filling new nodes, it is asked this often whether it is done.
+const SETTLING_POLL: Duration = Duration::from_millis(500);
+/// A pass is put off for that no longer than this, however many nodes open in a row.
+const LONGEST_DEFERRAL: Duration = Duration::from_secs(60);
 /// A solve is cut short here, and what it has found is launched.
 const SOLVE_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -40,6 +45,7 @@ struct Provisioner<'a> {
     random: Random,
     feedback: Feedback,
     reporter: Reporter,
+    deferred_since: Option<Instant>,
 }
 
 /// A snapshot, its plan, and the places in that plan of the claims that break a rule.
@@ -65,11 +71,19 @@ pub(crate) async fn run(context: &Context, stop: &CancellationToken) {
         random: context.random.split(),
         feedback: Feedback::default(),
         reporter: Reporter::new(),
+        deferred_since: None,
     };
-    while stop.run_until_cancelled(context.batcher.next()).await.is_some() {
-        if let Err(error) = provisioner.pass().await {
-            tracing::error!(%error, "planning failed");
-            provisioner.scheduler = new_scheduler(context);
+    while let Some(call) = stop.run_until_cancelled(context.batcher.next()).await {
+        let is_settled = context.state().index.settle(context.clock.now());
+        if is_settled || !provisioner.defer(call) {
+            provisioner.deferred_since = None;
+            if let Err(error) = provisioner.pass().await {
+                tracing::error!(%error, "planning failed");
+                provisioner.scheduler = new_scheduler(context);
+            }
+        }
+        if !is_settled {
+            context.batcher.again_after(SETTLING_POLL);
         }
     }
 }
@@ -79,6 +93,18 @@ fn new_scheduler(context: &Context) -> Arc<Mutex<Scheduler>> {
 }
 
 impl Provisioner<'_> {
+    /// Puts the pass off if it can wait for kube-scheduler. Which pods that strands is known only once it is done, and
+    /// one round of launches for all of them is cheaper than several.
+    fn defer(&mut self, call: Call) -> bool {
+        let now = Instant::now();
+        let can_wait = call == Call::Routine && now < *self.deferred_since.get_or_insert(now) + LONGEST_DEFERRAL;
+        if can_wait {
+            let end = self.nomination_end();
+            self.context.state().nominated.values_mut().filter(|until| **until > now).for_each(|until| *until = end);
+        }
+        can_wait
+    }
+
     async fn pass(&mut self) -> Result<(), JoinError> {
         let context = self.context;
         let futile = context.batches.take_futile();
@@ -157,10 +183,13 @@ impl Provisioner<'_> {
         Ok(Solved { snapshot, plan, faulty: faults.iter().filter_map(tenon_check::Fault::claim).collect() })
     }
 
+    /// A nomination must outlast the wait for the next pass, which renews it.
+    fn nomination_end(&self) -> Instant {
+        Instant::now() + self.context.settings.batch_max.max(RECHECK) * 2
+    }
+
     fn nominate(&self, placements: &[Placement<'_>]) {
-        let now = Instant::now();
-        // It must outlast the wait for the next pass, which renews it.
-        let until = now + self.context.settings.batch_max.max(RECHECK) * 2;
+        let (now, until) = (Instant::now(), self.nomination_end());
         let nominated = &mut self.context.state().nominated;
         nominated.retain(|_, until| *until > now);
         nominated.extend(placements.iter().filter_map(|placement| Some((placement.claim.clone()?, until))));

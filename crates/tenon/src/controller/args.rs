@@ -33,6 +33,9 @@ pub(crate) struct Args {
     /// The most requests at once after a quiet time
     #[arg(long, env, value_name = "N", default_value = "300")]
     kube_client_burst: NonZeroU32,
+    /// The most patches of pods a second with --hold auto, on top of the other requests
+    #[arg(long, env, value_name = "N", default_value = "1000")]
+    hold_qps: NonZeroU32,
     #[command(flatten)]
     pub(super) provider: ProviderArgs,
     #[command(flatten)]
@@ -118,6 +121,10 @@ impl Args {
         Rate { per_second: self.kube_client_qps.get(), burst: self.kube_client_burst.get() }
     }
 
+    pub(super) fn steering_rate(&self) -> Rate {
+        Rate { per_second: self.hold_qps.get(), burst: self.hold_qps.get() }
+    }
+
     pub(super) fn settings(&self) -> Settings {
         let timing = &self.timing;
         Settings {
@@ -139,7 +146,6 @@ impl Args {
         let others = [
             ("--ignore-dra-requests=false", self.unused.ignore_dra_requests == Some(false)),
             ("--enable-profiling", self.unused.enable_profiling == Some(true)),
-            ("--hold auto", self.scheduling.settings().hold != tenon_model::Hold::Off),
         ];
         for (setting, _) in gates.into_iter().chain(others).filter(|(_, is_on)| *is_on) {
             tracing::warn!(setting, "the controller does not support this setting");

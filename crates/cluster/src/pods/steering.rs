@@ -1,0 +1,45 @@
+//! What decides whether a pending pod may be steered to a held node.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::{PodSpec, Toleration, Volume};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use tenon_model::Text;
+
+use super::OwnerKind;
+use crate::convert::{HOLD_TAINT, items, stated};
+use crate::intern::Interner;
+
+const DEFAULT_SCHEDULER: &str = "default-scheduler";
+/// Kueue takes a pod whose tolerations have changed for another workload than the one that it admitted.
+const KUEUE_PREFIX: &str = "kueue.x-k8s.io/";
+
+/// What the hold needs to know of a pod. It is empty unless the pod is waiting for a node.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Steering {
+    /// Whether kube-scheduler places the pod, and its owner is known not to mind an added toleration.
+    pub is_allowed: bool,
+    /// Whether it mounts something that a daemon on its node may have to provide, claims apart.
+    pub mounts_from_node: bool,
+    /// Whether its spec has a list of tolerations to append to.
+    pub has_tolerations: bool,
+    /// The UIDs of the claims whose holds it tolerates.
+    pub holds: Arc<[Text]>,
+}
+
+impl Steering {
+    pub(super) fn read(owner: OwnerKind, metadata: &ObjectMeta, spec: &PodSpec, interner: &mut Interner) -> Self {
+        let mut marks = metadata.labels.iter().chain(&metadata.annotations).flatten();
+        let is_from_node = |volume: &Volume| volume.csi.is_some() || volume.host_path.is_some();
+        let is_hold = |toleration: &&Toleration| stated(&toleration.key) == Some(HOLD_TAINT);
+        let holds = items(&spec.tolerations).iter().filter(is_hold).filter_map(|hold| stated(&hold.value));
+        Self {
+            is_allowed: matches!(owner, OwnerKind::ReplicaSet | OwnerKind::StatefulSet | OwnerKind::Job)
+                && stated(&spec.scheduler_name).is_none_or(|name| name == DEFAULT_SCHEDULER)
+                && !marks.any(|(key, _)| key.starts_with(KUEUE_PREFIX)),
+            mounts_from_node: items(&spec.volumes).iter().any(is_from_node),
+            has_tolerations: !items(&spec.tolerations).is_empty(),
+            holds: holds.map(|uid| interner.text(uid)).collect(),
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Tells when kube-scheduler has had its say on a new node.
+//!
+//! Until then the node's promises stand, since its pods may yet be bound, and a plan made now would buy nodes for a
+//! state that is about to change. Afterwards a pod that is still pending is not coming, and must be planned for afresh.
+//! kube-scheduler shows that it has tried a pod again by rewording the pod's `PodScheduled` condition.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use tenon_model::{Pod, Profile, ProfileKey, Text};
+
+use crate::Cluster;
+use crate::nodes::{Machine, PROMISE_LIMIT};
+use crate::pods::PodRecord;
+use crate::storage::Purpose;
+
+/// A pod that is refused for its spread is tried again as soon as a replica is bound.
+const QUIET: SignedDuration = SignedDuration::from_secs(1);
+/// kube-scheduler backs a pod off for 10 s at most, so one that is silent for this long is not going to try.
+const SILENCE: SignedDuration = SignedDuration::from_secs(15);
+/// Nodes and pods come by different watches, so a refusal may be seen before the change that prompted it.
+const WATCH_SKEW: SignedDuration = SignedDuration::from_millis(250);
+
+#[derive(Debug, Default)]
+pub(crate) struct Settling {
+    /// The claims whose promises have lapsed before their time.
+    settled: HashSet<Text>,
+    /// When a waiting pod was last bound to a new node.
+    last_bind: Timestamp,
+}
+
+impl Settling {
+    pub(crate) fn is_settled(&self, machine: Machine<'_>) -> bool {
+        machine.claim.is_some_and(|claim| self.settled.contains(&claim.name))
+    }
+}
+
+/// When the earliest and the latest of some pods were last refused.
+#[derive(Clone, Copy)]
+struct Refusals(Timestamp, Timestamp);
+
+impl Refusals {
+    fn and(self, other: Self) -> Self {
+        Self(self.0.min(other.0), self.1.max(other.1))
+    }
+}
+
+impl Cluster {
+    /// Says when the changes that follow are seen. Only [`Self::settle`] needs it.
+    pub fn set_time(&mut self, now: Timestamp) {
+        self.now = now;
+    }
+
+    /// Ends the promises of the new nodes that kube-scheduler is done with, and says whether it is done with all.
+    pub fn settle(&mut self, now: Timestamp) -> bool {
+        let is_new = |machine: &Machine<'_>| machine.is_open() && !machine.promises(now).0.is_empty();
+        let (settled, open): (Vec<_>, Vec<_>) =
+            self.fleet.machines().filter(is_new).partition(|machine| self.settling.is_settled(*machine));
+        let claim = |machine: &Machine<'_>| Some(machine.claim?.name.clone());
+        let mut settled: HashSet<Text> = settled.iter().filter_map(claim).collect();
+        let (mut keys, mut refusals) = (HashMap::new(), HashMap::<_, Refusals>::new());
+        for pod in self.pods.waiting().filter(|pod| !open.is_empty() && pod.obstacle.is_none()) {
+            let own = Refusals(pod.refusal.seen, pod.refusal.seen);
+            refusals.entry(self.promise_key(pod, &mut keys)).and_modify(|all| *all = all.and(own)).or_insert(own);
+        }
+        let mut is_done = true;
+        for machine in open {
+            let Some(node) = machine.node else { continue };
+            let mut left: HashMap<_, _> = machine.promises(now).0.iter().map(|due| (due.profile, due.count)).collect();
+            for pod in self.pods.on(&node.name).filter(|pod| pod.info.is_active()) {
+                left.entry(self.promise_key(pod, &mut keys)).and_modify(|count| *count = count.saturating_sub(1));
+            }
+            let awaited = left.iter().filter(|(_, count)| **count > 0).filter_map(|(key, _)| refusals.get(key));
+            let Some(Refusals(earliest, latest)) = awaited.copied().reduce(Refusals::and) else { continue };
+            let all_were_tried = node.unchanged_since.duration_since(earliest) <= WATCH_SKEW;
+            let calm = now.duration_since(latest.max(node.unchanged_since).max(self.settling.last_bind));
+            if node.is_held || calm < if all_were_tried { QUIET } else { SILENCE } {
+                is_done = false;
+            } else {
+                settled.extend(claim(&machine));
+                self.cache.forget(&node.name);
+            }
+        }
+        self.settling.settled = settled;
+        is_done
+    }
+
+    /// Notes that a waiting pod has been bound to this Node.
+    pub(crate) fn note_bind(&mut self, node: &str) {
+        if self
+            .fleet
+            .nodes
+            .named(node)
+            .is_some_and(|node| self.now.duration_since(node.unchanged_since) < PROMISE_LIMIT)
+        {
+            self.settling.last_bind = self.now;
+        }
+    }
+
+    fn promise_key(&self, record: &PodRecord, known: &mut HashMap<*const Profile, ProfileKey>) -> ProfileKey {
+        let (name, profile) = (record.info.name.clone(), record.info.profile.clone());
+        let key = *known.entry(Arc::as_ptr(&profile)).or_insert_with(|| profile.key());
+        let volumes = self.storage.resolve(record, Purpose::Itself(self.source)).needs;
+        key.with_volumes(&Pod { name, profile, volumes })
+    }
+}

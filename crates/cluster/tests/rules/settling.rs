@@ -1,0 +1,83 @@
+//! A new node's promises stand until kube-scheduler has had its say.
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::claims::{LAUNCHED, claim, reached, three_planned_pods};
+use crate::{NOW, World, bound, node, pod};
+
+const OPENS: i64 = 10;
+
+fn time(second: i64) -> Timestamp {
+    NOW + SignedDuration::from_secs(second)
+}
+
+/// The node that was planned for the pods `a`, `b` and `c` becomes ready at [`OPENS`].
+fn opened(node_rest: &str) -> World {
+    let (mut world, planned) = three_planned_pods();
+    world.at(OPENS).add(claim(&[&planned, LAUNCHED, &reached("Initialized")])).add(node(node_rest));
+    world
+}
+
+impl World {
+    fn at(&mut self, second: i64) -> &mut Self {
+        self.0.set_time(time(second));
+        self
+    }
+
+    fn refuse(&mut self, name: &str, message: &str) -> &mut Self {
+        let condition = format!("type: PodScheduled, status: 'False', reason: Unschedulable, message: {message}");
+        self.add(pod(name, &format!("status: {{conditions: [{{{condition}}}]}}")))
+    }
+
+    /// Whether kube-scheduler is done, and whether the promises stand.
+    fn verdict(&mut self, second: i64) -> (bool, bool) {
+        (self.0.settle(time(second)), !self.snapshot_after(second).nodes[0].promises.is_empty())
+    }
+}
+
+const BUSY: (bool, bool) = (false, true);
+const DONE: (bool, bool) = (true, false);
+
+#[test]
+fn promises_end_a_second_after_every_awaited_pod_has_been_refused_again() {
+    let mut world = opened("");
+    world.at(11).add(bound("a", "")).refuse("b", "skew");
+    assert_eq!(world.verdict(14), BUSY);
+    world.at(15).refuse("c", "skew");
+    assert_eq!([15, 16, 17].map(|second| world.verdict(second)), [BUSY, DONE, DONE]);
+}
+
+#[test]
+fn a_refusal_from_before_the_node_opened_does_not_count_when_it_is_seen_again() {
+    let mut world = opened("");
+    world.at(11).add(pod("a", "")).add(pod("b", "")).add(pod("c", ""));
+    assert_eq!([24, 25].map(|second| world.verdict(second)), [BUSY, DONE]);
+}
+
+#[test]
+fn promises_stand_while_pods_are_being_bound_but_not_for_ever() {
+    let mut world = opened("");
+    for second in [20, 30, 40, 50] {
+        let other = "metadata: {labels: {app: other}}";
+        world.at(second).add(pod(&format!("p{second}"), other)).add(bound(&format!("p{second}"), other));
+        assert_eq!(world.verdict(second + 9), BUSY);
+    }
+    assert_eq!(world.verdict(60), DONE);
+}
+
+#[test]
+fn a_held_node_is_not_settled_and_the_refusals_during_its_hold_count() {
+    let mut world = opened("spec: {taints: [{key: tenon.sh/hold, effect: NoSchedule}]}");
+    world.at(11).refuse("a", "skew").refuse("b", "skew").refuse("c", "skew");
+    assert_eq!(world.verdict(20), BUSY);
+    assert_eq!(world.at(20).add(node("")).verdict(20), DONE);
+}
+
+#[test]
+fn a_promise_to_pods_that_do_not_wait_yet_stands_and_holds_up_nothing() {
+    let mut world = opened("");
+    for name in ["a", "b", "c"] {
+        world.add(pod(name, "status: {conditions: []}"));
+    }
+    assert_eq!(world.verdict(40), (true, true));
+}

@@ -1,0 +1,166 @@
+use tenon_model::{Promise, Spread};
+use tenon_testkit::{Workload, node, spread, taint, workload};
+
+use super::*;
+
+/// Nodes that are booting, and pods that wait.
+#[derive(Default)]
+struct Scene {
+    snapshot: Snapshot,
+    /// By pod name, where it differs from that of a pod that may be steered and has not been.
+    steering: BTreeMap<&'static str, Steering>,
+    refused_namespace: &'static str,
+}
+
+fn web() -> Workload {
+    workload("web", "cpu=1")
+}
+
+fn urgent(requests: &str) -> Workload {
+    workload("urgent", requests).with(|shape| shape.priority = 1)
+}
+
+fn steered_to(claims: &[&str]) -> Steering {
+    Steering { is_allowed: true, holds: claims.iter().map(|uid| Text::from(*uid)).collect(), ..Steering::default() }
+}
+
+impl Scene {
+    /// Adds pods, and for each of `zones` a node that is promised an equal share of them. Nodes are named by number.
+    fn planned(mut self, pods: Vec<Pod>, zones: &[&str]) -> Self {
+        let profile = pods[0].profile.key().with_volumes(&pods[0]);
+        for zone in zones {
+            let promises = vec![Promise { profile, count: (pods.len() / zones.len()) as u32 }];
+            let node = node(&self.snapshot.nodes.len().to_string(), zone, "cpu=4 gpu.example.com/gpu=1");
+            self.snapshot.nodes.push(Arc::new(Node { stage: NodeStage::Booting, promises, ..node }));
+        }
+        self.snapshot.pending.extend(pods);
+        self
+    }
+
+    fn of(pods: Vec<Pod>) -> Self {
+        Self::default().planned(pods, &["a"])
+    }
+
+    fn at_stage(mut self, node: usize, stage: NodeStage) -> Self {
+        Arc::make_mut(&mut self.snapshot.nodes[node]).stage = stage;
+        self
+    }
+
+    fn steering(mut self, pod: &'static str, steering: Steering) -> Self {
+        self.steering.insert(pod, steering);
+        self
+    }
+
+    fn daemon(mut self, daemon: Workload) -> Self {
+        self.snapshot.daemons.push(daemon.daemon());
+        self
+    }
+
+    fn decide(&self) -> Ruling {
+        let startup_taints = || vec![taint("startup:NoSchedule")];
+        let nodes = self.snapshot.nodes.iter();
+        let berths = nodes.map(|node| Berth { node, uid: node.name.clone(), startup_taints: startup_taints() });
+        let waiters = self.snapshot.pending.iter().map(|pod| Waiter {
+            pod,
+            uid: pod.name.clone(),
+            steering: self.steering.get(&*pod.name).cloned().unwrap_or_else(|| steered_to(&[])),
+            is_refused: &*pod.profile.namespace == self.refused_namespace,
+        });
+        decide(&self.snapshot, &berths.collect::<Vec<_>>(), &waiters.collect::<Vec<_>>())
+    }
+
+    fn reasons(&self) -> Vec<&'static str> {
+        self.decide().objections.iter().map(|objection| objection.as_ref().map_or("held", Objection::reason)).collect()
+    }
+}
+
+#[test]
+fn replicas_go_round_the_zones_oldest_first() {
+    let scene = Scene::default().planned(web().times(6), &["a", "a", "b"]);
+    assert_eq!(scene.decide().patches, [(0, 0), (1, 2), (2, 1), (3, 2), (4, 0), (5, 1)]);
+}
+
+#[test]
+fn a_pod_is_patched_once_for_a_claim_and_not_before_its_launch() {
+    let scene = || Scene::default().planned(web().times(2), &["a", "a"]);
+    assert_eq!(scene().steering("web-1", steered_to(&["0"])).decide().patches, [(0, 1)]);
+    assert_eq!(scene().at_stage(0, NodeStage::Unlaunched).decide().patches, [(1, 1)]);
+}
+
+#[test]
+fn a_pod_whose_claims_came_to_nothing_is_steered_three_times_at_most() {
+    let patches = |earlier| Scene::of(web().times(1)).steering("web-0", steered_to(earlier)).decide().patches.len();
+    assert_eq!([patches(&["x", "y"]), patches(&["x", "y", "z"])], [1, 0]);
+}
+
+#[test]
+fn a_node_is_not_held_for_pods_that_cannot_be_steered() {
+    let honoring = web().spreads(Spread { honors_taints: true, ..spread("zone", "web") });
+    for scene in [
+        Scene::of(honoring.times(1)),
+        Scene::of(web().tolerates(HOLD_TAINT).times(1)),
+        Scene::of(web().times(1)).steering("web-0", Steering::default()),
+    ] {
+        assert_eq!((scene.reasons(), scene.decide().patches), (vec!["no_pods"], vec![]));
+    }
+}
+
+#[test]
+fn a_namespace_that_backs_off_costs_only_the_holds_that_still_need_a_patch_in_it() {
+    let locked = || web().in_namespace("locked").times(2);
+    let scene = Scene { refused_namespace: "locked", ..Scene::default() }.planned(locked(), &["a", "a"]);
+    let scene = scene.steering("web-0", steered_to(&["0"])).planned(workload("other", "cpu=1").times(1), &["a"]);
+    assert_eq!((scene.reasons(), scene.decide().patches), (vec!["held", "refused", "held"], vec![(2, 2)]));
+}
+
+#[test]
+fn a_daemon_that_runs_before_the_node_is_ready_must_tolerate_the_hold() {
+    let agent = || workload("agent", "cpu=100m");
+    for (daemon, expected) in [
+        (agent(), "held"),
+        (agent().tolerates("startup"), "daemon"),
+        (agent().tolerates("node.kubernetes.io/not-ready"), "daemon"),
+        (agent().tolerates("startup").tolerates(HOLD_TAINT), "held"),
+        (agent().tolerates("startup").requires("zone In b"), "held"),
+    ] {
+        assert_eq!(Scene::of(web().times(1)).daemon(daemon).reasons(), [expected]);
+    }
+}
+
+#[test]
+fn every_daemon_must_tolerate_the_hold_if_pods_need_a_device_a_volume_or_a_daemon() {
+    let mounting = Steering { mounts_from_node: true, ..steered_to(&[]) };
+    for scene in [
+        Scene::of(workload("web", "gpu.example.com/gpu=1").times(1)),
+        Scene::of(web().mounts(&[]).times(1)),
+        Scene::of(web().times(1)).steering("web-0", mounting),
+        Scene::of(web().joins("host", "cache").times(1)),
+    ] {
+        let scene = scene.daemon(workload("cache", "cpu=100m").tolerates(HOLD_TAINT));
+        assert_eq!(scene.reasons(), ["held"]);
+        let scene = scene.daemon(workload("agent", "cpu=100m"));
+        assert_eq!((scene.reasons(), scene.decide().patches), (vec!["daemon"], vec![]));
+    }
+}
+
+#[test]
+fn only_a_higher_pod_that_fits_and_that_the_hold_keeps_out_is_a_rival() {
+    for (pod, expected) in [
+        (urgent("cpu=4"), "priority"),
+        (urgent("cpu=5"), "held"),
+        (urgent("cpu=1").requires("zone In b"), "held"),
+        (urgent("cpu=1").mounts(&["zone In b"]), "held"),
+        (urgent("cpu=1").tolerates(HOLD_TAINT), "held"),
+        (workload("equal", "cpu=1"), "held"),
+    ] {
+        let scene = Scene::of(web().times(1)).planned(pod.times(1), &[]);
+        assert_eq!((scene.reasons(), scene.decide().patches), (vec![expected], vec![(0, 0)]));
+    }
+}
+
+#[test]
+fn a_higher_pod_is_no_rival_once_its_own_node_is_ready() {
+    let scene = Scene::of(web().times(1)).planned(urgent("cpu=1").times(1), &["a"]);
+    assert_eq!(scene.reasons(), ["priority", "held"]);
+    assert_eq!(scene.at_stage(1, NodeStage::Initialized).reasons(), ["held", "held"]);
+}
