@@ -1,0 +1,175 @@
+//! Measures the controller's index at Kubernetes' stated limits, fed as its watches feed it.
+
+mod objects;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use jiff::Timestamp;
+use k8s_openapi::api::apps::v1::DaemonSet;
+use k8s_openapi::api::core::v1::{Node, Pod};
+use rand::SeedableRng;
+use rand::rngs::SmallRng;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tenon_api::{NodeClaim, NodePool};
+use tenon_cluster::{Cluster, Indexed, Source};
+use tenon_model::{Catalog, Settings};
+use tenon_scheduler::{Progress, Scheduler};
+
+use crate::scenario::fleet::Fleet;
+use crate::scenario::objects::{CATEGORIES, daemon_sets, pool, team_pool};
+use crate::scenario::{ec2, workloads};
+use crate::{Error, header, median, row, usage};
+use objects::Padding;
+
+/// With four daemons, 30 a node: 150,000 on 5,000 nodes.
+const PODS_PER_NODE: usize = 26;
+const NEW_PODS: usize = 100;
+/// As many objects as the controller's watches hold while they list.
+const PAGE: usize = 250;
+
+/// The size of the cluster.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The nodes of the larger cluster. Each has 30 pods, and the smaller cluster is a tenth of the size
+    #[arg(long, value_name = "N", default_value = "5000", value_parser = clap::value_parser!(u32).range(10..=50_000))]
+    nodes: u32,
+    /// How many passes the median is taken over
+    #[arg(long, value_name = "N", default_value = "21", value_parser = clap::value_parser!(u32).range(1..))]
+    passes: u32,
+    /// The seed of the cluster
+    #[arg(long, default_value = "1")]
+    seed: u64,
+}
+
+const TITLES: [&str; 11] = [
+    "Nodes",
+    "Pods",
+    "List ms",
+    "Relist ms",
+    "First pass ms",
+    "Pass ms",
+    "Of it: snapshot",
+    "Plan",
+    "Check",
+    "Slowest pass ms",
+    "Peak MiB",
+];
+
+/// Prints a Markdown table.
+pub fn run(args: &Args) -> Result<(), Error> {
+    println!("{}", header(&TITLES));
+    let catalog = Arc::new(ec2()?);
+    let mut rows = Vec::new();
+    // The peak of memory only rises, so the smaller cluster comes first.
+    for nodes in [args.nodes / 10, args.nodes] {
+        let figures = measure(args, nodes as usize, &catalog)?;
+        let digits = |index: usize| usize::from((4..=9).contains(&index));
+        println!("{}", row(figures.iter().enumerate().map(|(index, figure)| format!("{figure:.*}", digits(index)))));
+        rows.push(figures);
+    }
+    println!("{}", row(rows[0].iter().zip(rows[1]).map(|(small, large)| format!("×{:.1}", large / small))));
+    Ok(())
+}
+
+/// The figures for [`TITLES`].
+fn measure(args: &Args, nodes: usize, catalog: &Arc<Catalog>) -> Result<[f64; 11], Error> {
+    let random = &mut SmallRng::seed_from_u64(args.seed);
+    let fleet = Fleet::generate(random, catalog, nodes, PODS_PER_NODE..=PODS_PER_NODE, 1.0)?;
+    let mut bench = Bench {
+        cluster: Cluster::new(Source::Live),
+        scheduler: Scheduler::new(Settings::default()),
+        catalog: catalog.clone(),
+        padding: Padding::new()?,
+    };
+    let list = bench.list(&fleet)?;
+    let first: f64 = bench.pass(random)?.iter().sum();
+    let relist = bench.list(&fleet)?;
+    let passes = (0..args.passes).map(|_| bench.pass(random)).collect::<Result<Vec<_>, _>>()?;
+    let totals = || passes.iter().map(|steps| steps.iter().sum::<f64>());
+    let [snapshot, plan, check] = [0, 1, 2].map(|step| median(passes.iter().map(|steps| steps[step])));
+    let held = bench.cluster.snapshot(Timestamp::now(), |_| None).nodes;
+    let pods: usize = held.iter().map(|node| node.pods.len()).sum();
+    let (pass, slowest, peak) = (median(totals()), totals().fold(0.0, f64::max), usage::peak_mib(std::process::id())?);
+    Ok([held.len() as f64, pods as f64, list, relist, first, pass, snapshot, plan, check, slowest, peak])
+}
+
+struct Bench {
+    cluster: Cluster,
+    scheduler: Scheduler,
+    catalog: Arc<Catalog>,
+    padding: Padding,
+}
+
+impl Bench {
+    /// Lists every kind, and returns the milliseconds spent in the index.
+    fn list(&mut self, fleet: &Fleet) -> Result<f64, Error> {
+        let Self { cluster, padding, .. } = self;
+        Ok(list::<NodePool>(cluster, [pool(&CATEGORIES), team_pool(0)].into_iter().map(typed))?
+            + list::<DaemonSet>(cluster, daemon_sets().map(typed))?
+            + list::<NodeClaim>(cluster, fleet.nodes().map(objects::claim).map(typed))?
+            + list::<Node>(cluster, fleet.nodes().map(typed))?
+            + list::<Pod>(cluster, fleet.placements().flat_map(|(workload, hosts)| padding.running(&workload, hosts)))?)
+    }
+
+    /// The milliseconds of the snapshot, the plan and the check for new pods, which are then deleted.
+    fn pass(&mut self, random: &mut SmallRng) -> Result<[f64; 3], Error> {
+        let mut pods = Vec::new();
+        for (index, mut workload) in workloads::services(random, NEW_PODS).into_iter().enumerate() {
+            // Half can use any node that has room, and half need new nodes, as their team has none.
+            workload.team = (index % 2 == 0).then_some(0);
+            // The others bear the names of running services, and so are spread against those pods.
+            pods.extend(self.padding.pending(&workload)?);
+        }
+        pods.iter().try_for_each(|pod| self.cluster.apply(pod)).map_err(Error::generated)?;
+
+        let (snapshot, taking) = timed(|| self.cluster.snapshot(Timestamp::now(), |_| Some(self.catalog.clone())));
+        let (plan, planning) = timed(|| self.scheduler.plan(&snapshot, &Progress::default()));
+        let (faults, checking) = timed(|| tenon_check::check(&snapshot, &Settings::default(), &plan));
+        if let Some(fault) = faults.first() {
+            return Err(Error::Run(format!("the plan breaks a rule: {fault}")));
+        }
+        if snapshot.pending.len() != NEW_PODS || !plan.unplaced.is_empty() {
+            return Err(Error::Run(format!("not all of the {NEW_PODS} new pods were placed: {:?}", plan.unplaced)));
+        }
+        pods.iter().for_each(|pod| self.cluster.delete::<Pod>(&pod.metadata));
+        self.cluster.take_changes();
+        Ok([taking, planning, checking])
+    }
+}
+
+fn list<K: Indexed>(cluster: &mut Cluster, mut objects: impl Iterator<Item = Result<K, Error>>) -> Result<f64, Error> {
+    cluster.start_list::<K>();
+    let mut spent = 0.0;
+    loop {
+        let page = objects.by_ref().take(PAGE).collect::<Result<Vec<K>, _>>()?;
+        if page.is_empty() {
+            return Ok(spent + timed(|| cluster.end_list::<K>()).1);
+        }
+        let apply = |object| cluster.apply(object).map(|()| drop(cluster.take_changes()));
+        let (outcome, milliseconds) = timed(|| page.iter().try_for_each(apply));
+        outcome.map_err(Error::generated)?;
+        spent += milliseconds;
+    }
+}
+
+fn typed<K: DeserializeOwned>(object: Value) -> Result<K, Error> {
+    serde_json::from_value(object).map_err(Error::generated)
+}
+
+fn timed<T>(work: impl FnOnce() -> T) -> (T, f64) {
+    let started = Instant::now();
+    (work(), started.elapsed().as_secs_f64() * 1e3)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_index_still_holds_30_pods_a_node_after_a_relist_and_its_passes() {
+        let figures = measure(&Args { nodes: 10, passes: 2, seed: 1 }, 10, &Arc::new(ec2().unwrap())).unwrap();
+        assert_eq!(figures[..2], [10.0, 300.0]);
+    }
+}

@@ -1,0 +1,53 @@
+//! The NodePools and DaemonSets that every scenario is made with.
+
+use serde_json::{Value, json};
+use tenon_model::keys;
+
+use super::workloads::Workload;
+
+pub(crate) const ZONES: [&str; 3] = ["us-east-1a", "us-east-1b", "us-east-1c"];
+pub(crate) const CATEGORIES: [&str; 3] = ["c", "m", "r"];
+pub(super) const TEAM: &str = "example.com/team";
+
+/// On-demand and reserved x86 instances of these categories, from the fifth generation on, or the fourth with GPUs.
+pub(crate) fn pool(categories: &[&str]) -> Value {
+    let too_old = if categories.contains(&"g") { "3" } else { "4" };
+    json!({
+        "apiVersion": "karpenter.sh/v1",
+        "kind": "NodePool",
+        "metadata": {"name": "default"},
+        "spec": {"template": {"spec": {
+            "nodeClassRef": {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"},
+            "requirements": [
+                {"key": keys::ARCH, "operator": "In", "values": ["amd64"]},
+                {"key": keys::CAPACITY_TYPE, "operator": "In", "values": ["on-demand", "reserved"]},
+                {"key": "karpenter.k8s.aws/instance-category", "operator": "In", "values": categories},
+                {"key": "karpenter.k8s.aws/instance-generation", "operator": "Gt", "values": [too_old]},
+            ],
+        }}},
+    })
+}
+
+/// A pool that only one team's pods tolerate.
+pub(crate) fn team_pool(team: usize) -> Value {
+    let name = team_name(team);
+    let mut pool = pool([&CATEGORIES[..], &CATEGORIES[..2], &CATEGORIES[1..]][team % 3]);
+    pool["metadata"]["name"] = json!(name);
+    pool["spec"]["template"]["metadata"] = json!({"labels": {TEAM: name}});
+    pool["spec"]["template"]["spec"]["taints"] = json!([{"key": TEAM, "value": name, "effect": "NoSchedule"}]);
+    pool
+}
+
+pub(super) fn team_name(team: usize) -> String {
+    format!("team-{team}")
+}
+
+/// What runs on every node.
+pub(crate) fn daemons() -> [Workload; 4] {
+    [("network", 25, 96), ("proxy", 100, 48), ("logs", 120, 200), ("metrics", 40, 80)]
+        .map(|(name, millicores, mib)| Workload { is_daemon: true, ..Workload::new(name.into(), 0, (millicores, mib)) })
+}
+
+pub(crate) fn daemon_sets() -> impl Iterator<Item = Value> {
+    daemons().into_iter().map(|daemon| daemon.controller("DaemonSet"))
+}
