@@ -13,6 +13,8 @@ use crate::shop::{Part, Region, Shortfall, SoftTaints, barring, contradiction};
 use crate::topology::ALWAYS;
 use crate::vector::{COMMON, Lane, UNIT};
 
+const MEBIBYTE: i64 = UNIT << 20;
+
 /// `funds` are what the plan leaves.
 pub(crate) fn reason(pass: &mut Pass, class: usize, funds: &Funds) -> Reason {
     let (pod, shape) = (pass.classes[class].sample, pass.classes[class].shape());
@@ -71,9 +73,10 @@ type Step = fn(&mut Trial, usize) -> Result<(), Verdict>;
 
 impl Trial<'_, '_> {
     fn run(&mut self, pool: usize, funds: &Funds) -> Verdict {
-        let steps: [Step; 6] = [
+        let steps: [Step; 7] = [
             |trial, pool| trial.open(pool),
             |trial, _| trial.labels(),
+            |trial, _| trial.devices(),
             |trial, pool| trial.taints(pool),
             |trial, _| trial.volumes(),
             |trial, _| trial.neighbours(),
@@ -128,6 +131,19 @@ impl Trial<'_, '_> {
         let met =
             self.meet_any(std::slice::from_ref(&shape.node_selector)).and_then(|()| self.meet_any(&shape.node_terms));
         met.map_err(|(key, requirement)| Refusal::Label { key, requirement: Box::new(requirement) }.into())
+    }
+
+    /// A pool that has none of a resource is further off than one whose taint the pod forgot to tolerate.
+    fn devices(&mut self) -> Result<(), Verdict> {
+        let (shop, size) = (&self.pass.shop, &self.pass.sizes[self.class]);
+        for (index, lane) in shop.lanes.all().iter().enumerate().skip(COMMON).filter(|(index, _)| size.0[*index] > 0) {
+            let has_some = |(template, offer)| shop.room(template, offer).0[index] > 0;
+            if !self.offers().into_iter().any(has_some) {
+                let requested = Quantity::from_millis(size.0[index]);
+                return Err(Refusal::TooLarge { resource: lane.name(), requested, most: Quantity::ZERO }.into());
+            }
+        }
+        Ok(())
     }
 
     fn taints(&mut self, pool: usize) -> Result<(), Verdict> {
@@ -194,8 +210,9 @@ impl Trial<'_, '_> {
         for lane in (COMMON..lanes.len()).chain(0..COMMON) {
             let most = rooms.iter().map(|room| room.0[lane]).max().unwrap_or(0);
             if size.0[lane] > most {
-                // Whole bytes read better than the thousandths that a margin leaves.
-                return refusal(&lanes[lane], size.0[lane], if lane == 0 { most } else { most / UNIT * UNIT });
+                // Mebibytes read better than the odd bytes that a margin leaves.
+                let step = [MEBIBYTE, UNIT].into_iter().find(|&step| lane > 0 && most >= step).unwrap_or(1);
+                return refusal(&lanes[lane], size.0[lane], most / step * step);
             }
             rooms.retain(|room| room.0[lane] >= size.0[lane]);
         }
@@ -217,6 +234,7 @@ impl Trial<'_, '_> {
             }
             shortfall = shortfall.or_else(|| self.shortfall(part));
         }
+        let shortfall = shortfall.or_else(|| self.shortfall_in_a_domain());
         let refusals = || strains.iter().map(|&(strain, account)| (strain, self.pass.budget.refusal(account)));
         let limit =
             refusals().filter(|(_, refusal)| *refusal != Refusal::ReservationsFull).min_by(|a, b| a.0.total_cmp(&b.0));
@@ -224,6 +242,20 @@ impl Trial<'_, '_> {
         let refusal = limit.or_else(|| refusals().next()).map(|(_, refusal)| refusal).or(shortfall);
         self.passed += usize::from(refusal.is_some()) + usize::from(!strains.is_empty());
         refusal.unwrap_or(Refusal::Unavailable)
+    }
+
+    /// A pod that counts in a topology is held to one domain, which may leave too little choice.
+    fn shortfall_in_a_domain(&mut self) -> Option<Shortfall> {
+        let role = &self.pass.topology.roles[self.class];
+        let required = role.rules.iter().filter(|rule| rule.until == ALWAYS).map(|rule| rule.tally);
+        let mut parts = Vec::new();
+        for tally in required.chain(role.feeds.iter().copied()) {
+            for (_, piece) in self.pass.topology.split(tally, self.region, &mut self.pass.shop) {
+                parts.extend(self.pass.shop.regions.parts(piece).iter().copied());
+            }
+        }
+        parts.retain(|part| self.pass.shop.has_floors(part.template));
+        parts.into_iter().find_map(|part| self.shortfall(part))
     }
 
     fn shortfall(&mut self, part: Part) -> Option<Shortfall> {

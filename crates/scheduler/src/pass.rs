@@ -10,6 +10,7 @@ use crate::budget::Budget;
 use crate::cargo::{Cargo, Loaded};
 use crate::class::{Class, classify};
 use crate::ladder::{Rung, ladder};
+use crate::losses::Losses;
 use crate::quote::Quotes;
 use crate::shop::{Shop, Source};
 use crate::topology::Topology;
@@ -34,6 +35,14 @@ pub(crate) struct Pass<'a> {
     pub(crate) order: Vec<usize>,
 }
 
+/// Where the pods have ended up.
+struct Outcome {
+    seating: Seating,
+    loaded: Vec<Loaded>,
+    /// The pods of each class that have no place.
+    left: Vec<Vec<usize>>,
+}
+
 impl<'a> Pass<'a> {
     pub(crate) fn new(
         snapshot: &'a Snapshot,
@@ -53,7 +62,7 @@ impl<'a> Pass<'a> {
         let lanes = Lanes::new(classes.iter().map(|class| class.sample), is_stated);
         let sizes = classes.iter().map(|class| lanes.size(class.sample)).collect();
         let shapes: Vec<&PodShape> = classes.iter().map(Class::shape).collect();
-        let mut shop = source.shop(snapshot, settings, &shapes, lanes);
+        let mut shop = source.shop(snapshot, settings, &classes, lanes);
         let mut taints =
             snapshot.pools.iter().map(|pool| &pool.taints).chain(snapshot.nodes.iter().map(|node| &node.taints));
         let has_soft_taints =
@@ -98,8 +107,8 @@ impl<'a> Pass<'a> {
         order
     }
 
-    pub(crate) fn plan(&mut self) -> Plan {
-        let mut caps = Caps::default();
+    /// Goes round until all that was counted on has its node.
+    fn settle(&mut self, mut caps: Caps) -> Outcome {
         let (seating, loaded) = loop {
             let mut seating = assign(self, &caps);
             let cargo = Cargo::new(std::mem::take(&mut seating.lots));
@@ -118,7 +127,54 @@ impl<'a> Pass<'a> {
                 break (seating, loaded);
             }
         };
-        let unplaced = self.unplaced(&seating, &loaded);
+        let is_packed = packed(&loaded, seating.seats.len());
+        let is_left = |&pod: &usize| !is_packed[pod] && !matches!(seating.seats[pod], Seat::Host(_));
+        let left = self.classes.iter().map(|class| class.pods.iter().copied().filter(is_left).collect()).collect();
+        Outcome { seating, loaded, left }
+    }
+
+    fn losses(&self, outcome: &Outcome) -> Losses {
+        self.classes.iter().zip(&outcome.left).map(|(class, left)| (class.shape().priority, left.len())).collect()
+    }
+
+    /// The classes whose preferences may have used up the limits or slots that other pods were left without.
+    fn spendthrifts(&mut self, outcome: &Outcome) -> Vec<usize> {
+        let mut is_short = vec![false; self.shop.pools.len()];
+        for class in (0..self.classes.len()).filter(|&class| !outcome.left[class].is_empty()) {
+            let Some(rung) = self.ladders[class].last() else { continue };
+            let region = rung.region(&self.classes[class], &mut self.shop);
+            if self.quotes.get(&mut self.shop, &self.budget, region, &self.sizes[class]).is_some() {
+                let parts = self.shop.regions.parts(region);
+                parts.iter().for_each(|part| is_short[self.shop.templates[part.template].pool] = true);
+            }
+        }
+        let mut has_drawn = vec![false; self.snapshot.pending.len()];
+        for Loaded { bought, pods, .. } in &outcome.loaded {
+            if !bought.draws.is_empty() && is_short[self.shop.templates[bought.part.template].pool] {
+                pods.iter().for_each(|&pod| has_drawn[pod] = true);
+            }
+        }
+        let is_spendthrift = |&class: &usize| {
+            self.ladders[class].last().is_some_and(|rung| rung.dropped > 0)
+                && self.classes[class].pods.iter().any(|&pod| has_drawn[pod])
+        };
+        (0..self.classes.len()).filter(is_spendthrift).collect()
+    }
+
+    /// Preferences are kept unless more pods get a place without them.
+    fn best_outcome(&mut self) -> Outcome {
+        let wishful = self.settle(Caps::default());
+        let spendthrifts = self.spendthrifts(&wishful);
+        if spendthrifts.is_empty() || self.progress.is_stopped() {
+            return wishful;
+        }
+        let thrifty = self.settle(Caps::without_wishes(self, &spendthrifts));
+        if self.losses(&thrifty) < self.losses(&wishful) { thrifty } else { wishful }
+    }
+
+    pub(crate) fn plan(&mut self) -> Plan {
+        let Outcome { seating, loaded, left } = self.best_outcome();
+        let unplaced = self.unplaced(&seating, &loaded, left);
         let mut assigned: Vec<(usize, usize)> = Vec::new();
         for (pod, seat) in seating.seats.iter().enumerate() {
             assigned.extend(if let Seat::Host(node) = seat { Some((*node, pod)) } else { None });
@@ -136,16 +192,13 @@ impl<'a> Pass<'a> {
         }
     }
 
-    fn unplaced(&mut self, seating: &Seating, loaded: &[Loaded]) -> Vec<Unplaced> {
-        let is_packed = packed(loaded, seating.seats.len());
+    fn unplaced(&mut self, seating: &Seating, loaded: &[Loaded], left: Vec<Vec<usize>>) -> Vec<Unplaced> {
         let mut funds = self.budget.funds.clone();
         loaded.iter().for_each(|node| funds.pay(&node.bought.draws));
         // Replicas that differ only in their labels are refused alike.
         let mut reasons = FxIndexMap::default();
         let mut unplaced = Vec::new();
-        for class in 0..self.classes.len() {
-            let is_left = |&pod: &usize| !is_packed[pod] && !matches!(seating.seats[pod], Seat::Host(_));
-            let pods: Vec<usize> = self.classes[class].pods.iter().copied().filter(is_left).collect();
+        for (class, pods) in left.into_iter().enumerate() {
             let Some(&last) = pods.last() else { continue };
             let sample = self.classes[class].sample;
             let obstacle = seating.obstacles[class].clone().filter(|_| seating.seats[last] == Seat::None);

@@ -26,7 +26,7 @@ impl Tier {
 pub(crate) struct Quote {
     tier: Tier,
     is_exotic: bool,
-    micro_dollars: u64,
+    pub(crate) micro_dollars: u64,
 }
 
 /// Quotes under the funds that a pass begins with.

@@ -28,6 +28,18 @@ pub(crate) struct Caps {
 }
 
 impl Caps {
+    /// Caps under which these classes get new nodes only once they have dropped every wish.
+    pub(crate) fn without_wishes(pass: &Pass, classes: &[usize]) -> Self {
+        let mut caps = Self::default();
+        for &class in classes {
+            let ladder = &pass.ladders[class];
+            let wishes = ladder.last().map_or(0, |rung| rung.dropped);
+            let wishful = (0..ladder.len()).filter(|&rung| ladder[rung].dropped < wishes);
+            caps.stages.extend(wishful.map(|rung| ((class, rung), 0)));
+        }
+        caps
+    }
+
     pub(super) fn of_stage(&self, class: usize, rung: usize) -> Option<u32> {
         if self.barred.contains(&class) { Some(0) } else { self.stages.get(&(class, rung)).copied() }
     }

@@ -261,7 +261,7 @@ impl Round<'_, '_> {
                 turn => stage.sites[index].cursor = turn,
             },
             Kind::New if !self.pass.topology.roles[member.class].is_wanted => self.add_to_lot(member, stage, index),
-            Kind::New | Kind::Found => self.bundles.start(self.pass, stage, region, member),
+            Kind::New | Kind::Found => self.bundles.start(self.pass, stage, &stage.sites[index], member),
         }
         stage.allowance -= 1;
         stage.sites[index].allowance -= 1;

@@ -4,6 +4,7 @@
 use tenon_model::{LabelSource, Labels, PodShape, Pool, Requirement, Requirements, Text, keys};
 
 use crate::FxIndexSet;
+use crate::class::Class;
 
 /// The most sets of labels for one pool in one pass. Pods that need another wait for a later pass.
 const MOST_LABEL_SETS: usize = 2048;
@@ -40,7 +41,7 @@ pub(crate) fn contradiction(pool: &Pool) -> Option<&Text> {
 }
 
 /// The sets of labels that suit these pods, the pool's first choice first.
-pub(super) fn label_sets(pool: &Pool, shapes: &[&PodShape]) -> Vec<Labels> {
+pub(super) fn label_sets(pool: &Pool, classes: &[Class]) -> Vec<Labels> {
     if contradiction(pool).is_some() {
         return Vec::new();
     }
@@ -53,8 +54,9 @@ pub(super) fn label_sets(pool: &Pool, shapes: &[&PodShape]) -> Vec<Labels> {
         return vec![fixed];
     }
     let mut asks: FxIndexSet<Requirements> = [open.clone()].into_iter().collect();
-    asks.extend(shapes.iter().flat_map(|shape| asks_of(shape, &open)));
-    for (key, wanted) in open.iter().filter(|(key, _)| shapes.iter().any(|shape| is_topology_key(shape, key))) {
+    asks.extend(classes.iter().flat_map(|class| asks_of(class, &open)));
+    for (key, wanted) in open.iter().filter(|(key, _)| classes.iter().any(|class| is_topology_key(class.shape(), key)))
+    {
         let values = wanted.listed().into_iter().flatten();
         let pins: Vec<Requirements> =
             values.map(|value| [(key.clone(), Requirement::one_of([value.clone()]))].into_iter().collect()).collect();
@@ -66,8 +68,9 @@ pub(super) fn label_sets(pool: &Pool, shapes: &[&PodShape]) -> Vec<Labels> {
     sets.into_iter().take(MOST_LABEL_SETS).collect()
 }
 
-/// `open`, narrowed in each way that the pod may ask for.
-fn asks_of(shape: &PodShape, open: &Requirements) -> Vec<Requirements> {
+/// `open`, narrowed in each way that the pod and its volumes may ask for.
+fn asks_of(class: &Class, open: &Requirements) -> Vec<Requirements> {
+    let shape = class.shape();
     let narrow = |base: &Requirements, by: &Requirements| {
         let mut narrowed = base.clone();
         for (key, wanted) in by.iter().filter(|(key, _)| open.get(key).is_some()) {
@@ -79,6 +82,10 @@ fn asks_of(shape: &PodShape, open: &Requirements) -> Vec<Requirements> {
     let mut asks: Vec<_> = shape.node_terms.iter().map(|term| narrow(&selected, term)).collect();
     if asks.is_empty() {
         asks.push(selected);
+    }
+    for volume in class.volumes().filter(|volume| !volume.terms.is_empty()) {
+        let narrowed = asks.iter().flat_map(|ask| volume.terms.iter().map(|term| narrow(ask, term)));
+        asks = narrowed.collect::<FxIndexSet<_>>().into_iter().take(MOST_LABEL_SETS).collect();
     }
     let wishes = || shape.preferred_node_terms.iter().map(|wish| &wish.term);
     let wished: Vec<_> = asks.iter().flat_map(|ask| wishes().map(|wish| narrow(ask, wish))).collect();

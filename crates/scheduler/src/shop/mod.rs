@@ -23,6 +23,7 @@ pub(crate) use regions::{Offers, Part, Region, Regions};
 pub(crate) use stock::Stock;
 
 use crate::FxIndexSet;
+use crate::class::Class;
 use crate::vector::{COMMON, Lanes, MEMORY, Vector};
 
 /// The part of an estimated memory that is left unplanned.
@@ -117,8 +118,8 @@ pub(crate) struct Source<'a> {
 }
 
 impl Source<'_> {
-    pub(crate) fn shop(mut self, snapshot: &Snapshot, settings: &Settings, shapes: &[&PodShape], lanes: Lanes) -> Shop {
-        let label_sets: Vec<_> = snapshot.pools.iter().map(|pool| labelling::label_sets(pool, shapes)).collect();
+    pub(crate) fn shop(mut self, snapshot: &Snapshot, settings: &Settings, classes: &[Class], lanes: Lanes) -> Shop {
+        let label_sets: Vec<_> = snapshot.pools.iter().map(|pool| labelling::label_sets(pool, classes)).collect();
         let still_serves = |shop: &Shop| {
             let same_catalogs =
                 shop.pools.iter().zip(&snapshot.pools).all(|(a, b)| Arc::ptr_eq(&a.catalog, &b.catalog));

@@ -80,3 +80,46 @@
         startupTaints: [{key: network, effect: NoSchedule}]
       status: {providerID: "case://booting", capacity: &room {cpu: "4", memory: 16Gi, pods: "30"}, allocatable: *room}
   expect: {existing: {booting: [web, web]}}
+
+- rule: a pod of higher priority does not give way for the sake of a fallback that is full
+  given:
+    pools:
+      first: {labels: {lane: fast}, with: {weight: 9, limits: {nodes: "1"}}}
+      second: {with: {limits: {nodes: "1"}}}
+    pending:
+      bulk: {cpu: 12, requires: [lane In fast]}
+      vital: {replicas: 2, cpu: 12, with: {priorityClassName: high}}
+    objects: [{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: high}, value: 1000}]
+  expect: {launch: [{pool: first}, {pool: second}], unplaced: [bulk], because: first}
+
+- rule: a pod of higher priority gives way where its fallback has room
+  given:
+    pools:
+      first: {labels: {lane: fast}, with: {weight: 9, limits: {nodes: "1"}}}
+      second: {with: {limits: {nodes: "1"}}}
+    pending:
+      bulk: {cpu: 12, requires: [lane In fast]}
+      vital: {cpu: 12, with: {priorityClassName: high}}
+    objects: [{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: high}, value: 1000}]
+  expect: {launch: [{pool: first}, {pool: second}]}
+
+- rule: a pod that lacks a toleration hears of the pool that has its device
+  given:
+    types:
+      plain: {cpu: 4, price: 0.3}
+      graphic: {cpu: 4, price: 1, with: {allocatable: {example.com/gpu: "1"}}}
+    pools: {general: {requires: $type In plain}, gpus: {requires: $type In graphic, taints: ["gpu=only:NoSchedule"]}}
+    pending: {train: {container: {resources: {limits: {example.com/gpu: "1"}}}}}
+  expect: {unplaced: [train], because: gpus has the taint}
+
+- rule: a spread that leaves too few zones for minValues says so
+  given:
+    pools: {main: {requires: $zone In east north, minValues: {$zone: 2}}}
+    pending: {web: {spreads: [{topologyKey: $zone}]}}
+  expect: {unplaced: [web], because: minValues 2}
+
+- rule: the most memory on offer is given in round figures
+  given:
+    types: {odd: {cpu: 4, price: 0.3, with: {allocatable: {memory: "3000000001"}}}}
+    pending: {web: {container: {resources: {requests: {memory: 8Gi}}}}}
+  expect: {unplaced: [web], because: the most is 2861Mi}

@@ -58,3 +58,29 @@
 - rule: only the pod that has no other choice bears a PreferNoSchedule taint
   given: {pools: *shy, pending: {bound: {requires: [$zone In west]}, web: {}}}
   expect: {launch: [{pool: shy, pods: 1}, {pool: open, pods: 1}]}
+
+- rule: a preference does not use up the limit that another pod needs
+  given:
+    pools: {main: {with: {limits: {cpu: "8"}}}}
+    pending: {web: {replicas: 4, cpu: 0.25, avoids: [{app: web, over: $host, weight: 1}]}, db: {cpu: 7}}
+  expect: {launch: [{type: large, pods: 5}]}
+
+- rule: a preference does not shut another pod out of the last node
+  given:
+    pools: {main: {with: {limits: {nodes: "1"}}}}
+    pending: {web: {avoids: [{app: db, over: $host, weight: 1}]}, db: {}}
+  expect: {launch: [{pods: 2}]}
+
+- rule: a preference is kept at a limit if giving it up would help nobody
+  given:
+    pools: {main: {with: {limits: {cpu: "16"}}}}
+    pending:
+      web: {replicas: 2, cpu: 1, avoids: [{app: web, over: $host, weight: 1}]}
+      db: {replicas: 2, cpu: 2, avoids: [{app: db, over: $zone}], requires: [$zone In east]}
+  expect: {launch: [{times: 2}], unplaced: [db], because: anti-affinity}
+
+- rule: pods that prefer each other do not gather on a machine that is dear out of all proportion
+  given:
+    types: {plain: {cpu: 4, price: 0.3}, giant: {cpu: 64, price: 50}}
+    pending: {web: {replicas: 8, cpu: 1, joins: [{app: web, over: $host, weight: 1}]}}
+  expect: {launch: [{times: 2, type: plain, pods: 4}]}

@@ -57,3 +57,10 @@
   given:
     pending: {train: {cpu: 8, with: {resourceClaims: [{name: card, resourceClaimName: card}]}}, web: {cpu: 1}}
   expect: {launch: [{type: small, pods: 1}], unplaced: [train], because: card}
+
+- rule: a pool picks the value of its own label that a volume needs
+  given:
+    pools: {main: {requires: rack In one two}}
+    volumes: {data: [rack In two]}
+    pending: {db: {mounts: [data]}}
+  expect: {launch: [{pool: main}]}
