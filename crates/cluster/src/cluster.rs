@@ -1,17 +1,19 @@
 //! The index, and the ways to feed it.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use tenon_api::Invalid;
-use tenon_model::{Labels, Text};
+use tenon_model::{Labels, Profile, Text};
 
 use crate::cache::Cache;
 use crate::convert::{Flaws, fault, stated};
+use crate::disruption::RulesRecord;
 use crate::intern::Interner;
 use crate::nodes::{Affected, Fleet, PoolRecord};
-use crate::pods::{Admission, BudgetRecord, DaemonRecord, PodReader, PodRecord, Pods};
+use crate::pods::{Admission, BudgetRecord, DaemonRecord, PodReader, PodRecord, Pods, Traffic};
 use crate::settling::Settling;
 use crate::storage::Storage;
 use crate::table::{Key, Table};
@@ -44,6 +46,12 @@ pub struct Changes {
     pub nodes: BTreeSet<Text>,
     /// The pools whose usage may have changed.
     pub pools: BTreeSet<Text>,
+    /// A PodDisruptionBudget, or a pool's rules for disruption, has changed.
+    pub rules: bool,
+    /// A pod has left a node of its own accord, as opposed to one that is being drained.
+    pub departure: bool,
+    /// The pods that have been bound, daemons apart. Files report none.
+    pub bound: Vec<Arc<Profile>>,
 }
 
 /// What Tenon knows of a cluster. The last version applied wins; resource versions are not looked at.
@@ -59,6 +67,8 @@ pub struct Cluster {
     pub(crate) storage: Storage,
     pub(crate) fleet: Fleet,
     pub(crate) pools: Table<PoolRecord>,
+    pub(crate) rules: Table<RulesRecord>,
+    pub(crate) traffic: Traffic,
     pub(crate) cache: Cache,
     pub(crate) changes: Changes,
     pub(crate) settling: Settling,
@@ -155,6 +165,7 @@ impl Cluster {
     pub(crate) fn put_pod(&mut self, key: &Key, record: Option<PodRecord>) {
         let Some(transition) = self.pods.put(key, record) else { return };
         let (old, new) = (transition.old.as_deref(), transition.new.as_deref());
+        self.note_traffic(old, new);
         for node in old.iter().chain(&new).filter_map(|pod| pod.info.node.as_ref()) {
             self.cache.forget(node);
             self.changes.nodes.insert(node.clone());

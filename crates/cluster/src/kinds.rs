@@ -12,6 +12,7 @@ use tenon_api::{NodeClaim, NodePool};
 
 use crate::Cluster;
 use crate::convert::Flaws;
+use crate::disruption::RulesRecord;
 use crate::nodes::{ClaimRecord, NodeRecord, PoolRecord};
 use crate::pods::{Admission, BudgetRecord};
 use crate::storage::{AttachmentRecord, ClassRecord, PvRecord, PvcRecord, attach_limits};
@@ -86,7 +87,8 @@ impl Kind for PodDisruptionBudget {
     }
 
     fn put(cluster: &mut Cluster, key: &Key, budget: Option<&Self>, flaws: &mut Flaws) {
-        cluster.budgets.put(key, budget.and_then(|budget| BudgetRecord::read(budget, cluster.source, flaws)));
+        let record = budget.and_then(|budget| BudgetRecord::read(budget, cluster.source, flaws));
+        cluster.changes.rules |= cluster.budgets.put(key, record).is_some();
     }
 }
 
@@ -130,6 +132,9 @@ impl Kind for Node {
     fn put(cluster: &mut Cluster, key: &Key, node: Option<&Self>, flaws: &mut Flaws) {
         let record = node.map(|node| NodeRecord::read(node, cluster.source, &mut cluster.interner, flaws));
         let record = record.map(|record| record.dated(cluster.fleet.nodes.named(&key.name), cluster.now));
+        if node.is_none() {
+            cluster.traffic.forget(&key.name);
+        }
         if let Some(affected) = cluster.fleet.put_node(key, record) {
             cluster.fleet_changed(affected);
         }
@@ -156,6 +161,7 @@ impl Kind for NodePool {
 
     fn put(cluster: &mut Cluster, key: &Key, pool: Option<&Self>, flaws: &mut Flaws) {
         let record = pool.and_then(|pool| PoolRecord::read(pool).map_err(|invalid| flaws.add(invalid)).ok().flatten());
+        cluster.changes.rules |= cluster.rules.put(key, pool.map(RulesRecord::read)).is_some();
         if cluster.pools.put(key, record).is_some() {
             cluster.cache.pools.remove(&key.name);
             cluster.changes.capacity = true;

@@ -16,6 +16,7 @@
 mod cache;
 mod cluster;
 mod convert;
+mod disruption;
 mod groups;
 mod intern;
 mod kinds;
@@ -29,7 +30,8 @@ mod table;
 
 pub use cluster::{Changes, Cluster, Source};
 pub use convert::{HOLD_TAINT, selector};
+pub use disruption::{Pace, PoolBudget};
 pub use kinds::Indexed;
-pub use nodes::{PLANNED_PODS, planned_pods};
+pub use nodes::{LEAVING_SOON_TAINT, MOVE, PLANNED_PODS, REPLACES, planned_pods};
 pub use pods::{BudgetInfo, OwnerKind, PodInfo, Protection, Replicas, Steering};
 pub use queries::PoolUsage;

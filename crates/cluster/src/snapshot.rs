@@ -19,8 +19,15 @@ impl Cluster {
     /// `catalog` is asked at most once for each NodeClass, and answers `None` for one that is not ready or is another
     /// provider's. Pools without a catalog are left out, as are those that are invalid, static or being deleted. A node
     /// or pool that has not changed is the same allocation as in the last snapshot.
-    pub fn snapshot(
+    pub fn snapshot(&mut self, now: Timestamp, catalog: impl FnMut(&NodeClassRef) -> Option<Arc<Catalog>>) -> Snapshot {
+        self.snapshot_without(&BTreeSet::new(), now, catalog)
+    }
+
+    /// The same, with the nodes of these claims taken as leaving. To provisioning, a node that a move is about to remove
+    /// is only closed; the next move must leave room for its pods.
+    pub fn snapshot_without(
         &mut self,
+        going: &BTreeSet<Text>,
         now: Timestamp,
         mut catalog: impl FnMut(&NodeClassRef) -> Option<Arc<Catalog>>,
     ) -> Snapshot {
@@ -29,6 +36,7 @@ impl Cluster {
         cache.forget_users_of_changed_volumes();
         let mut pass = Pass {
             cluster: self,
+            going,
             now,
             ask: &mut catalog,
             catalogs: HashMap::new(),
@@ -46,6 +54,7 @@ impl Cluster {
 
 struct Pass<'a> {
     cluster: &'a Cluster,
+    going: &'a BTreeSet<Text>,
     now: Timestamp,
     ask: &'a mut dyn FnMut(&NodeClassRef) -> Option<Arc<Catalog>>,
     catalogs: HashMap<&'a NodeClassRef, Option<Arc<Catalog>>>,
@@ -76,6 +85,9 @@ impl<'a> Pass<'a> {
     }
 
     fn node(&mut self, machine: Machine<'a>, cache: &mut Cache) -> Arc<Node> {
+        if self.is_going(machine) {
+            return self.build(machine).node;
+        }
         let known = cache.nodes(machine.node.is_some());
         if let Some(cached) =
             known.get(machine.name).filter(|cached| cached.is_current(self.now, || self.catalog_of(machine)))
@@ -91,10 +103,17 @@ impl<'a> Pass<'a> {
         node
     }
 
+    fn is_going(&self, machine: Machine<'_>) -> bool {
+        machine.claim.is_some_and(|claim| self.going.contains(&claim.name))
+    }
+
     fn build(&mut self, machine: Machine<'a>) -> CachedNode {
         let cluster = self.cluster;
         let catalog = self.catalog_of(machine);
         let mut node = machine.describe(catalog.as_deref(), &mut self.outlooks);
+        if self.is_going(machine) {
+            node.stage = NodeStage::Leaving;
+        }
         let bound = || machine.node.into_iter().flat_map(|node| cluster.pods.on(&node.name));
         let (promises, promises_lapse) = machine.promises(self.now);
         let volumes = self.settle(bound().filter(|pod| !pod.info.finished), &mut node);

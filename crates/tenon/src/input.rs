@@ -4,6 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::ValueHint;
+use jiff::Timestamp;
+use tenon_cluster::{Cluster, Pace};
+use tenon_disruption::Fleet;
 use tenon_manifests::{Manifests, Source};
 use tenon_model::Snapshot;
 
@@ -20,9 +23,23 @@ pub(crate) struct InputArgs {
     catalog: Option<PathBuf>,
 }
 
+/// A cluster as it was read.
+pub(crate) struct Input {
+    pub(crate) snapshot: Snapshot,
+    cluster: Cluster,
+    now: Timestamp,
+}
+
+impl Input {
+    /// What goes with the snapshot, leaving aside whatever only decides how soon nodes go.
+    pub(crate) fn unpaced_fleet(&self) -> Fleet {
+        self.cluster.fleet(&self.snapshot, self.now, Pace::Ignored).0
+    }
+}
+
 impl InputArgs {
     /// Reads everything, and prints any warnings.
-    pub(crate) fn load(&self) -> Result<Snapshot, Failure> {
+    pub(crate) fn load(&self) -> Result<Input, Failure> {
         if self.sources.iter().filter(|source| **source == Source::Stdin).count() > 1 {
             return Err(Failure::Input("standard input can be read only once, but -f - is given twice".into()));
         }
@@ -32,10 +49,11 @@ impl InputArgs {
         if warnings.left_out() > 0 {
             output::warn(format_args!("and {} more", warnings.left_out()));
         }
-        let now = jiff::Timestamp::now();
-        match catalog {
-            Some(catalog) => Ok(cluster.snapshot(now, |_| Some(catalog.clone()))),
-            None => crate::catalog::built_in_snapshot(&mut cluster, &node_classes, now),
-        }
+        let now = Timestamp::now();
+        let snapshot = match catalog {
+            Some(catalog) => cluster.snapshot(now, |_| Some(catalog.clone())),
+            None => crate::catalog::built_in_snapshot(&mut cluster, &node_classes, now)?,
+        };
+        Ok(Input { snapshot, cluster, now })
     }
 }

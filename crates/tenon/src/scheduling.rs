@@ -28,6 +28,9 @@ pub(crate) struct SchedulingArgs {
     /// How much more a plan may cost for having nodes of moderate size
     #[arg(long, env = "SHAPE_TOLERANCE", value_name = "PERCENT", default_value = "1", value_parser = basis_points)]
     shape_tolerance: u32,
+    /// What a consolidating move must save an hour for each pod that it evicts [default: 0.002]
+    #[arg(long, env = "EVICTION_COST", value_name = "DOLLARS", value_parser = price)]
+    eviction_cost: Option<Price>,
     /// Features to turn on or off, separated by commas
     #[arg(long, env = "FEATURE_GATES", value_name = "NAME=BOOL", default_value = "ReservedCapacity=true")]
     pub(crate) feature_gates: FeatureGates,
@@ -86,6 +89,13 @@ impl SchedulingArgs {
         if !self.feature_gates.is_on(RESERVED_CAPACITY) {
             settings.reservations = ReservationMode::Off;
         }
+        settings
+    }
+
+    pub(crate) fn disruption(&self) -> tenon_disruption::Settings {
+        let mut settings = tenon_disruption::Settings { scheduling: self.settings(), ..Default::default() };
+        settings.eviction_cost = self.eviction_cost.unwrap_or(settings.eviction_cost);
+        settings.spot_to_spot = self.feature_gates.is_on("SpotToSpotConsolidation");
         settings
     }
 }

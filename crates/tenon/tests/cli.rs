@@ -111,6 +111,29 @@ fn json_has_the_fields_that_scripts_rely_on() {
 }
 
 #[test]
+fn consolidate_prints_the_moves_that_repay_their_evictions() {
+    let labels = "karpenter.sh/nodepool: default, node.kubernetes.io/instance-type: large, \
+        topology.kubernetes.io/zone: zone-a, karpenter.sh/capacity-type: on-demand";
+    let input = NODE.replace("disk: ssd", labels).replace("cpu: 1, memory: 4Gi", "cpu: 16, memory: 64Gi")
+        + &deployment("web", 2, "500m", "nodeName: node-1");
+    let moves = |flags: &str| serde_json::from_str::<Value>(&plan(flags, &input).stdout).unwrap()["moves"].take();
+    let found = moves("-o json --consolidate");
+    assert_eq!((&found[0]["reason"], &found[0]["remove"]), (&json!("Underutilized"), &json!(["node-1"])));
+    assert_eq!((&found[0]["launch"][0]["instanceType"], &found[0]["savingPerHour"]), (&json!("small"), &json!(1.9)));
+    assert_eq!([moves("-o json"), moves("-o json --consolidate --eviction-cost 1")], [json!([]), json!([])]);
+
+    let expected = "\
+REASON         REMOVE  LAUNCH                 EVICTIONS  SAVES $/HOUR   $/MONTH
+Underutilized  node-1  1 × small (on-demand)          2        1.9000  1,387.00
+
+No pod is waiting for a node.
+1 move would remove 1 node, launch 1 and evict 2 pods.
+The nodes would cost $0.1000 an hour in place of $2.0000, which saves $1,387.00 a month.
+";
+    assert_eq!(plan("--consolidate", &input).stdout, expected);
+}
+
+#[test]
 fn pods_that_are_left_out_give_exit_code_1_and_still_a_plan() {
     let broken = deployment("db", 1, "1", "volumes: [{name: a, persistentVolumeClaim: {claimName: lost}}]");
     let run = plan("-o json", &(mixed() + &broken));

@@ -92,7 +92,7 @@ impl Fleet {
     }
 
     /// Of several Nodes with one provider ID, only the first gets the claim and its promises.
-    fn machine<'a>(&'a self, node: &'a NodeRecord) -> Machine<'a> {
+    pub(crate) fn machine<'a>(&'a self, node: &'a NodeRecord) -> Machine<'a> {
         let is_first = |claim: &&ClaimRecord| self.nodes_of(claim).next().is_some_and(|first| first.name == node.name);
         Machine::of_node(node, self.claim_of(node).filter(is_first))
     }

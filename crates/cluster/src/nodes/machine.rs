@@ -43,10 +43,17 @@ impl<'a> Machine<'a> {
         self.stage() == NodeStage::Initialized
     }
 
+    /// Whether it has ever been ready for pods, leaving or not.
+    pub(crate) fn is_initialized(self) -> bool {
+        self.stand_in().is_none()
+    }
+
     fn is_leaving(self) -> bool {
         let Some(node) = self.node else { return self.claim.is_some_and(|claim| claim.is_deleting || claim.had_node) };
         // Nobody drains a node that is not ours, whatever its taints say.
         let is_ours = self.claim.is_some() || node.pool.is_some();
+        // A move has seen to room for its pods, and may yet be undone.
+        let is_ours = is_ours && !self.claim.is_some_and(|claim| claim.standing.is_in_move);
         node.is_deleting
             || self.claim.is_some_and(|claim| claim.is_deleting)
             || (is_ours && node.taints.iter().any(|taint| &*taint.key == keys::DISRUPTED_TAINT))

@@ -5,6 +5,7 @@ mod machine;
 mod pool;
 mod promise;
 mod records;
+mod standing;
 mod unlaunched;
 
 pub(crate) use fleet::{Affected, Fleet};
@@ -13,4 +14,5 @@ pub(crate) use pool::PoolRecord;
 pub(crate) use promise::outstanding;
 pub use promise::{PLANNED_PODS, planned_pods};
 pub(crate) use records::{ClaimRecord, NodeRecord};
+pub use standing::{LEAVING_SOON_TAINT, MOVE, REPLACES};
 pub(crate) use unlaunched::Outlooks;

@@ -9,6 +9,7 @@ use tenon_api::names::condition;
 use tenon_api::{NodeClaim, NodeClassRef, ResourceList};
 use tenon_model::{Effect, Labels, Promise, Requirements, Resources, Taint, Text, keys};
 
+use super::standing::{ClaimStanding, LEAVING_SOON_TAINT, NodeStanding};
 use super::{PLANNED_PODS, promise};
 use crate::Source;
 use crate::convert::{self, Flaws, HOLD_TAINT, annotation, items, stated};
@@ -28,6 +29,7 @@ pub(crate) struct NodeRecord {
     /// When its taints or its allocatable were last seen to change.
     pub(crate) unchanged_since: Timestamp,
     pub(super) is_deleting: bool,
+    pub(crate) standing: NodeStanding,
 }
 
 impl NodeRecord {
@@ -36,6 +38,7 @@ impl NodeRecord {
         let mut taints = flaws.salvage("spec.taints", tenon_api::taints(spec.map_or(&[], |spec| items(&spec.taints))));
         let is_held = taints.iter().any(|taint| &*taint.key == HOLD_TAINT);
         taints.retain(|taint| &*taint.key != HOLD_TAINT);
+        taints.retain(|taint| &*taint.key != LEAVING_SOON_TAINT);
         for key in implied_taints(node, source) {
             add_taint(&mut taints, &Taint { key: key.into(), value: "".into(), effect: Effect::NoSchedule });
         }
@@ -58,6 +61,7 @@ impl NodeRecord {
             is_held,
             unchanged_since: Timestamp::default(),
             is_deleting: node.metadata.deletion_timestamp.is_some(),
+            standing: NodeStanding::read(node),
         }
     }
 
@@ -136,6 +140,7 @@ pub(crate) struct ClaimRecord {
     pub(super) had_node: bool,
     pub(super) initialized_at: Option<Timestamp>,
     pub(super) is_deleting: bool,
+    pub(crate) standing: ClaimStanding,
 }
 
 impl ClaimRecord {
@@ -180,6 +185,7 @@ impl ClaimRecord {
             initialized_at: true_since(condition::INITIALIZED),
             is_deleting: claim.metadata.deletion_timestamp.is_some()
                 || true_since(condition::INSTANCE_TERMINATING).is_some(),
+            standing: ClaimStanding::read(claim),
         }
     }
 }

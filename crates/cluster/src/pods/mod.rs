@@ -8,6 +8,7 @@ mod index;
 mod info;
 mod record;
 mod steering;
+mod traffic;
 
 pub(crate) use admission::Admission;
 pub use budget::BudgetInfo;
@@ -18,3 +19,4 @@ pub use info::{OwnerKind, PodInfo, Protection};
 pub use record::Replicas;
 pub(crate) use record::{PodReader, PodRecord};
 pub use steering::Steering;
+pub(crate) use traffic::{Passage, Traffic};

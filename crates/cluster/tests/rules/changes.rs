@@ -34,7 +34,7 @@ fn a_relist_that_starts_again_forgets_what_its_first_try_showed() {
 #[test]
 fn a_heartbeat_or_an_identical_relist_is_no_change() {
     let mut world = World::live();
-    let before = world.add(node("")).add(pod("p", "")).only_node();
+    let before = world.add(node("status: {conditions: [{type: Ready, status: 'True'}]}")).add(pod("p", "")).only_node();
     world.0.take_changes();
     world.add(node("status: {conditions: [{type: Ready, status: 'True', lastHeartbeatTime: '2001-01-01T00:00:00Z'}]}"));
     world.0.start_list::<Pod>();

@@ -3,6 +3,7 @@
 
 mod changes;
 mod claims;
+mod disruption;
 mod nodes;
 mod pods;
 mod requests;

@@ -1,5 +1,6 @@
 //! `tenon plan`.
 
+mod moves;
 mod report;
 mod table;
 
@@ -24,6 +25,9 @@ pub(crate) struct Args {
     /// How to print the plan
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: Output,
+    /// Also print the moves that would make the nodes in the input cheaper
+    #[arg(long)]
+    consolidate: bool,
     #[command(flatten)]
     scheduling: SchedulingArgs,
 }
@@ -36,21 +40,27 @@ enum Output {
 }
 
 pub(crate) fn run(args: &Args) -> Outcome {
-    let snapshot = args.input.load()?;
+    let input = args.input.load()?;
+    let snapshot = &input.snapshot;
     let settings = args.scheduling.settings();
     let started = Instant::now();
     let mut scheduler = Scheduler::new(settings.clone());
-    let plan = scheduler.plan(&snapshot, &Progress::default());
+    let plan = scheduler.plan(snapshot, &Progress::default());
+    let consolidate = || tenon_disruption::consolidate(snapshot, &input.unpaced_fleet(), &args.scheduling.disruption());
+    let moves = args.consolidate.then(consolidate);
     let solve_time = started.elapsed();
 
-    let faults = tenon_check::check(&snapshot, &settings, &plan);
+    let faults = tenon_check::check(snapshot, &settings, &plan);
     if !faults.is_empty() {
-        return Err(Failure::Bug(describe(&faults, &snapshot, &plan)));
+        return Err(Failure::Bug(describe(&faults, snapshot, &plan)));
     }
     for pool in &plan.empty_pools {
         output::warn(format_args!("NodePool {pool} has no instance type that meets its requirements"));
     }
-    let report = Report::new(&snapshot, &plan, scheduler.lower_bound(&snapshot, &plan), solve_time);
+    let mut report = Report::new(snapshot, &plan, scheduler.lower_bound(snapshot, &plan), solve_time);
+    if let Some(moves) = &moves {
+        report.add_moves(snapshot, moves);
+    }
     match args.output {
         Output::Table => output::print(|out| table::write(out, &report, Palette::of(&std::io::stdout())))?,
         Output::Json => output::emit(&report, Format::Json)?,

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use serde::{Serialize, Serializer};
-use tenon_model::{InstanceType, Plan, PlannedClaim, Pod, Price, Reason, Resources, Snapshot};
+use tenon_disruption::price_of;
+use tenon_model::{InstanceType, Node, Plan, PlannedClaim, Pod, Price, Reason, Resources, Snapshot};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -11,8 +12,10 @@ pub(super) struct Report<'p> {
     pub(super) node_claims: Vec<Claim<'p>>,
     pub(super) existing_nodes: Vec<ExistingNode<'p>>,
     pub(super) unschedulable: Vec<Unschedulable<'p>>,
-    /// Provisioning removes no node.
-    moves: [(); 0],
+    pub(super) moves: Vec<Move<'p>>,
+    /// What the pools' nodes in the input cost, if moves were looked for.
+    #[serde(skip)]
+    pub(super) fleet_price: Option<Price>,
     #[serde(serialize_with = "dollars")]
     pub(super) cost_per_hour: Price,
     #[serde(serialize_with = "dollars")]
@@ -36,6 +39,17 @@ pub(super) struct Claim<'p> {
     pub(super) requests: &'p Resources,
     instance_type_options: Vec<&'p str>,
     pub(super) pods: Vec<PodName<'p>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Move<'p> {
+    pub(super) reason: &'static str,
+    pub(super) remove: Vec<&'p str>,
+    pub(super) launch: Vec<Claim<'p>>,
+    #[serde(serialize_with = "dollars")]
+    pub(super) saving_per_hour: Price,
+    pub(super) evictions: usize,
 }
 
 #[derive(Serialize)]
@@ -76,11 +90,24 @@ impl<'p> Report<'p> {
             node_claims: plan.claims.iter().map(|claim| Claim::new(snapshot, claim)).collect(),
             existing_nodes: existing.collect(),
             unschedulable: unplaced.chain(ignored).collect(),
-            moves: [],
+            moves: Vec::new(),
+            fleet_price: None,
             cost_per_hour: plan.cost(),
             lower_bound_per_hour: lower_bound,
             solve_seconds: solve_time.as_micros() as f64 / 1e6,
         }
+    }
+
+    pub(super) fn add_moves(&mut self, snapshot: &'p Snapshot, moves: &'p [tenon_disruption::Move]) {
+        let pool_of = |node: &Node| snapshot.pools.iter().find(|pool| node.pool.as_ref() == Some(&pool.name));
+        self.fleet_price = Some(snapshot.nodes.iter().filter_map(|node| price_of(node, pool_of(node)?)).sum());
+        self.moves.extend(moves.iter().map(|found| Move {
+            reason: found.cause.as_str(),
+            remove: found.remove.iter().map(|&node| &*snapshot.nodes[node].name).collect(),
+            launch: found.launch.iter().map(|claim| Claim::new(snapshot, claim)).collect(),
+            saving_per_hour: found.saving,
+            evictions: found.evictions,
+        }));
     }
 }
 

@@ -9,26 +9,28 @@ use comfy_table::{CellAlignment, Table, presets};
 use tenon_manifests::Printable;
 use tenon_model::{Price, Resources, keys};
 
+use super::moves;
 use super::report::{Claim, PodName, Report};
 use crate::output::Palette;
 
 /// A twelfth of a year, as cloud bills reckon it.
-const HOURS_PER_MONTH: f64 = 730.0;
+pub(super) const HOURS_PER_MONTH: f64 = 730.0;
 const BAR_WIDTH: usize = 8;
 const FULL: &str = "█";
 const EMPTY: &str = "░";
 /// How many names of one list are spelt out.
 const NAMED_PODS: usize = 3;
 const NAMED_NODES: usize = 10;
-const BOLD: Style = Style::new().bold();
+pub(super) const BOLD: Style = Style::new().bold();
 
 pub(super) fn write(out: &mut dyn Write, report: &Report<'_>, palette: Palette) -> io::Result<()> {
-    let sections = [new_nodes(report, palette), existing_nodes(report, palette), unschedulable(report, palette)];
+    let sections = [new_nodes, existing_nodes, unschedulable, moves::table].map(|section| section(report, palette));
     for lines in sections.iter().filter(|lines| !lines.is_empty()) {
         writeln!(out, "{}\n", lines.join("\n"))?;
     }
     writeln!(out, "{}", palette.paint(BOLD, summary(report)))?;
-    gap(report).iter().try_for_each(|line| writeln!(out, "{line}"))
+    gap(report).iter().try_for_each(|line| writeln!(out, "{line}"))?;
+    moves::summary(report).iter().try_for_each(|line| writeln!(out, "{}", palette.paint(BOLD, line)))
 }
 
 fn gap(report: &Report<'_>) -> Option<String> {
@@ -174,18 +176,18 @@ fn some(pods: &[PodName<'_>]) -> String {
     if pods.len() > NAMED_PODS { format!("{named} and {} more", grouped(pods.len() - NAMED_PODS)) } else { named }
 }
 
-fn counted(count: usize, noun: &str) -> String {
+pub(super) fn counted(count: usize, noun: &str) -> String {
     format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
 }
 
-fn money(dollars: f64, decimals: usize) -> String {
+pub(super) fn money(dollars: f64, decimals: usize) -> String {
     let text = format!("{dollars:.decimals$}");
     let (whole, fraction) = text.split_at(text.find('.').unwrap_or(text.len()));
     grouped(whole) + fraction
 }
 
 /// With a comma between thousands.
-fn grouped(number: impl ToString) -> String {
+pub(super) fn grouped(number: impl ToString) -> String {
     let mut digits = number.to_string();
     for position in (1..digits.len()).rev().skip(2).step_by(3) {
         digits.insert(position, ',');

@@ -1,0 +1,59 @@
+//! The PodDisruptionBudgets of a fleet, looked up once for each kind of pod.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use tenon_disruption::Guard;
+use tenon_model::{Profile, Text};
+
+use crate::{Cluster, PodInfo};
+
+pub(super) struct Guards<'a> {
+    cluster: &'a Cluster,
+    pub(super) list: Vec<Guard>,
+    /// For each of the list.
+    always_evicts_unready: Vec<bool>,
+    by_name: HashMap<(&'a Text, &'a Text), usize>,
+    by_profile: HashMap<*const Profile, Vec<usize>>,
+}
+
+impl<'a> Guards<'a> {
+    pub(super) fn new(cluster: &'a Cluster) -> Self {
+        let (by_name, by_profile) = Default::default();
+        Self { cluster, list: Vec::new(), always_evicts_unready: Vec::new(), by_name, by_profile }
+    }
+
+    /// Those that would have to allow the pod's eviction.
+    pub(super) fn of(&mut self, pod: &'a PodInfo) -> Vec<usize> {
+        let key = Arc::as_ptr(&pod.profile);
+        if !self.by_profile.contains_key(&key) {
+            let covering = self.covering(pod);
+            self.by_profile.insert(key, covering);
+        }
+        match self.by_profile[&key][..] {
+            [only] if !pod.ready && self.always_evicts_unready[only] => Vec::new(),
+            ref all => all.to_vec(),
+        }
+    }
+
+    /// Sets aside the eviction that a drain is about to ask for.
+    pub(super) fn reserve(&mut self, pod: &'a PodInfo) {
+        for guard in self.of(pod) {
+            self.list[guard].allowed = self.list[guard].allowed.saturating_sub(1);
+        }
+    }
+
+    fn covering(&mut self, pod: &'a PodInfo) -> Vec<usize> {
+        let (cluster, namespace) = (self.cluster, &pod.namespace);
+        let covering = cluster.budgets.within(namespace).filter(|(_, budget)| budget.covers(pod));
+        let indexes = covering.map(|(name, budget)| {
+            *self.by_name.entry((namespace, name)).or_insert_with(|| {
+                let info = budget.info(namespace, name, &cluster.pods);
+                self.always_evicts_unready.push(info.always_evicts_unready);
+                self.list.push(Guard { name: format!("{namespace}/{name}").into(), allowed: info.allowed });
+                self.list.len() - 1
+            })
+        });
+        indexes.collect()
+    }
+}

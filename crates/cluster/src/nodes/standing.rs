@@ -1,0 +1,69 @@
+//! What a Node and its claim say about whether the node may go.
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Node;
+use tenon_api::NodeClaim;
+use tenon_api::names::annotation::DO_NOT_DISRUPT;
+use tenon_api::names::condition;
+
+use super::PLANNED_PODS;
+use crate::convert::{annotation, items};
+
+/// The key of the `PreferNoSchedule` taint on the nodes that are next to go.
+pub const LEAVING_SOON_TAINT: &str = "tenon.sh/leaving-soon";
+/// The annotation on a NodeClaim that a move is about to remove.
+pub const MOVE: &str = "tenon.sh/move";
+/// The annotation on a NodeClaim that a move launched.
+pub const REPLACES: &str = "tenon.sh/replaces";
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct NodeStanding {
+    pub(crate) is_protected: bool,
+    pub(crate) is_marked: bool,
+    pub(crate) is_ready: bool,
+}
+
+impl NodeStanding {
+    pub(super) fn read(node: &Node) -> Self {
+        let taints = node.spec.as_ref().map_or(&[][..], |spec| items(&spec.taints));
+        let conditions = node.status.as_ref().map_or(&[][..], |status| items(&status.conditions));
+        Self {
+            is_protected: annotation(&node.metadata, DO_NOT_DISRUPT) == Some("true"),
+            is_marked: taints.iter().any(|taint| taint.key == LEAVING_SOON_TAINT),
+            is_ready: conditions.iter().any(|condition| condition.type_ == "Ready" && condition.status == "True"),
+        }
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct ClaimStanding {
+    pub(crate) is_in_move: bool,
+    pub(crate) is_inherited: bool,
+    /// When a move launched it, if one did.
+    pub(crate) replaced_at: Option<Timestamp>,
+    pub(crate) drifted_since: Option<Timestamp>,
+    pub(crate) has_deadline: bool,
+    /// The later of its initialization and the last pod event that is recorded on it.
+    pub(crate) stirred_at: Option<Timestamp>,
+    pub(crate) is_terminating: bool,
+}
+
+impl ClaimStanding {
+    pub(super) fn read(claim: &NodeClaim) -> Self {
+        let (metadata, status) = (&claim.metadata, claim.status.as_ref());
+        let true_since = |kind: &str| {
+            let found = status?.conditions.iter().find(|it| it.type_ == kind && it.status == "True");
+            Some(found?.last_transition_time.0)
+        };
+        let pod_event = status.and_then(|status| status.last_pod_event_time.as_ref()).map(|time| time.0);
+        Self {
+            is_in_move: annotation(metadata, MOVE).is_some(),
+            is_inherited: annotation(metadata, PLANNED_PODS).is_none(),
+            replaced_at: annotation(metadata, REPLACES).and(metadata.creation_timestamp.as_ref()).map(|time| time.0),
+            drifted_since: true_since(condition::DRIFTED),
+            has_deadline: claim.spec.termination_grace_period.is_some(),
+            stirred_at: true_since(condition::INITIALIZED).max(pod_event),
+            is_terminating: true_since(condition::INSTANCE_TERMINATING).is_some(),
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! The moves of `plan --consolidate`, for people.
+
+use std::collections::BTreeMap;
+
+use comfy_table::{CellAlignment, Table, presets};
+use tenon_manifests::Printable;
+use tenon_model::Price;
+
+use super::report::{Move, Report};
+use super::table::{BOLD, HOURS_PER_MONTH, counted, grouped, money};
+use crate::output::Palette;
+
+/// The moves after these share one row.
+const SHOWN: usize = 40;
+
+pub(super) fn table(report: &Report<'_>, palette: Palette) -> Vec<String> {
+    if report.moves.is_empty() {
+        return Vec::new();
+    }
+    let (shown, rest) = report.moves.split_at(report.moves.len().min(SHOWN));
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING);
+    table.set_header(["REASON", "REMOVE", "LAUNCH", "EVICTIONS", "SAVES $/HOUR", "$/MONTH"]);
+    table.add_rows(shown.iter().map(|one| {
+        let removed = Printable(&one.remove.join(", ")).to_string();
+        row([one.reason.into(), removed, launches(one)], &Sum::of(std::slice::from_ref(one)))
+    }));
+    if !rest.is_empty() {
+        let sum = Sum::of(rest);
+        let launched = if sum.launched == 0 { "-".into() } else { counted(sum.launched, "node") };
+        table.add_row(row([format!("{} more", grouped(rest.len())), counted(sum.removed, "node"), launched], &sum));
+    }
+    for (index, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((0, 2));
+        if index >= 3 {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    let paint = |(index, line): (usize, String)| match index {
+        0 => palette.paint(BOLD, line.trim_end()),
+        _ => line.trim_end().into(),
+    };
+    table.lines().enumerate().map(paint).collect()
+}
+
+/// `None` unless moves were looked for.
+pub(super) fn summary(report: &Report<'_>) -> Option<String> {
+    let (bill, sum) = (report.fleet_price?.dollars(), Sum::of(&report.moves));
+    if report.moves.is_empty() {
+        return Some(format!("No move would make the nodes cheaper than ${} an hour.", money(bill, 4)));
+    }
+    let saving = sum.saving.dollars();
+    Some(format!(
+        "{} would remove {}, launch {} and evict {}.\n\
+         The nodes would cost ${} an hour in place of ${}, which saves ${} a month.",
+        counted(report.moves.len(), "move"),
+        counted(sum.removed, "node"),
+        grouped(sum.launched),
+        counted(sum.evictions, "pod"),
+        money((bill - saving).max(0.0), 4),
+        money(bill, 4),
+        money(saving * HOURS_PER_MONTH, 2),
+    ))
+}
+
+struct Sum {
+    removed: usize,
+    launched: usize,
+    evictions: usize,
+    saving: Price,
+}
+
+impl Sum {
+    fn of(moves: &[Move<'_>]) -> Self {
+        Self {
+            removed: moves.iter().map(|one| one.remove.len()).sum(),
+            launched: moves.iter().map(|one| one.launch.len()).sum(),
+            evictions: moves.iter().map(|one| one.evictions).sum(),
+            saving: moves.iter().map(|one| one.saving_per_hour).sum(),
+        }
+    }
+}
+
+fn row(names: [String; 3], sum: &Sum) -> Vec<String> {
+    let saving = sum.saving.dollars();
+    names.into_iter().chain([grouped(sum.evictions), money(saving, 4), money(saving * HOURS_PER_MONTH, 2)]).collect()
+}
+
+fn launches(one: &Move<'_>) -> String {
+    let mut counts = BTreeMap::<(&str, &str), usize>::new();
+    one.launch
+        .iter()
+        .for_each(|claim| *counts.entry((&claim.instance_type.name, claim.capacity_type)).or_default() += 1);
+    let kinds = counts.iter().map(|((name, capacity), count)| format!("{count} × {} ({capacity})", Printable(name)));
+    if counts.is_empty() { "-".into() } else { kinds.collect::<Vec<_>>().join(", ") }
+}
