@@ -11,6 +11,7 @@ TARGET_DIRECTORY = $(shell $(CARGO) metadata --format-version 1 --no-deps | sed 
 TENON = "$(TARGET_DIRECTORY)/debug/tenon"
 
 .PHONY: help demo test e2e lint crds programs build-demo build-tests
+.PHONY: bench bench-plans bench-consolidate bench-index bench-live bench-solver build-bench
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -34,6 +35,43 @@ lint: ## Check formatting, lints and that the chart's CRDs are current
 
 crds: build-demo ## Regenerate the chart's CRDs from the Rust types
 	hack/crds $(TENON)
+
+# docs/performance.md describes these variables and targets.
+SCENARIOS ?= services-200 uniform-1k reserved-1k unique-2k services-3k tenants-3k diverse-5k gpu-8k services-10k \
+  diverse-20k services-100k
+SEEDS ?= 1 2 3
+FLEETS ?= half-empty-500 half-empty-5k
+LIVE ?= services-3k tenants-3k
+BENCH = "$(TARGET_DIRECTORY)/release/tenon-bench"
+BENCH_FILES = $(TARGET_DIRECTORY)/bench
+bench_files = $(foreach name,$1,$(2:%=$(name)-seed%.yaml))
+
+bench: bench-plans bench-consolidate bench-index bench-live ## Measure bills, time and memory; PEER=file adds Karpenter
+
+bench-plans: build-bench
+	@$(BENCH) generate "$(BENCH_FILES)" $(SCENARIOS) $(SEEDS:%=--seeds %) >/dev/null
+	@cd "$(BENCH_FILES)" && $(BENCH) plans $(call bench_files,$(SCENARIOS),$(SEEDS)) -- $(FLAGS)
+
+bench-consolidate: build-bench
+	@$(BENCH) generate "$(BENCH_FILES)" $(FLEETS) >/dev/null
+	@cd "$(BENCH_FILES)" && $(BENCH) plans --runs 3 $(call bench_files,$(FLEETS),1) -- --consolidate $(FLAGS)
+
+bench-index: build-bench
+	@$(BENCH) index
+
+bench-live: programs build-bench
+	@$(BENCH) generate "$(BENCH_FILES)" $(LIVE) >/dev/null
+	@set -e; for name in $(LIVE); do \
+	  live() { $(BENCH) live "$(BENCH_FILES)/$$name-seed1.yaml" $(if $(SETTLE),--settle $(SETTLE) --halve) "$$@"; }; \
+	  live; live -- --hold auto; $(if $(PEER),live --peer "$(PEER)";) \
+	done >"$(BENCH_FILES)/live.jsonl"
+	@$(BENCH) report "$(BENCH_FILES)/live.jsonl" --chart "$(BENCH_FILES)/live.svg"
+
+bench-solver:
+	$(CARGO) bench --locked --package tenon-bench --bench criterion -- $(T)
+
+build-bench:
+	$(CARGO) build --locked --release --no-default-features --package tenon --package tenon-bench
 
 programs:
 	@hack/programs >/dev/null
