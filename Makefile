@@ -4,7 +4,7 @@ CARGO ?= cargo
 ifeq ($(AWS),0)
 PACKAGES := --locked --workspace --exclude tenon-provider-aws --no-default-features
 else
-PACKAGES := --locked --workspace
+PACKAGES := --locked --workspace --features tenon/aws,tenon-e2e/aws
 endif
 
 TARGET_DIRECTORY = $(shell $(CARGO) metadata --format-version 1 --no-deps | sed 's/.*"target_directory":"\([^"]*\)".*/\1/')

@@ -81,6 +81,12 @@ impl Manifest {
     }
 }
 
+impl From<Value> for Manifest {
+    fn from(object: Value) -> Self {
+        Self(object)
+    }
+}
+
 fn merge(base: &mut Value, addition: Value) {
     match (base, addition) {
         (Value::Object(base), Value::Object(addition)) => {

@@ -17,6 +17,8 @@ const TIMEOUT: Duration = Duration::from_secs(180);
 /// A running moto, which stops when it is dropped. Its methods block.
 pub struct Moto {
     process: Child,
+    /// Kills moto if this process is killed.
+    watchdog: Child,
     address: String,
 }
 
@@ -27,7 +29,10 @@ impl Moto {
         let mut command = Command::new(program);
         command.args(["--host", "127.0.0.1", "--port", "0"]).env("AWS_EC2_METADATA_DISABLED", "true");
         let process = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
-        let mut moto = Self { process, address: String::new() };
+        let mut watchdog = Command::new("sh");
+        watchdog.args(["-c", "read -r _; kill -KILL $0", &process.id().to_string()]);
+        let watchdog = watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+        let mut moto = Self { process, watchdog, address: String::new() };
         let log = moto.process.stderr.take().ok_or_else(|| io::Error::other("moto has no log"))?;
         let mut lines = BufReader::new(log).lines().map_while(Result::ok);
         let address = lines.find_map(|line| Some(line.split_once("Running on http://")?.1.trim().to_owned()));
@@ -92,7 +97,9 @@ impl Moto {
 
 impl Drop for Moto {
     fn drop(&mut self) {
-        self.process.kill().and_then(|()| self.process.wait()).ok();
+        for child in [&mut self.watchdog, &mut self.process] {
+            child.kill().and_then(|()| child.wait()).ok();
+        }
     }
 }
 

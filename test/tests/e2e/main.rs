@@ -1,7 +1,10 @@
 //! The end-to-end tests. They are one program, since each more would take as long again to link.
 
+#[cfg(feature = "aws")]
+mod aws;
 mod constraints;
 mod crd_parity;
+mod ec2_node_class;
 mod fake_cloud;
 mod launching;
 mod operating;

@@ -44,6 +44,9 @@ use crate::market::View;
 const MAX_SETBACKS: u32 = 6;
 /// A new template may take a moment to reach CreateFleet.
 const TEMPLATE_PAUSE: Duration = Duration::from_millis(250);
+/// After a start or an edit, a class is unknown for a moment. To fail its claims for that would cost a write for each.
+const CLASS_PATIENCE: Duration = Duration::from_secs(30);
+const CLASS_POLL: Duration = Duration::from_millis(100);
 
 /// One round's request.
 struct Order {
@@ -72,6 +75,12 @@ pub(crate) async fn launch(
 ) -> Vec<Result<Instance, LaunchError>> {
     if token.places.iter().any(|place| *place >= stamp::MAX_PLACES) {
         return vec![Err(failed("LaunchFailed", "the batch is too large for one launch")); claims.len()];
+    }
+    let is_unknown =
+        |claim: &Arc<NodeClaim>| matches!(context.shelf(&claim.spec.node_class_ref.name), Err(Closed::Unknown));
+    let deadline = Instant::now() + CLASS_PATIENCE;
+    while claims.first().is_some_and(is_unknown) && Instant::now() < deadline {
+        sleep(CLASS_POLL).await;
     }
     let ledger = context.ledgers.of(&token.id, claims);
     let mut ledger = ledger.lock().await;

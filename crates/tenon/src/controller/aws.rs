@@ -159,6 +159,13 @@ mod tests {
     }
 
     #[test]
+    fn the_manual_has_every_flag() {
+        for flag in command().get_arguments().filter_map(|arg| arg.get_long()) {
+            assert!(include_str!("../../../../docs/aws.md").contains(&format!("`--{flag}`")), "--{flag}");
+        }
+    }
+
+    #[test]
     fn a_value_that_would_do_harm_is_refused() {
         let is_taken = |flag| command().try_get_matches_from(["tenon", flag]).is_ok();
         for flag in ["--cluster-name=prod-1", "--cluster-endpoint=", "--cluster-endpoint=https://[::1]:443"] {
