@@ -1,0 +1,87 @@
+{{- define "tenon.name" -}}
+{{ default .Chart.Name .Values.nameOverride | trunc 63 | trimSuffix "-" }}
+{{- end }}
+
+{{- define "tenon.fullname" -}}
+{{- $name := include "tenon.name" . }}
+{{- $generated := contains $name .Release.Name | ternary .Release.Name (printf "%s-%s" .Release.Name $name) }}
+{{- default $generated .Values.fullnameOverride | trunc 63 | trimSuffix "-" }}
+{{- end }}
+
+{{- define "tenon.serviceAccountName" -}}
+{{- if .Values.serviceAccount.create }}
+{{- default (include "tenon.fullname" .) .Values.serviceAccount.name }}
+{{- else }}
+{{- required "serviceAccount.name must be set when serviceAccount.create is false" .Values.serviceAccount.name }}
+{{- end }}
+{{- end }}
+
+{{- define "tenon.selectorLabels" -}}
+app.kubernetes.io/name: {{ include "tenon.name" . | quote }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{/* An object's metadata. Takes root, and optionally suffix, labels, annotations, name, namespace and clusterWide. */}}
+{{- define "tenon.metadata" -}}
+{{- $root := .root }}
+{{- $labels := include "tenon.selectorLabels" $root | fromYaml }}
+{{- $_ := set $labels "app.kubernetes.io/version" $root.Chart.AppVersion }}
+{{- $_ = set $labels "app.kubernetes.io/managed-by" $root.Release.Service }}
+{{- $_ = set $labels "helm.sh/chart" (printf "%s-%s" $root.Chart.Name $root.Chart.Version | replace "+" "_") -}}
+name: {{ default (print (include "tenon.fullname" $root) (default "" .suffix)) .name | quote }}
+{{- if not .clusterWide }}
+namespace: {{ default $root.Release.Namespace .namespace | quote }}
+{{- end }}
+labels: {{ merge $labels (default dict .labels) (default dict $root.Values.additionalLabels) | toJson }}
+{{- with merge dict (default dict .annotations) (default dict $root.Values.additionalAnnotations) }}
+annotations: {{ toJson . }}
+{{- end }}
+{{- end }}
+
+{{- define "tenon.image" -}}
+{{- with .Values.controller.image }}
+{{- .repository }}:{{ default $.Chart.AppVersion .tag }}{{ with .digest }}@{{ . }}{{ end }}
+{{- end }}
+{{- end }}
+
+{{/* Gives each term that has no labelSelector that of the release's pods. Takes root and terms, which it changes. */}}
+{{- define "tenon.selectOwnPods" -}}
+{{- $selector := dict "matchLabels" (include "tenon.selectorLabels" .root | fromYaml) }}
+{{- range .terms }}
+{{- $term := default . .podAffinityTerm }}
+{{- if not (hasKey $term "labelSelector") }}{{ $_ := set $term "labelSelector" $selector }}{{ end }}
+{{- end }}
+{{- end }}
+
+{{/* The container's variables, as JSON. */}}
+{{- define "tenon.env" -}}
+{{- $settings := .Values.settings }}
+{{- $values := dict "LOG_LEVEL" .Values.logLevel "LOG_OUTPUT_PATHS" (join "," .Values.logOutputPaths) }}
+{{- $_ := set $values "METRICS_PORT" .Values.controller.metrics.port }}
+{{- $_ = set $values "HEALTH_PROBE_PORT" .Values.controller.healthProbe.port }}
+{{- $_ = set $values "LEADER_ELECTION_NAMESPACE" .Release.Namespace }}
+{{- $namespaces := append (default list $settings.karpenterNamespaces) .Release.Namespace }}
+{{- $_ = set $values "KARPENTER_NAMESPACES" (uniq $namespaces | join ",") }}
+
+{{- $gates := list }}
+{{- range $gate, $isOn := $settings.featureGates }}
+{{- $gates = append $gates (printf "%s=%v" (title $gate) $isOn) }}
+{{- end }}
+{{- $_ = set $values "FEATURE_GATES" (join "," $gates) }}
+
+{{- $irregular := dict "reservedENIs" "RESERVED_ENIS" }}
+{{- range $setting, $value := omit $settings "featureGates" "awsFeatureGates" "karpenterNamespaces" }}
+{{- $_ = set $values (default (snakecase $setting | upper) (get $irregular $setting)) $value }}
+{{- end }}
+
+{{- $env := default list .Values.controller.env }}
+{{- range $env }}{{ $_ = unset $values .name }}{{ end }}
+{{- $given := list }}
+{{- range $name, $value := $values }}
+{{- if not (or (kindIs "invalid" $value) (eq (toString $value) "")) }}
+{{- /* toString would write a large number with an exponent. */}}
+{{- $given = append $given (dict "name" $name "value" (kindIs "string" $value | ternary $value (toJson $value))) }}
+{{- end }}
+{{- end }}
+{{- concat $given $env | toJson }}
+{{- end }}

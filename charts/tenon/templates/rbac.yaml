@@ -1,0 +1,100 @@
+{{- $name := include "tenon.fullname" . }}
+{{- $subject := dict "kind" "ServiceAccount" "name" (include "tenon.serviceAccountName" .) "namespace" .Release.Namespace -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "tenon.metadata" (dict "root" . "clusterWide" true) | nindent 2 }}
+rules:
+- apiGroups: [karpenter.sh]
+  resources: [nodepools]
+  verbs: [get, list, watch, patch]
+- apiGroups: [karpenter.sh]
+  resources: [nodeclaims]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [karpenter.sh]
+  resources: [nodepools/status, nodeclaims/status]
+  verbs: [patch]
+# An owner reference that blocks deletion needs this, where admission checks it.
+- apiGroups: [karpenter.sh]
+  resources: [nodepools/finalizers, nodeclaims/finalizers]
+  verbs: [update]
+- apiGroups: [karpenter.k8s.aws]
+  resources: [ec2nodeclasses]
+  verbs: [get, list, watch, patch]
+- apiGroups: [karpenter.k8s.aws]
+  resources: [ec2nodeclasses/status]
+  verbs: [patch]
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [get, list, watch, patch, delete]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, watch, delete{{ if eq .Values.settings.hold "auto" }}, patch{{ end }}]
+- apiGroups: [""]
+  resources: [pods/eviction, events]
+  verbs: [create]
+- apiGroups: [""]
+  resources: [namespaces, persistentvolumes, persistentvolumeclaims]
+  verbs: [list, watch]
+- apiGroups: [apps]
+  resources: [daemonsets]
+  verbs: [list, watch]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [list, watch]
+- apiGroups: [storage.k8s.io]
+  resources: [storageclasses, csinodes, volumeattachments]
+  verbs: [list, watch]
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  resourceNames: [nodepools.karpenter.sh, nodeclaims.karpenter.sh]
+  verbs: [get]
+{{- range .Values.additionalClusterRoleRules }}
+- {{ toJson . }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  {{- include "tenon.metadata" (dict "root" . "clusterWide" true) | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ quote $name }}}
+subjects: [{{ toJson $subject }}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "tenon.metadata" (dict "root" .) | nindent 2 }}
+rules:
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [{{ default "karpenter-leader-election" .Values.settings.leaderElectionName | quote }}]
+  verbs: [get, update]
+# RBAC cannot limit a creation to one name.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "tenon.metadata" (dict "root" .) | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ quote $name }}}
+subjects: [{{ toJson $subject }}]
+---
+# New nodes are told the address of the cluster's DNS.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "tenon.metadata" (dict "root" . "suffix" "-dns" "namespace" "kube-system") | nindent 2 }}
+rules:
+- apiGroups: [""]
+  resources: [services]
+  resourceNames: [kube-dns]
+  verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "tenon.metadata" (dict "root" . "suffix" "-dns" "namespace" "kube-system") | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ print $name "-dns" | quote }}}
+subjects: [{{ toJson $subject }}]
