@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -52,6 +53,8 @@ pub struct Changes {
     pub departure: bool,
     /// The pods that have been bound, daemons apart. Files report none.
     pub bound: Vec<Arc<Profile>>,
+    /// For each pod that has become ready for the first time, how long that took from its creation.
+    pub startups: Vec<Duration>,
 }
 
 /// What Tenon knows of a cluster. The last version applied wins; resource versions are not looked at.
@@ -163,6 +166,7 @@ impl Cluster {
     }
 
     pub(crate) fn put_pod(&mut self, key: &Key, record: Option<PodRecord>) {
+        let record = record.map(|record| self.note_start(key, record));
         let Some(transition) = self.pods.put(key, record) else { return };
         let (old, new) = (transition.old.as_deref(), transition.new.as_deref());
         self.note_traffic(old, new);

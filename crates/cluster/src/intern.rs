@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use tenon_model::{Labels, PodShape, Profile, Resources, Text};
 
+use crate::observe::Family;
+
 /// A sweep visits every entry, so one runs for every so many entries' worth of changes.
 const ENTRIES_PER_CHANGE: usize = 8;
 
@@ -14,6 +16,7 @@ pub(crate) struct Interner {
     texts: HashSet<Text>,
     shapes: HashSet<Arc<PodShape>>,
     profiles: HashSet<Arc<Profile>>,
+    families: HashSet<Arc<Family>>,
     changes_since_sweep: usize,
 }
 
@@ -43,10 +46,15 @@ impl Interner {
         share(&mut self.profiles, profile)
     }
 
+    pub(crate) fn family(&mut self, family: Family) -> Arc<Family> {
+        share(&mut self.families, family)
+    }
+
     /// Notes that an object has changed or gone, and now and then frees what nothing uses.
     pub(crate) fn note_change(&mut self) {
         self.changes_since_sweep += 1;
-        if self.changes_since_sweep * ENTRIES_PER_CHANGE >= self.texts.len() + self.shapes.len() + self.profiles.len() {
+        let entries = self.texts.len() + self.shapes.len() + self.profiles.len() + self.families.len();
+        if self.changes_since_sweep * ENTRIES_PER_CHANGE >= entries {
             self.sweep();
         }
     }
@@ -56,6 +64,7 @@ impl Interner {
         self.changes_since_sweep = 0;
         drop_unused(&mut self.profiles);
         drop_unused(&mut self.shapes);
+        drop_unused(&mut self.families);
         drop_unused(&mut self.texts);
     }
 }

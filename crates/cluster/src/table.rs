@@ -1,6 +1,7 @@
 //! The records of one kind, by namespace and name, and what a relist has seen of them.
 
 use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Unbounded};
 
 use tenon_model::Text;
 
@@ -53,6 +54,13 @@ impl<V> Table<V> {
 
     pub(crate) fn within(&self, namespace: &str) -> impl Iterator<Item = (&Text, &V)> {
         self.namespaces.get(namespace).into_iter().flatten().map(|(name, row)| (name, &row.record))
+    }
+
+    /// The records that follow a namespace and name, whether or not there is one of that name.
+    pub(crate) fn after<'a>(&'a self, namespace: &'a str, name: &'a str) -> impl Iterator<Item = &'a V> {
+        let same = self.namespaces.get(namespace).map(|rows| rows.range::<str, _>((Excluded(name), Unbounded)));
+        let later = self.namespaces.range::<str, _>((Excluded(namespace), Unbounded)).flat_map(|(_, rows)| rows);
+        same.into_iter().flatten().chain(later).map(|(_, row)| &row.record)
     }
 
     pub(crate) fn len(&self) -> usize {

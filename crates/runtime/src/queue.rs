@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Backoff, chain, lock};
+use crate::{Backoff, Meters, chain, lock};
 
 /// Longer waits are cut to this, which is harmless since a reconciler asks again, and keeps instants from overflowing.
 const LONGEST_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
@@ -39,6 +39,7 @@ pub struct Queue<K> {
     backoff: Backoff,
     keys: Mutex<Keys<K>>,
     added: Notify,
+    meters: Option<Meters>,
 }
 
 struct Keys<K> {
@@ -104,7 +105,12 @@ impl<K: Ord + Clone + Display> Queue<K> {
             due: BTreeMap::new(),
             failures: BTreeMap::new(),
         };
-        Self { name, concurrency, backoff, keys: Mutex::new(keys), added: Notify::new() }
+        Self { name, concurrency, backoff, keys: Mutex::new(keys), added: Notify::new(), meters: None }
+    }
+
+    /// Has its steps counted and timed.
+    pub fn metered(self, meters: &Meters) -> Self {
+        Self { meters: Some(meters.clone()), ..self }
     }
 
     /// Asks for `key` to be looked at.
@@ -139,7 +145,17 @@ impl<K: Ord + Clone + Display> Queue<K> {
             while working.len() < self.concurrency && !stop.is_cancelled() {
                 let Some(key) = lock(&self.keys).start() else { break };
                 let work = reconcile(key.clone());
-                working.push(async move { self.finish(key, work.await) });
+                let step = self.meters.as_ref().map(|meters| meters.begin(self.name));
+                working.push(async move {
+                    let outcome = work.await;
+                    if let Some(step) = step {
+                        step.end(outcome.as_ref().ok().copied());
+                    }
+                    self.finish(key, outcome);
+                });
+            }
+            if let Some(meters) = &self.meters {
+                meters.set_depth(self.name, lock(&self.keys).line.len());
             }
             tokio::select! {
                 biased;

@@ -1,14 +1,15 @@
 //! A small HTTP server for probes and metrics.
 
 use std::convert::Infallible;
+use std::fmt;
 use std::time::Duration;
 
 use futures::StreamExt;
-use futures::stream::FuturesUnordered;
+use futures::stream::{self, BoxStream, FuturesUnordered};
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Method, Request, Response, StatusCode};
-use http_body_util::Full;
-use hyper::body::Bytes;
+use http_body_util::StreamBody;
+use hyper::body::{Bytes, Frame};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -24,23 +25,48 @@ const CONNECTION_TIMEOUT: Duration = Duration::from_secs(30);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// The answer to a GET.
-#[derive(Debug)]
-pub struct Reply(StatusCode, String);
+pub struct Reply {
+    status: StatusCode,
+    text: String,
+    rest: Box<dyn Iterator<Item = String> + Send>,
+}
+
+type Body = StreamBody<BoxStream<'static, Result<Frame<Bytes>, Infallible>>>;
+
+impl fmt::Debug for Reply {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reply").field("status", &self.status).field("text", &self.text).finish_non_exhaustive()
+    }
+}
 
 impl Reply {
+    fn new(status: StatusCode, text: impl Into<String>) -> Self {
+        Self { status, text: text.into(), rest: Box::new(std::iter::empty()) }
+    }
+
+    /// Adds parts, each of which is made only once the client has room for it.
+    pub fn followed_by(self, parts: impl Iterator<Item = String> + Send + 'static) -> Self {
+        Self { rest: Box::new(self.rest.chain(parts)), ..self }
+    }
+
+    /// The body, in parts.
+    pub fn into_parts(self) -> impl Iterator<Item = String> + Send {
+        std::iter::once(self.text).chain(self.rest)
+    }
+
     /// A probe's answer: `ok`, or what is wrong.
     pub fn probe(outcome: Result<(), String>) -> Self {
         match outcome {
-            Ok(()) => Self(StatusCode::OK, "ok\n".into()),
-            Err(fault) => Self(StatusCode::SERVICE_UNAVAILABLE, fault + "\n"),
+            Ok(()) => Self::new(StatusCode::OK, "ok\n"),
+            Err(fault) => Self::new(StatusCode::SERVICE_UNAVAILABLE, fault + "\n"),
         }
     }
 
     /// A registry in Prometheus' text format.
     pub fn metrics(registry: &Registry) -> Self {
         match TextEncoder::new().encode_to_string(&registry.gather()) {
-            Ok(text) => Self(StatusCode::OK, text),
-            Err(error) => Self(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
+            Ok(text) => Self::new(StatusCode::OK, text),
+            Err(error) => Self::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
         }
     }
 }
@@ -69,13 +95,19 @@ async fn converse(stream: TcpStream, route: &impl Fn(&str) -> Option<Reply>) {
     }
 }
 
-fn respond<B>(request: &Request<B>, route: &impl Fn(&str) -> Option<Reply>) -> Response<Full<Bytes>> {
-    let Reply(status, text) = if [Method::GET, Method::HEAD].contains(request.method()) {
-        route(request.uri().path()).unwrap_or_else(|| Reply(StatusCode::NOT_FOUND, "not found\n".into()))
+fn respond<B>(request: &Request<B>, route: &impl Fn(&str) -> Option<Reply>) -> Response<Body> {
+    let reply = if [Method::GET, Method::HEAD].contains(request.method()) {
+        route(request.uri().path()).unwrap_or_else(|| Reply::new(StatusCode::NOT_FOUND, "not found\n"))
     } else {
-        Reply(StatusCode::METHOD_NOT_ALLOWED, "only GET is served\n".into())
+        Reply::new(StatusCode::METHOD_NOT_ALLOWED, "only GET is served\n")
     };
-    let mut response = Response::new(Full::from(text));
+    let status = reply.status;
+    // A fast client must not keep the thread from the watches and the Lease.
+    let frames = stream::iter(reply.into_parts()).then(async |part| {
+        tokio::task::yield_now().await;
+        Ok(Frame::data(Bytes::from(part)))
+    });
+    let mut response = Response::new(StreamBody::new(frames.boxed()));
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8"));
     response

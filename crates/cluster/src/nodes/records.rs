@@ -20,11 +20,11 @@ pub(crate) struct NodeRecord {
     pub(crate) name: Text,
     pub(super) provider_id: Option<Text>,
     pub(super) pool: Option<Text>,
-    pub(super) labels: Labels,
+    pub(crate) labels: Labels,
     /// Without the hold.
     pub(super) taints: Vec<Taint>,
-    pub(super) capacity: Resources,
-    pub(super) allocatable: Resources,
+    pub(crate) capacity: Resources,
+    pub(crate) allocatable: Resources,
     pub(crate) is_held: bool,
     /// When its taints or its allocatable were last seen to change.
     pub(crate) unchanged_since: Timestamp,

@@ -16,6 +16,7 @@ use super::{Admission, OwnerKind, PodInfo, Protection, Steering};
 use crate::Source;
 use crate::convert::{self, Flaws, annotation, fault, items, stated};
 use crate::intern::Interner;
+use crate::observe::Look;
 use crate::storage::Mounts;
 use crate::table::Key;
 
@@ -63,6 +64,7 @@ pub(crate) struct PodRecord {
     pub(crate) refusal: Refusal,
     /// It stands for a workload's replica, and was not in the input itself.
     pub(crate) is_replica: bool,
+    pub(crate) look: Look,
 }
 
 pub(crate) struct PodReader<'a> {
@@ -75,7 +77,9 @@ pub(crate) struct PodReader<'a> {
 
 impl PodReader<'_> {
     pub(crate) fn pod(&mut self, key: &Key, pod: &core::Pod) -> PodRecord {
-        self.read(key, &pod.metadata, pod.spec.as_ref(), pod.status.as_ref())
+        let look = (self.source == Source::Live).then(|| Look::read(&key.namespace, pod, self.interner));
+        let record = self.read(key, &pod.metadata, pod.spec.as_ref(), pod.status.as_ref());
+        PodRecord { look: look.unwrap_or_default(), ..record }
     }
 
     /// The record that each replica has but for its name.
@@ -169,6 +173,7 @@ impl PodReader<'_> {
             is_waiting,
             refusal,
             is_replica: false,
+            look: Look::default(),
             age: Age { created: metadata.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second()), arrival: 0 },
             mounts: Mounts::read(spec.map_or(&[], |spec| items(&spec.volumes)), &[], self.interner),
             obstacle,

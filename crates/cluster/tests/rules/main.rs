@@ -5,6 +5,7 @@ mod changes;
 mod claims;
 mod disruption;
 mod nodes;
+mod observe;
 mod pods;
 mod requests;
 mod settling;

@@ -1,0 +1,139 @@
+//! Counts and times the steps of each loop, under controller-runtime's names, and notices one that never ends.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use prometheus::core::Collector;
+use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry};
+use tokio::time::Instant;
+
+use crate::{Next, lock};
+
+/// Each call in a step has a timeout of two minutes at most, and a step makes only a few in a row.
+const LONGEST_STEP: Duration = Duration::from_secs(15 * 60);
+
+/// The meters of all loops.
+#[derive(Clone)]
+pub struct Meters(Arc<Shared>);
+
+struct Shared {
+    steps: IntCounterVec,
+    errors: IntCounterVec,
+    time: HistogramVec,
+    active: IntGaugeVec,
+    depth: IntGaugeVec,
+    /// The steps that are under way, in the order in which they began.
+    under_way: Mutex<BTreeMap<u64, (&'static str, Instant)>>,
+}
+
+/// A step that is under way until it is dropped.
+pub struct Step {
+    meters: Meters,
+    number: u64,
+    name: &'static str,
+    began: Instant,
+}
+
+impl Meters {
+    /// Adds the metrics to `registry`.
+    pub fn new(registry: &Registry) -> prometheus::Result<Self> {
+        let time = HistogramOpts::new("controller_runtime_reconcile_time_seconds", "The time that a step took.");
+        let time = time.buckets(prometheus::exponential_buckets(0.005, 2.0, 16)?);
+        let counters = |name, help, labels| IntCounterVec::new(Opts::new(name, help), labels);
+        let gauges = |name, help, labels| IntGaugeVec::new(Opts::new(name, help), labels);
+        let shared = Shared {
+            steps: counters("controller_runtime_reconcile_total", "Steps finished.", &["controller", "result"])?,
+            errors: counters("controller_runtime_reconcile_errors_total", "Steps that failed.", &["controller"])?,
+            time: HistogramVec::new(time, &["controller"])?,
+            active: gauges("controller_runtime_active_workers", "Steps under way.", &["controller"])?,
+            depth: gauges("workqueue_depth", "Keys that wait for their turn.", &["name", "controller"])?,
+            under_way: Mutex::default(),
+        };
+        let collectors: [Box<dyn Collector>; 5] = [
+            Box::new(shared.steps.clone()),
+            Box::new(shared.errors.clone()),
+            Box::new(shared.time.clone()),
+            Box::new(shared.active.clone()),
+            Box::new(shared.depth.clone()),
+        ];
+        collectors.into_iter().try_for_each(|collector| registry.register(collector))?;
+        Ok(Self(Arc::new(shared)))
+    }
+
+    /// Notes that the loop `name` begins a step.
+    pub fn begin(&self, name: &'static str) -> Step {
+        let (mut under_way, began) = (lock(&self.0.under_way), Instant::now());
+        let number = under_way.last_key_value().map_or(0, |(last, _)| last + 1);
+        under_way.insert(number, (name, began));
+        self.0.active.with_label_values(&[name]).inc();
+        Step { meters: self.clone(), number, name, began }
+    }
+
+    /// Fails, naming the loop, if a step has been under way for longer than any can take.
+    pub fn health(&self) -> Result<(), String> {
+        match lock(&self.0.under_way).values().next() {
+            Some((name, began)) if began.elapsed() > LONGEST_STEP => {
+                Err(format!("the {name} loop has been on one step for {} s", began.elapsed().as_secs()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn set_depth(&self, name: &str, depth: usize) {
+        self.0.depth.with_label_values(&[name, name]).set(depth.try_into().unwrap_or(i64::MAX));
+    }
+}
+
+impl Step {
+    /// Counts the step. `next` is `None` if it failed.
+    pub fn end(self, next: Option<Next>) {
+        let result = match next {
+            None => "error",
+            Some(Next::Rest) => "success",
+            Some(Next::After(wait)) if wait.is_zero() => "requeue",
+            Some(Next::After(_)) => "requeue_after",
+        };
+        let shared = &self.meters.0;
+        shared.steps.with_label_values(&[self.name, result]).inc();
+        shared.errors.with_label_values(&[self.name]).inc_by(next.is_none().into());
+        shared.time.with_label_values(&[self.name]).observe(self.began.elapsed().as_secs_f64());
+    }
+}
+
+impl Drop for Step {
+    fn drop(&mut self) {
+        lock(&self.meters.0.under_way).remove(&self.number);
+        self.meters.0.active.with_label_values(&[self.name]).dec();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::{sleep, timeout};
+    use tokio_util::sync::CancellationToken;
+
+    use super::*;
+    use crate::{Backoff, Queue};
+
+    #[tokio::test(start_paused = true)]
+    async fn one_step_that_hangs_is_a_stall_though_others_finish_and_an_idle_loop_is_none() {
+        let meters = Meters::new(&Registry::new()).unwrap();
+        let backoff = Backoff { first: LONGEST_STEP, most: LONGEST_STEP };
+        let (queue, stop) = (Queue::new("test", 2, backoff).metered(&meters), CancellationToken::new());
+        let mut run = std::pin::pin!(queue.run(&stop, async |minutes: u64| {
+            sleep(Duration::from_secs(minutes * 60)).await;
+            Ok::<_, std::fmt::Error>(if minutes == 1 { Next::AGAIN } else { Next::Rest })
+        }));
+        let mut health_after = async |wait| {
+            timeout(wait, &mut run).await.unwrap_err();
+            meters.health()
+        };
+        assert_eq!(health_after(LONGEST_STEP * 2).await, Ok(()));
+        [1, 40].into_iter().for_each(|minutes| queue.add(minutes));
+        assert_eq!(health_after(LONGEST_STEP / 2).await, Ok(()));
+        assert_eq!(health_after(LONGEST_STEP).await, Err("the test loop has been on one step for 1350 s".into()));
+        assert_eq!(health_after(LONGEST_STEP * 2).await, Ok(()));
+        assert_eq!(meters.0.steps.with_label_values(&["test", "success"]).get(), 1);
+    }
+}
