@@ -87,6 +87,10 @@ impl Cloud {
         self.call([controller, "List"], self.provider.instances()).await
     }
 
+    pub(crate) async fn drift(&self, claim: &NodeClaim) -> Result<Option<String>, CloudError> {
+        self.call(["nodeclaim.disruption", "IsDrifted"], self.provider.drift(claim)).await
+    }
+
     pub(crate) async fn terminate(
         &self,
         controller: &'static str,

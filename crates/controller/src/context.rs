@@ -10,6 +10,7 @@ use tokio::sync::Notify;
 use crate::batcher::Batcher;
 use crate::cloud::Cloud;
 use crate::crds::CrdGuard;
+use crate::disruption::{self, Moves};
 use crate::hold::Holds;
 use crate::launch::{self, Batches};
 use crate::metrics::Metrics;
@@ -36,6 +37,7 @@ pub(crate) struct Context {
     pub(crate) batcher: Batcher,
     pub(crate) batches: Batches,
     pub(crate) holds: Holds,
+    pub(crate) moves: Moves,
     pub(crate) outcomes: Outcomes,
     pub(crate) crds: CrdGuard,
     /// Rung whenever a kind has been listed.
@@ -51,6 +53,11 @@ pub(crate) struct Queues {
     /// Nodes whose hold must go.
     pub(crate) lifts: Queue<String>,
     pub(crate) surveys: Batcher,
+    pub(crate) drifts: Queue<String>,
+    pub(crate) upkeep: Queue<String>,
+    pub(crate) statics: Queue<String>,
+    /// When to look for moves.
+    pub(crate) decisions: Batcher,
 }
 
 impl Context {
@@ -72,11 +79,16 @@ impl Context {
                 terminations: Queue::new("termination", 64, RETRY),
                 lifts: Queue::new("hold", 4, RETRY),
                 surveys: Batcher::new(SURVEY_IDLE, SURVEY_MAX),
+                drifts: Queue::new("drift", 8, LAUNCH_RETRY),
+                upkeep: Queue::new("upkeep", 8, RETRY),
+                statics: Queue::new("static", 4, RETRY),
+                decisions: Batcher::new(disruption::STILLNESS, disruption::LONGEST_WAIT),
             },
             batcher: Batcher::new(settings.batch_idle, settings.batch_max),
             holds: Holds::new(steering_client, settings.scheduling.hold),
             settings,
             batches: Batches::default(),
+            moves: Moves::default(),
             outcomes: Outcomes::default(),
             crds: CrdGuard::default(),
             listed: Notify::new(),

@@ -19,7 +19,7 @@ pub(crate) fn stamp(object: &mut impl Resource, hash: &str) {
     object.annotations_mut().insert(NODE_POOL_HASH_VERSION.into(), HASH_VERSION.into());
 }
 
-fn is_ours(object: &impl ObjectExt) -> bool {
+pub(crate) fn is_ours(object: &impl ObjectExt) -> bool {
     object.annotation(NODE_POOL_HASH_VERSION) == Some(HASH_VERSION)
 }
 

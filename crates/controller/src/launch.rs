@@ -16,6 +16,7 @@ use tenon_cloudprovider::{Instance, LaunchError, LaunchToken};
 use tenon_model::keys;
 use tenon_runtime::conditions::Verdict;
 use tenon_runtime::{Next, Severity, lock};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::context::Context;
@@ -27,6 +28,8 @@ use crate::{cloud, lifecycle};
 
 /// Claims that somebody else creates gather for this long, to share a launch.
 const GATHERING: Duration = Duration::from_millis(500);
+/// Many searches for orphans.
+const RELEASE_MEMORY: Duration = Duration::from_secs(60 * 60);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Key {
@@ -54,11 +57,23 @@ pub(crate) struct Batches {
     in_flight: Mutex<BTreeSet<String>>,
     /// Claims that came to nothing in a way that the next plan cannot learn from, and why.
     futile: Mutex<BTreeMap<String, String>>,
+    /// The tokens of claims that were freed with no instance recorded, and when. A lost answer may have left one.
+    released: Mutex<BTreeMap<String, Instant>>,
 }
 
 impl Batches {
     pub(crate) fn is_in_flight(&self, id: &str) -> bool {
         lock(&self.in_flight).contains(id)
+    }
+
+    pub(crate) fn note_released(&self, claim: &NodeClaim) {
+        let mut released = lock(&self.released);
+        released.retain(|_, at| at.elapsed() < RELEASE_MEMORY);
+        released.extend(Ticket::of(claim).map(|ticket| (ticket.id.to_owned(), Instant::now())));
+    }
+
+    pub(crate) fn released(&self) -> Vec<String> {
+        lock(&self.released).keys().cloned().collect()
     }
 
     pub(crate) fn note_futile(&self, claim: &str, cause: String) {
@@ -214,7 +229,8 @@ async fn fail(context: &Context, claim: &NodeClaim, refusal: LaunchError, learnt
     if !learnt && !claim.pool().is_empty() {
         context.batches.note_futile(claim.name(), message);
     }
-    // Nothing was launched, so there is nothing to terminate.
+    // This call launched nothing. What an earlier one did is for the orphan collector.
+    context.batches.note_released(claim);
     context.discard(claim, reason).await?;
     context.release(claim).await
 }

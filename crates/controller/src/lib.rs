@@ -5,6 +5,10 @@
 //!              ▲    ├─▶ launch                    gives each claim an instance
 //!              │    ├─▶ lifecycle                 registers and initializes its Node
 //!              │    ├─▶ hold                      keeps that Node for its planned pods
+//!              │    ├─▶ drift                     says which claims no longer match
+//!              │    ├─▶ disruption                removes and replaces nodes by choice
+//!              │    ├─▶ upkeep                    expiry and repair
+//!              │    ├─▶ statics                   keeps static pools at their size
 //!              │    ├─▶ termination               drains the Node and ends the instance
 //!              │    ├─▶ pools                     NodePool status and drift hashes
 //!              │    └─▶ orphans                   what is left on only one side
@@ -18,6 +22,8 @@ mod batcher;
 mod cloud;
 mod context;
 mod crds;
+mod disruption;
+mod drift;
 mod error;
 mod hashes;
 mod hold;
@@ -28,10 +34,13 @@ mod objects;
 mod orphans;
 mod pools;
 mod provisioning;
+mod repair;
 mod settings;
 mod state;
+mod statics;
 mod termination;
 mod token;
+mod upkeep;
 mod watches;
 mod writes;
 
@@ -97,6 +106,8 @@ impl Controller {
             launch::run(context, stop).boxed_local(),
             hold::run(context, stop, lifecycle::run(context, stop)).boxed_local(),
             termination::run(context, stop).boxed_local(),
+            disruption::run(context, stop).boxed_local(),
+            drift::run(context, stop).boxed_local(),
             pools::run(context, stop).boxed_local(),
             orphans::run(context, stop).boxed_local(),
         ]);

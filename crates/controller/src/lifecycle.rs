@@ -21,7 +21,7 @@ use crate::writes::Part;
 use crate::{hold, launch, token};
 
 /// These are about the claim alone.
-const PRIVATE_ANNOTATIONS: [&str; 2] = [token::ANNOTATION, tenon_cluster::PLANNED_PODS];
+const PRIVATE_ANNOTATIONS: [&str; 3] = [token::ANNOTATION, tenon_cluster::PLANNED_PODS, tenon_cluster::REPLACES];
 
 pub(crate) async fn run(context: &Context, stop: &CancellationToken) {
     context.queues.claims.run(stop, |name| reconcile(context, name)).await;
@@ -54,7 +54,30 @@ async fn reconcile(context: &Context, name: String) -> Result<Next, Error> {
     } else {
         enforce(context, &claim, context.settings.registration_timeout, "registration_timeout").await?
     };
-    joined.map(|()| next)
+    joined?;
+    match context.newest(&*claim).filter(|claim| claim.is(condition::REGISTERED) && !claim.is(condition::INITIALIZED)) {
+        Some(claim) => await_initialization(context, &claim).await,
+        None => Ok(next),
+    }
+}
+
+/// Deletes a claim whose Node has been starting for too long, or says when it will have been. An inherited one may have
+/// served pods in that state for months.
+async fn await_initialization(context: &Context, claim: &NodeClaim) -> Result<Next, Error> {
+    let is_own = claim.annotation(tenon_cluster::PLANNED_PODS).is_some() || context.settings.replace_inherited;
+    let [registered, initialized] =
+        [condition::REGISTERED, condition::INITIALIZED].map(|kind| conditions::find(claim.conditions(), kind));
+    let Some((registered, initialized)) = registered.zip(initialized).filter(|_| is_own) else { return Ok(Next::Rest) };
+    let timeout = context.settings.initialization_timeout;
+    let left = between(context.clock.now(), after(registered.last_transition_time.0, timeout));
+    if !left.is_zero() {
+        return Ok(Next::After(left));
+    }
+    if context.discard(claim, "initialization_timeout").await? {
+        let message = format!("the Node was not initialized within {timeout:?}: {}", initialized.message);
+        context.events.publish(claim.event(Severity::Warning, "TimedOut", message));
+    }
+    Ok(Next::Rest)
 }
 
 /// Deletes a claim that is older than `timeout`, or says when it will be.

@@ -10,6 +10,7 @@ use tenon_runtime::{Reply, lock};
 use tenon_scheduler::Progress;
 use tokio::time::Instant;
 
+use crate::disruption::DisruptionMetrics;
 use crate::hold;
 use crate::state::State;
 
@@ -51,6 +52,7 @@ pub(crate) struct Metrics {
     pub(crate) termination_halted: IntGauge,
     pub(crate) orphans_spared: IntGaugeVec,
     pub(crate) orphans_collected: IntCounterVec,
+    pub(crate) disruption: DisruptionMetrics,
 }
 
 /// A solve that is under way.
@@ -60,10 +62,13 @@ pub(crate) struct Solve {
     pub(crate) progress: Arc<Progress>,
 }
 
-struct Maker(Registry);
+pub(crate) struct Maker(Registry);
 
 impl Maker {
-    fn add<C: Collector + Clone + 'static>(&self, collector: prometheus::Result<C>) -> prometheus::Result<C> {
+    pub(crate) fn add<C: Collector + Clone + 'static>(
+        &self,
+        collector: prometheus::Result<C>,
+    ) -> prometheus::Result<C> {
         let collector = collector?;
         self.0.register(Box::new(collector.clone()))?;
         Ok(collector)
@@ -73,7 +78,7 @@ impl Maker {
         self.add(IntGauge::new(name, help))
     }
 
-    fn gauges(&self, name: &str, help: &str, labels: &[&str]) -> prometheus::Result<IntGaugeVec> {
+    pub(crate) fn gauges(&self, name: &str, help: &str, labels: &[&str]) -> prometheus::Result<IntGaugeVec> {
         self.add(IntGaugeVec::new(Opts::new(name, help), labels))
     }
 
@@ -81,11 +86,11 @@ impl Maker {
         self.add(GaugeVec::new(Opts::new(name, help), &["controller", "scheduling_id"]))
     }
 
-    fn counters(&self, name: &str, help: &str, labels: &[&str]) -> prometheus::Result<IntCounterVec> {
+    pub(crate) fn counters(&self, name: &str, help: &str, labels: &[&str]) -> prometheus::Result<IntCounterVec> {
         self.add(IntCounterVec::new(Opts::new(name, help), labels))
     }
 
-    fn durations(&self, name: &str, help: &str, labels: &[&str]) -> prometheus::Result<HistogramVec> {
+    pub(crate) fn durations(&self, name: &str, help: &str, labels: &[&str]) -> prometheus::Result<HistogramVec> {
         self.add(HistogramVec::new(HistogramOpts::new(name, help).buckets(DURATION_BUCKETS.into()), labels))
     }
 }
@@ -161,6 +166,7 @@ impl Metrics {
             termination_halted: make.gauge("tenon_termination_halted", "Whether a CRD is going or gone.")?,
             orphans_spared: make.gauges("tenon_orphans_spared", "Orphans that the breaker protects.", &["kind"])?,
             orphans_collected: make.counters("tenon_orphans_collected_total", "Orphans collected.", &["kind"])?,
+            disruption: DisruptionMetrics::new(&make)?,
             registry: make.0,
         };
         // So that the first pass shows as a rise.
@@ -222,6 +228,7 @@ mod tests {
             let is_ours = |word: &&str| ["karpenter_", "tenon_"].iter().any(|p| word.starts_with(p) && word != p);
             text.split(quote).filter(is_name).filter(is_ours).collect()
         };
-        assert_eq!(names(include_str!("metrics.rs"), '"'), names(include_str!("../../../docs/metrics.md"), '`'));
+        let code = concat!(include_str!("metrics.rs"), include_str!("disruption/metrics.rs"));
+        assert_eq!(names(code, '"'), names(include_str!("../../../docs/metrics.md"), '`'));
     }
 }

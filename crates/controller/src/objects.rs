@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, OwnerReference};
 use kube::{Resource, ResourceExt};
 use tenon_api::NodeClaim;
 use tenon_api::names::TERMINATION_FINALIZER;
-use tenon_model::keys;
+use tenon_model::{Labels, keys};
 use tenon_runtime::{Event, Severity, conditions};
 
 pub(crate) trait ObjectExt: Resource<DynamicType = ()> + Sized {
@@ -62,6 +62,8 @@ pub(crate) trait ClaimExt {
 
     fn conditions(&self) -> &[Condition];
 
+    fn model_labels(&self) -> Labels;
+
     fn is(&self, condition: &str) -> bool {
         conditions::is_true(self.conditions(), condition)
     }
@@ -75,6 +77,10 @@ impl ClaimExt for NodeClaim {
     fn conditions(&self) -> &[Condition] {
         self.status.as_ref().map_or(&[], |status| &status.conditions)
     }
+
+    fn model_labels(&self) -> Labels {
+        self.labels().iter().map(|(key, value)| (keys::canonical(key), value.as_str())).collect()
+    }
 }
 
 pub(crate) trait NodeExt {
@@ -84,6 +90,12 @@ pub(crate) trait NodeExt {
 
     /// Adds a taint unless one with its key and effect is there.
     fn add_taint(&mut self, taint: &Taint);
+
+    fn has_taint(&self, key: &str) -> bool {
+        self.taints().iter().any(|taint| taint.key == key)
+    }
+
+    fn remove_taint(&mut self, key: &str);
 
     fn is_ready(&self) -> bool;
 
@@ -103,6 +115,13 @@ impl NodeExt for Node {
         if !self.taints().iter().any(|known| is_same_taint(known, taint)) {
             self.spec.get_or_insert_default().taints.get_or_insert_default().push(taint.clone());
         }
+    }
+
+    fn remove_taint(&mut self, key: &str) {
+        self.spec
+            .iter_mut()
+            .flat_map(|spec| &mut spec.taints)
+            .for_each(|taints| taints.retain(|taint| taint.key != key));
     }
 
     fn is_ready(&self) -> bool {

@@ -23,7 +23,9 @@ use crate::crds;
 use crate::error::{self, Error};
 use crate::metrics::count;
 use crate::objects::{ClaimExt, NodeExt, ObjectExt};
+use crate::termination;
 use crate::token::Ticket;
+use crate::writes::Part;
 
 const CONTROLLER: &str = "nodeclaim.garbagecollection";
 /// So many orphans are believed however small the fleet.
@@ -117,6 +119,7 @@ async fn collect_instances(context: &Context, instances: &[Instance]) -> Result<
         owned = list_owned(context).await?;
         orphans.retain(|instance| !owned.covers(instance));
     }
+    owned.tokens.extend(context.batches.released());
     let by_id = |node: &Arc<Node>| Some((node.provider_id()?.to_owned(), node.clone()));
     let nodes: BTreeMap<_, _> = context.state().nodes.iter().filter_map(by_id).collect();
     let node_of = |instance: &Instance| nodes.get(&instance.provider_id).map(Arc::as_ref);
@@ -134,7 +137,11 @@ async fn collect_instances(context: &Context, instances: &[Instance]) -> Result<
 
 async fn collect_instance(context: &Context, instance: &Instance, node: Option<&Node>) -> Result<(), Error> {
     // Deleting a Node that has the finalizer drains it first, and then ends the instance.
-    if !node.is_some_and(Node::has_finalizer) {
+    let mut is_drained = node.is_some_and(Node::has_finalizer);
+    if let Some(node) = node.filter(|node| !is_drained && termination::has_pods(context, node)) {
+        is_drained = context.edit(node, Part::Main, Node::add_finalizer).await?.is_some_and(|it| it.has_finalizer());
+    }
+    if !is_drained {
         context.cloud.terminate(CONTROLLER, &instance.provider_id).await?;
     }
     if let Some(node) = node {

@@ -16,9 +16,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::context::Context;
 use crate::error::Error;
-use crate::hashes;
 use crate::objects::ObjectExt;
 use crate::writes::Part;
+use crate::{drift, hashes};
 
 /// The provider answers from memory.
 const CLASS_POLL: Duration = Duration::from_secs(1);
@@ -56,14 +56,21 @@ async fn follow_classes(context: &Context) {
         let mut before = std::mem::take(&mut known);
         for pool in pools {
             let class = context.cloud.node_class(&pool.spec.template.spec.node_class_ref);
-            let was_same = before.remove(pool.name()).map(|before| is_same(&before, &class));
+            let edition = (pool.metadata.generation, hashes::is_ours(&*pool));
+            let (was_same, was_edition) =
+                before.remove(pool.name()).map(|(before, edition)| (is_same(&before, &class), edition)).unzip();
+            if was_same != Some(true) || was_edition != Some(edition) {
+                drift::wake_pool(context, pool.name());
+                context.queues.statics.add(pool.name().into());
+                context.queues.decisions.cluster_changed();
+            }
             if was_same != Some(true) {
                 context.queues.pools.add(pool.name().into());
             }
             if was_same == Some(false) && context.state().index.has_pending() {
                 context.batcher.cluster_changed();
             }
-            known.insert(pool.name().to_owned(), class);
+            known.insert(pool.name().to_owned(), (class, edition));
         }
         sleep(CLASS_POLL).await;
     }

@@ -21,4 +21,18 @@ pub struct Settings {
     pub orphan_grace_period: Duration,
     /// More orphans than this share of the fleet are taken for a fault, and left alone.
     pub orphan_limit_percent: u8,
+    /// What shapes a move.
+    pub disruption: tenon_disruption::Settings,
+    /// The longest that a move waits for its replacements, or for one eviction.
+    pub move_timeout: Duration,
+    /// The longest that a Node may take from registration to initialization.
+    pub initialization_timeout: Duration,
+    /// Whether nodes that another controller launched may be replaced like Tenon's own.
+    pub replace_inherited: bool,
+    /// More unexplained drift than this share of a pool is taken for a fault, and left alone.
+    pub drift_limit_percent: u8,
+    /// Whether unhealthy nodes are removed.
+    pub node_repair: bool,
+    /// Whether pools with `replicas` get nodes.
+    pub static_capacity: bool,
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{Node, NodeStatus};
 use serde::Serialize;
@@ -15,6 +16,9 @@ use crate::context::Queues;
 use crate::hold;
 use crate::objects::{ClaimExt, ObjectExt};
 use crate::termination::Target;
+
+/// Changes gather for this long before a reconciler that is in no hurry looks at them.
+pub(crate) const GATHERING: Duration = Duration::from_millis(500);
 
 pub(crate) struct State {
     /// Every kind, cut down to what planning and draining need.
@@ -102,6 +106,10 @@ impl Kept for NodePool {
 
     fn wake(&self, _: &State, queues: &Queues) {
         queues.pools.add(self.name().into());
+        queues.decisions.cluster_changed();
+        if self.spec.replicas.is_some() {
+            queues.statics.add(self.name().into());
+        }
     }
 }
 
@@ -115,6 +123,11 @@ impl Kept for NodeClaim {
             queues.terminations.add_unless_failing(Target::Claim(self.name().into()));
         } else {
             queues.claims.add_unless_failing(self.name().into());
+            queues.drifts.add_unless_failing(self.name().into());
+            queues.upkeep.add_unless_failing(self.name().into());
+        }
+        if state.pools.get(self.pool()).is_some_and(|pool| pool.spec.replicas.is_some()) {
+            queues.statics.add_after(self.pool().into(), GATHERING);
         }
         for node in state.nodes_of(self.name()).iter().filter(|node| node.is_deleting()) {
             queues.terminations.add_unless_failing(Target::Node(node.name().into()));
@@ -144,6 +157,7 @@ impl Kept for Node {
         }
         if let Some(claim) = state.index.claim_of_node(self.name()) {
             queues.claims.add_unless_failing(claim.to_string());
+            queues.upkeep.add_unless_failing(claim.to_string());
         }
     }
 

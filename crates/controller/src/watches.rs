@@ -15,6 +15,7 @@ use tenon_cluster::Indexed;
 use tenon_runtime::{Change, Watched, watch};
 
 use crate::context::{Context, Queues};
+use crate::disruption;
 use crate::objects::ObjectExt;
 use crate::state::{self, Kept, State};
 
@@ -126,6 +127,12 @@ pub(crate) fn announce(context: &Context, state: &mut State) {
     let matters = changes.new_pending || changes.capacity || !changes.nodes.is_empty();
     if context.holds.are_on && (changes.less_pending || (matters && state.index.has_pending())) {
         context.queues.surveys.cluster_changed();
+    }
+    disruption::note(context, &changes);
+    if changes.departure || !changes.bound.is_empty() {
+        for claim in changes.nodes.iter().filter_map(|node| state.index.claim_of_node(node)) {
+            context.queues.upkeep.add_after(claim.to_string(), state::GATHERING);
+        }
     }
     for pool in changes.pools {
         context.queues.pools.add_after(pool.to_string(), USAGE_DELAY);

@@ -14,7 +14,7 @@ use tenon_runtime::status_code;
 
 use crate::context::Context;
 use crate::error::Error;
-use crate::objects::ObjectExt;
+use crate::objects::{ClaimExt, ObjectExt};
 use crate::state::Kept;
 use crate::watches;
 
@@ -71,6 +71,17 @@ impl Context {
         change: impl Fn(&mut Editor<'_>),
     ) -> Result<Option<Arc<NodeClaim>>, Error> {
         self.edit(claim, Part::Status, |claim| self.edit_conditions(claim, &change)).await
+    }
+
+    pub(crate) async fn remove_condition(&self, claim: &NodeClaim, kind: &str) -> Result<(), Error> {
+        let change = |claim: &mut NodeClaim| {
+            claim.status.iter_mut().for_each(|status| status.conditions.retain(|known| known.type_ != kind));
+        };
+        // Most calls are for a condition that is not there, and need not copy the claim.
+        if self.newest(claim).is_some_and(|claim| claim.conditions().iter().any(|known| known.type_ == kind)) {
+            self.edit(claim, Part::Status, change).await?;
+        }
+        Ok(())
     }
 
     pub(crate) fn edit_conditions(&self, claim: &mut NodeClaim, change: impl Fn(&mut Editor<'_>)) {

@@ -60,6 +60,15 @@ impl Editor<'_> {
             Verdict::False(reason, message) => ("False", &**reason, &**message),
             Verdict::Unknown(reason, message) => ("Unknown", &**reason, &**message),
         };
+        self.put(kind, status, reason, message);
+    }
+
+    /// Sets a condition that holds for a reason of its own.
+    pub fn affirm(&mut self, kind: &str, reason: &str, message: &str) {
+        self.put(kind, "True", reason, message);
+    }
+
+    fn put(&mut self, kind: &str, status: &str, reason: &str, message: &str) {
         let since = find(self.conditions, kind).filter(|known| known.status == status);
         let condition = Condition {
             type_: kind.into(),

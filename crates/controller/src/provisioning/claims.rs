@@ -9,8 +9,9 @@ use futures::{StreamExt, stream};
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use tenon_api::names::annotation::MIN_VALUES_RELAXED;
-use tenon_api::{NodeClaim, NodePool, claim_requirements, resource_list};
-use tenon_model::{PlannedClaim, Snapshot};
+use tenon_api::{NodeClaim, NodeClaimSpec, NodePool, claim_requirements, resource_list};
+use tenon_cluster::{PLANNED_PODS, planned_pods};
+use tenon_model::{Labels, PlannedClaim, Snapshot};
 use tenon_runtime::{Backoff, Random, Severity, chain, status_code};
 use tokio::time::sleep;
 
@@ -35,13 +36,11 @@ pub(super) async fn create<'a>(
 ) -> Vec<Placement<'a>> {
     let (mut planned, mut drafts) = (BTreeMap::new(), Vec::new());
     for (_, claim) in solved.plan.claims.iter().enumerate().filter(|(index, _)| !solved.faulty.contains(index)) {
-        let state = context.state();
         // A pool that has been edited during the solve gets its turn in the pass that the edit calls for.
-        let is_current = |pool: &&Arc<NodePool>| state.pools.get(pool.name()).is_some_and(|now| now.spec == pool.spec);
+        let is_current =
+            |pool: &&Arc<NodePool>| context.state().pools.get(pool.name()).is_some_and(|now| now.spec == pool.spec);
         let Some(pool) = pools.get(&*claim.pool.name).filter(is_current) else { continue };
-        let mut names = std::iter::repeat_with(|| format!("{}-{}", pool.name(), random.letters(SUFFIX_LENGTH)));
-        let name =
-            names.find(|name| state.claims.get(name).is_none() && !planned.contains_key(name)).unwrap_or_default();
+        let name = name(context, pool, random, |name| planned.contains_key(name));
         drafts.push(draft(name.clone(), pool, claim, &solved.snapshot));
         planned.insert(name, claim);
     }
@@ -50,36 +49,50 @@ pub(super) async fn create<'a>(
         let dollars_an_hour = planned.values().map(|claim| claim.offering.price).sum::<tenon_model::Price>().dollars();
         tracing::info!(claims = drafts.len(), pods, dollars_an_hour, "planned new nodes");
     }
-    let write = async |Batch { id, claims }| {
-        launch::form(context, &id, join_all(claims.into_iter().map(|claim| create_one(context, claim)))).await
-    };
-    let batches = stream::iter(token::batches(drafts, random)).map(write).buffer_unordered(BATCHES_AT_ONCE);
-    let names = batches.concat().await.into_iter();
+    let names = submit(context, drafts, random, "provisioned").await.into_iter();
     names
         .filter_map(|name| Some(Placement { pods: &planned.get(&name)?.pods, claim: Some(name.into()), node: None }))
         .collect()
 }
 
-fn draft(name: String, pool: &NodePool, planned: &PlannedClaim, snapshot: &Snapshot) -> NodeClaim {
-    let template = &pool.spec.template;
-    let pods = planned.pods.iter().filter_map(|pod| snapshot.pending.get(*pod));
-    let mut annotations = template.metadata.annotations.clone();
-    annotations.insert(MIN_VALUES_RELAXED.into(), planned.min_values_relaxed.to_string());
-    annotations.insert(tenon_cluster::PLANNED_PODS.into(), tenon_cluster::planned_pods(pods));
-    let requirements = claim_requirements(&planned.requirements(), &min_values(planned));
-    let mut claim = NodeClaim {
-        metadata: ObjectMeta {
-            // Named here and not by the API server, so that a create whose answer is lost can be repeated.
-            name: Some(name),
-            generate_name: Some(format!("{}-", pool.name())),
-            labels: Some(planned.labels.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect()),
-            annotations: Some(annotations),
-            owner_references: pool.as_owner().map(|owner| vec![owner]),
-            ..ObjectMeta::default()
-        },
-        spec: template.spec.claim_spec(requirements, resource_list(&planned.requests)),
-        status: None,
+/// Creates claims and has them launched. Returns the names of all that were tried. `reason` is a metric's label.
+pub(crate) async fn submit(context: &Context, drafts: Vec<NodeClaim>, random: &Random, reason: &str) -> Vec<String> {
+    let write = async |Batch { id, claims }| {
+        launch::form(context, &id, join_all(claims.into_iter().map(|claim| create_one(context, claim, reason)))).await
     };
+    stream::iter(token::batches(drafts, random)).map(write).buffer_unordered(BATCHES_AT_ONCE).concat().await
+}
+
+/// A name for a new claim that no claim has.
+pub(crate) fn name(context: &Context, pool: &NodePool, random: &Random, is_taken: impl Fn(&str) -> bool) -> String {
+    let mut names = std::iter::repeat_with(|| format!("{}-{}", pool.name(), random.letters(SUFFIX_LENGTH)));
+    names.find(|name| context.state().claims.get(name).is_none() && !is_taken(name)).unwrap_or_default()
+}
+
+pub(crate) fn draft(name: String, pool: &NodePool, planned: &PlannedClaim, snapshot: &Snapshot) -> NodeClaim {
+    let requirements = claim_requirements(&planned.requirements(), &min_values(planned));
+    let spec = pool.spec.template.spec.claim_spec(requirements, resource_list(&planned.requests));
+    let mut claim = blank(name, pool, &planned.labels, spec);
+    let pods = planned.pods.iter().filter_map(|pod| snapshot.pending.get(*pod));
+    claim.annotations_mut().insert(MIN_VALUES_RELAXED.into(), planned.min_values_relaxed.to_string());
+    claim.annotations_mut().insert(PLANNED_PODS.into(), planned_pods(pods));
+    claim
+}
+
+/// A claim for no pods in particular. Its empty list of them is what tells it from an inherited one.
+pub(crate) fn blank(name: String, pool: &NodePool, labels: &Labels, spec: NodeClaimSpec) -> NodeClaim {
+    let mut annotations = pool.spec.template.metadata.annotations.clone();
+    annotations.insert(PLANNED_PODS.into(), planned_pods([]));
+    let metadata = ObjectMeta {
+        // Named here and not by the API server, so that a create whose answer is lost can be repeated.
+        name: Some(name),
+        generate_name: Some(format!("{}-", pool.name())),
+        labels: Some(labels.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect()),
+        annotations: Some(annotations),
+        owner_references: pool.as_owner().map(|owner| vec![owner]),
+        ..ObjectMeta::default()
+    };
+    let mut claim = NodeClaim { metadata, spec, status: None };
     hashes::stamp(&mut claim, &pool.template_hash());
     claim
 }
@@ -90,10 +103,10 @@ fn min_values(planned: &PlannedClaim) -> Vec<tenon_model::MinValues> {
 }
 
 /// The claim's name, whether or not it could be created.
-async fn create_one(context: &Context, claim: NodeClaim) -> String {
+async fn create_one(context: &Context, claim: NodeClaim, reason: &str) -> String {
     match persist(context, &claim).await {
         Ok(()) => {
-            let labels = ["provisioned", claim.pool(), claim.annotation(MIN_VALUES_RELAXED).unwrap_or_default()];
+            let labels = [reason, claim.pool(), claim.annotation(MIN_VALUES_RELAXED).unwrap_or_default()];
             context.metrics.claims_created.with_label_values(&labels).inc();
         }
         Err(error) => {

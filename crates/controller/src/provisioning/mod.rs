@@ -1,6 +1,6 @@
 //! One pass: take a snapshot, plan, check the plan, create its claims, and tell the pods.
 
-mod claims;
+pub(crate) mod claims;
 mod feedback;
 mod report;
 
@@ -117,6 +117,7 @@ impl Provisioner<'_> {
         if !context.is_synced() {
             return Ok(());
         }
+        context.moves.successors.withhold(&mut snapshot.pending);
         let mut withheld = self.feedback.withhold(&mut snapshot);
         let mut solved = self.solve(snapshot).await?;
         if self.feedback.judge(&solved.snapshot, &solved.plan, &futile) {

@@ -38,6 +38,13 @@ struct Refusal {
     cause: String,
 }
 
+/// The labels under which a drain's pods are counted.
+#[derive(Clone, Copy)]
+pub(crate) struct Blame<'a> {
+    pub(crate) pool: &'a str,
+    pub(crate) reason: &'a str,
+}
+
 /// Why a drain is not over.
 pub(super) struct Wait {
     pods: usize,
@@ -62,6 +69,7 @@ impl Evictor {
         context: &Context,
         pods: &[PodInfo],
         deadline: Option<Timestamp>,
+        blame: Blame<'_>,
     ) -> Option<Wait> {
         let steps = waves::steps(pods, deadline, context.clock.now());
         let forced_for = |step| deadline.filter(|_| step != Step::Evict);
@@ -71,7 +79,7 @@ impl Evictor {
             matches!(step, Step::Evict | Step::Delete(_)) && last.is_none_or(is_time)
         };
         let requests =
-            steps.iter().filter(is_due).map(async |&(pod, step)| (pod, step, remove(context, pod, step).await));
+            steps.iter().filter(is_due).map(async |&(pod, step)| (pod, step, remove(context, pod, step, blame).await));
         let answers: Vec<_> = stream::iter(requests).buffered(AT_ONCE).collect().await;
         for (pod, step, answer) in answers {
             let count = self.refusal(pod).map_or(1, |refusal| refusal.count.saturating_add(1));
@@ -97,8 +105,14 @@ impl Evictor {
     }
 }
 
+/// Evicts this very pod, or says in a sentence why not.
+pub(crate) async fn evict(context: &Context, pod: &PodInfo, blame: Blame<'_>) -> Result<(), String> {
+    explain_protection(context, pod, Step::Evict);
+    remove(context, pod, Step::Evict, blame).await
+}
+
 /// Evicts or deletes this very pod, or says in a sentence why not.
-async fn remove(context: &Context, pod: &PodInfo, step: Step) -> Result<(), String> {
+async fn remove(context: &Context, pod: &PodInfo, step: Step, blame: Blame<'_>) -> Result<(), String> {
     let api = Api::<Pod>::namespaced(context.client.clone(), &pod.namespace);
     let preconditions = Some(Preconditions { uid: Some(pod.uid.to_string()), resource_version: None });
     let params = DeleteParams { preconditions, ..DeleteParams::default() };
@@ -114,10 +128,13 @@ async fn remove(context: &Context, pod: &PodInfo, step: Step) -> Result<(), Stri
             .eviction_requests
             .with_label_values(&[code.map_or(String::new(), |code| code.to_string())])
             .inc();
-        (answer, "Evicted", "evicted from a node that is being terminated")
+        (answer, "Evicted", "evicted from a node that is being removed")
     };
     let Err(error) = answer else {
         context.events.publish(Event::new(pod_reference(pod), Severity::Normal, reason, message));
+        let metrics = &context.metrics.disruption;
+        metrics.pods_drained.with_label_values(&[blame.reason]).inc();
+        metrics.pods_evicted.with_label_values(&[blame.pool, blame.reason]).inc_by((step == Step::Evict).into());
         return Ok(());
     };
     let budgets: Vec<Text> = context.state().index.budgets_of(pod).into_iter().map(|budget| budget.name).collect();

@@ -11,14 +11,15 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, Taint};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::ResourceExt;
 use tenon_api::NodeClaim;
 use tenon_api::names::annotation::TERMINATION_TIMESTAMP;
-use tenon_api::names::condition::{DRAINED, INSTANCE_TERMINATING, VOLUMES_DETACHED};
+use tenon_api::names::condition::{DISRUPTION_REASON, DRAINED, INSTANCE_TERMINATING, VOLUMES_DETACHED};
 use tenon_cloudprovider::{CloudError, Termination};
 use tenon_model::keys;
-use tenon_runtime::conditions::Verdict;
-use tenon_runtime::{Next, Severity, after, lock};
+use tenon_runtime::conditions::{self, Verdict};
+use tenon_runtime::{Next, Severity, after, between, lock};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -29,9 +30,12 @@ use crate::objects::{ClaimExt, NodeExt, ObjectExt};
 use crate::token::Ticket;
 use crate::writes::Part;
 use eviction::Evictor;
+pub(crate) use eviction::{Blame, evict};
 
 const CONTROLLER: &str = "node.termination";
-const OUT_OF_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+/// A label and its value.
+pub(crate) const OUT_OF_LOAD_BALANCERS: (&str, &str) =
+    ("node.kubernetes.io/exclude-from-external-load-balancers", "karpenter");
 /// Pods and attachments are read from memory.
 const POLL: Duration = Duration::from_secs(1);
 const CLOUD_POLL: Duration = Duration::from_secs(5);
@@ -61,6 +65,7 @@ struct Memory {
     /// A reading of the CRDs must be newer than this.
     crds_after: Instant,
     tainted_at: Option<Instant>,
+    is_drained: bool,
     /// When the cloud was last asked about the instance, and whether it was running.
     instance: Option<(Instant, bool)>,
     evictor: Evictor,
@@ -75,11 +80,25 @@ struct Ending<'a> {
     memory: &'a mut Memory,
 }
 
+/// Whether a drain would find anything to do.
+pub(crate) fn has_pods(context: &Context, node: &Node) -> bool {
+    context.state().index.pods_on(node.name()).iter().any(tenon_cluster::PodInfo::is_drained)
+}
+
+pub(crate) fn disrupted_taint() -> Taint {
+    Taint { key: keys::DISRUPTED_TAINT.into(), effect: "NoSchedule".into(), ..Taint::default() }
+}
+
 pub(crate) async fn run(context: &Context, stop: &CancellationToken) {
     let memories = Mutex::new(BTreeMap::new());
     let remembering = async |target: Target| {
-        let new =
-            || Memory { crds_after: Instant::now(), tainted_at: None, instance: None, evictor: Evictor::default() };
+        let new = || Memory {
+            crds_after: Instant::now(),
+            tainted_at: None,
+            is_drained: false,
+            instance: None,
+            evictor: Evictor::default(),
+        };
         let mut memory = lock(&memories).remove(&target).unwrap_or_else(new);
         let next = match &target {
             Target::Claim(name) => end_claim(context, name, &mut memory).await,
@@ -163,6 +182,7 @@ async fn end_unlaunched(context: &Context, claim: &NodeClaim) -> Result<Next, Er
             }
         }
     }
+    context.batches.note_released(claim);
     free_claim(context, claim).await.map(|()| Next::Rest)
 }
 
@@ -205,9 +225,10 @@ impl Ending<'_> {
         Ok(Next::Rest)
     }
 
-    /// A Node that was never opened has no pods, and those of a dead machine would never finish stopping.
+    /// A Node that was never opened has no pods, unless it started without its taint. Those of a dead machine would never
+    /// finish stopping.
     async fn may_have_pods(&mut self) -> Result<bool, Error> {
-        if !self.nodes.iter().any(|node| node.is_registered() || node.has_finalizer()) {
+        if !self.nodes.iter().any(|node| node.is_registered() || node.has_finalizer() || has_pods(self.context, node)) {
             return Ok(false);
         }
         let is_ready = self.nodes.iter().any(|node| node.is_ready());
@@ -228,10 +249,10 @@ impl Ending<'_> {
 
     /// Keeps new pods and new connections off.
     async fn close(&mut self) -> Result<(), Error> {
-        let taint = Taint { key: keys::DISRUPTED_TAINT.into(), effect: "NoSchedule".into(), ..Taint::default() };
+        let (key, value) = OUT_OF_LOAD_BALANCERS;
         let change = |node: &mut Node| {
-            node.add_taint(&taint);
-            node.labels_mut().insert(OUT_OF_LOAD_BALANCERS.into(), "karpenter".into());
+            node.add_taint(&disrupted_taint());
+            node.labels_mut().insert(key.into(), value.into());
         };
         for node in &self.nodes {
             self.context.edit(&**node, Part::Main, change).await?;
@@ -240,8 +261,16 @@ impl Ending<'_> {
                 self.context.delete(&**node).await?;
             }
         }
-        self.memory.tainted_at.get_or_insert_with(Instant::now);
+        // A move sets its condition once it has tainted the Node.
+        let head_start = self.chosen().map(|it| between(it.last_transition_time.0, self.context.clock.now()));
+        let tainted_at = Instant::now().checked_sub(head_start.unwrap_or_default().min(SHORTEST_DRAIN));
+        self.memory.tainted_at.get_or_insert(tainted_at.unwrap_or_else(Instant::now));
         Ok(())
+    }
+
+    /// The condition that says why a move chose the node, if one did.
+    fn chosen(&self) -> Option<&Condition> {
+        conditions::find(self.claim.as_ref()?.conditions(), DISRUPTION_REASON)
     }
 
     /// When the drain must end. It is written on the claim once, and whoever is in a hurry may write an earlier one.
@@ -268,7 +297,9 @@ impl Ending<'_> {
     /// Whether no pod is left to wait for.
     async fn drain(&mut self, deadline: Option<Timestamp>) -> Result<bool, Error> {
         let pods: Vec<_> = self.nodes.iter().flat_map(|node| self.context.state().index.pods_on(node.name())).collect();
-        let wait = match self.memory.evictor.advance(self.context, &pods, deadline).await {
+        let reason = self.chosen().map_or("Forceful Termination", |chosen| &chosen.reason).to_owned();
+        let blame = Blame { pool: self.nodes.first().map_or("", |node| node.pool()), reason: &reason };
+        let wait = match self.memory.evictor.advance(self.context, &pods, deadline, blame).await {
             Some(wait) => {
                 self.tell(
                     Severity::Warning,
@@ -277,7 +308,12 @@ impl Ending<'_> {
                 );
                 wait.to_string()
             }
-            None if self.memory.tainted_at.is_some_and(|at| at.elapsed() >= SHORTEST_DRAIN) => return Ok(true),
+            None if self.memory.tainted_at.is_some_and(|at| at.elapsed() >= SHORTEST_DRAIN) => {
+                if !std::mem::replace(&mut self.memory.is_drained, true) {
+                    self.context.metrics.disruption.nodes_drained.with_label_values(&[blame.pool]).inc();
+                }
+                return Ok(true);
+            }
             None => "waiting a moment for pods that were bound before the taint".into(),
         };
         self.report(&[(DRAINED, Verdict::unknown("Draining", wait))]).await.map(|()| false)

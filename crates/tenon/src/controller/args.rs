@@ -43,6 +43,8 @@ pub(crate) struct Args {
     #[command(flatten)]
     timing: TimingArgs,
     #[command(flatten)]
+    disruption: DisruptionArgs,
+    #[command(flatten)]
     pub(super) election: ElectionArgs,
     #[command(flatten)]
     pub(super) logging: LoggingArgs,
@@ -67,6 +69,9 @@ struct TimingArgs {
     /// The age at which a NodeClaim that has no Node is deleted
     #[arg(long, env, value_name = "DURATION", default_value = "15m", value_parser = positive_duration)]
     registration_timeout: Duration,
+    /// The time from its Node's registration at which a NodeClaim that is not initialized is deleted
+    #[arg(long, env, value_name = "DURATION", default_value = "30m", value_parser = positive_duration)]
+    initialization_timeout: Duration,
     /// The time between searches for instances without a NodeClaim, and the other way round
     #[arg(long, env, value_name = "DURATION", default_value = "2m", value_parser = positive_duration)]
     orphan_interval: Duration,
@@ -76,6 +81,21 @@ struct TimingArgs {
     /// If more than 3 orphans make up more than this share of the fleet, none is collected
     #[arg(long, env, value_name = "PERCENT", default_value = "20", value_parser = value_parser!(u8).range(..=100))]
     orphan_limit_percent: u8,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Disruption")]
+struct DisruptionArgs {
+    /// A move is undone after waiting this long for its replacements, or for one eviction
+    #[arg(long, env, value_name = "DURATION", default_value = "10m", value_parser = positive_duration)]
+    move_timeout: Duration,
+    /// Let consolidation replace the nodes that another controller launched, and not only delete them
+    #[arg(long, env, value_name = "BOOL", default_value = "false", value_parser = BoolishValueParser::new())]
+    #[arg(action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    replace_inherited_nodes: bool,
+    /// If more than 3 nodes and more than this share of a pool drift with no edit to explain it, none is replaced
+    #[arg(long, env, value_name = "PERCENT", default_value = "50", value_parser = value_parser!(u8).range(..=100))]
+    drift_limit_percent: u8,
 }
 
 #[derive(Debug, clap::Args)]
@@ -136,12 +156,19 @@ impl Args {
             orphan_interval: timing.orphan_interval,
             orphan_grace_period: timing.orphan_grace_period,
             orphan_limit_percent: timing.orphan_limit_percent,
+            disruption: self.scheduling.disruption(),
+            move_timeout: self.disruption.move_timeout,
+            initialization_timeout: timing.initialization_timeout,
+            replace_inherited: self.disruption.replace_inherited_nodes,
+            drift_limit_percent: self.disruption.drift_limit_percent,
+            node_repair: self.scheduling.feature_gates.is_on("NodeRepair"),
+            static_capacity: self.scheduling.feature_gates.is_on("StaticCapacity"),
         }
     }
 
     /// Whoever has turned a feature on should not be left to find out that it does nothing.
     pub(super) fn warn_of_unsupported(&self) {
-        let gates = ["SpotToSpotConsolidation", "NodeRepair", "NodeOverlay", "StaticCapacity", "CapacityBuffer"];
+        let gates = ["NodeOverlay", "CapacityBuffer"];
         let gates = gates.map(|gate| (gate, self.scheduling.feature_gates.is_on(gate)));
         let others = [
             ("--ignore-dra-requests=false", self.unused.ignore_dra_requests == Some(false)),

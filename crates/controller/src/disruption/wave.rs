@@ -1,0 +1,200 @@
+//! Starts the moves of one decision: closes their nodes, looks again, and launches their replacements.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use kube::ResourceExt;
+use tenon_api::{NodeClaim, NodePool};
+use tenon_cluster::REPLACES;
+use tenon_disruption::{Cause, Keep, Move, price_of};
+use tenon_model::{Price, Text};
+use tenon_runtime::{Random, Severity};
+use tokio::task::spawn_blocking;
+use tokio::time::sleep;
+
+use super::setback::Setback;
+use super::{Record, View, execution, metrics, report};
+use crate::context::Context;
+use crate::objects::ObjectExt;
+use crate::provisioning::claims;
+
+/// kube-scheduler may bind a pod before it has seen the taint, and the watch takes a moment to show that.
+const SETTLING: Duration = Duration::from_secs(2);
+const AT_ONCE: usize = 8;
+const ID_LENGTH: usize = 8;
+
+/// A move that is about to start.
+pub(super) struct Order {
+    record: Arc<Record>,
+    drafts: Vec<NodeClaim>,
+    /// The pools of its sources and replacements, as they were when it was decided.
+    pools: Vec<Arc<NodePool>>,
+    /// What the planner must confirm. It knows nothing of static pools.
+    planned: Option<Move>,
+}
+
+/// `None` if the move names what the view does not have.
+pub(super) fn order(context: &Context, view: &View, planned: Move) -> Option<Order> {
+    let mut drafts = Vec::<NodeClaim>::new();
+    for claim in &planned.launch {
+        let pool = view.pools.get(&*claim.pool.name)?;
+        let name = claims::name(context, pool, &context.random, |name| drafts.iter().any(|draft| draft.name() == name));
+        drafts.push(claims::draft(name, pool, claim, &view.snapshot));
+    }
+    let order = new(context, view, (planned.cause, &planned.remove), drafts)?;
+    Some(Order { planned: Some(planned), ..order })
+}
+
+pub(super) fn static_order(context: &Context, view: &View, node: usize, draft: NodeClaim) -> Option<Order> {
+    new(context, view, (Cause::Drifted, &[node]), vec![draft])
+}
+
+fn new(
+    context: &Context,
+    view: &View,
+    (cause, remove): (Cause, &[usize]),
+    mut drafts: Vec<NodeClaim>,
+) -> Option<Order> {
+    let nodes = || remove.iter().map(|&node| &view.snapshot.nodes[node]);
+    let pool = |name: &Text| view.snapshot.pools.iter().find(|pool| pool.name == *name);
+    let record = Record {
+        id: context.random.letters(ID_LENGTH),
+        cause,
+        sources: nodes().map(|node| Some(node.claim.as_ref()?.to_string())).collect::<Option<_>>()?,
+        replacements: drafts.iter().map(ResourceExt::name_any).collect(),
+        price: nodes().filter_map(|node| price_of(node, pool(node.pool.as_ref()?)?)).sum::<Price>().dollars(),
+        began: context.clock.now(),
+    };
+    drafts.iter_mut().for_each(|draft| drop(draft.annotations_mut().insert(REPLACES.into(), record.replaced())));
+    let names = nodes().filter_map(|node| node.pool.as_deref()).chain(drafts.iter().map(ObjectExt::pool));
+    let pools = names.map(|name| view.pools.get(name).cloned()).collect::<Option<_>>()?;
+    Some(Order { record: Arc::new(record), drafts, pools, planned: None })
+}
+
+/// Returns the moves that go ahead, whose replacements exist by then unless they could not be created.
+pub(super) async fn start(context: &Context, orders: Vec<Order>, random: &Random) -> Vec<Arc<Record>> {
+    if orders.is_empty() {
+        return Vec::new();
+    }
+    orders.iter().for_each(|order| context.moves.begin(&order.record));
+    let closings = orders.iter().map(async |order| order.record.close(context).await.map_err(Setback::from));
+    let closed = stream::iter(closings).buffered(AT_ONCE).collect().await;
+    let orders = survivors(context, orders, closed).await;
+    sleep(SETTLING).await;
+    let verdicts = confirm(context, &orders).await;
+    let orders = survivors(context, orders, verdicts).await;
+
+    let records: Vec<_> = orders.iter().map(|order| order.record.clone()).collect();
+    let launches = orders.into_iter().map(async |order| {
+        announce(context, &order);
+        let [reason, _] = metrics::kind(order.record.cause, 0);
+        claims::submit(context, order.drafts, random, reason).await
+    });
+    stream::iter(launches).buffer_unordered(AT_ONCE).count().await;
+    records
+}
+
+/// Undoes the orders that have had a setback, and returns the others.
+async fn survivors(context: &Context, orders: Vec<Order>, outcomes: Vec<Result<(), Setback>>) -> Vec<Order> {
+    let sorted = orders.into_iter().zip(outcomes).map(async |(order, outcome)| {
+        let Err(setback) = outcome else { return Some(order) };
+        execution::abandon(context, &order.record, &setback).await;
+        None
+    });
+    stream::iter(sorted).buffered(AT_ONCE).filter_map(std::future::ready).collect().await
+}
+
+/// A verdict on each order.
+async fn confirm(context: &Context, orders: &[Order]) -> Vec<Result<(), Setback>> {
+    let view = View::take(context, &orders.iter().map(|order| order.record.clone()).collect::<Vec<_>>());
+    let nodes = view.snapshot.nodes.iter().enumerate();
+    let places: HashMap<&str, usize> =
+        nodes.filter_map(|(index, node)| Some((node.claim.as_deref()?, index))).collect();
+    let current = |order: &Order| {
+        let is_edited = |pool: &&Arc<NodePool>| view.pools.get(pool.name()).is_none_or(|now| now.spec != pool.spec);
+        if let Some(pool) = order.pools.iter().find(is_edited) {
+            return Err(Setback::Outdated(format!("NodePool {}", pool.name())));
+        }
+        let place = |claim: &String| places.get(&**claim).copied().ok_or(Setback::Kept(Keep::Leaving));
+        let remove = order.record.sources.iter().map(place).collect::<Result<_, _>>()?;
+        Ok(order.planned.clone().map(|planned| Move { remove, ..planned }))
+    };
+    let (mut verdicts, mut moves) = (Vec::new(), Vec::new());
+    for (index, order) in orders.iter().enumerate() {
+        verdicts.push(current(order).map(|planned| moves.extend(planned.map(|planned| (index, planned)))));
+    }
+    let settings = context.settings.disruption.clone();
+    let judge = move |all: &Move| tenon_disruption::confirm(&view.snapshot, &view.fleet, &settings, all);
+    match spawn_blocking(move || refusals(&moves, &judge)).await {
+        Ok(refused) => refused.into_iter().for_each(|(index, keep)| verdicts[index] = Err(Setback::Kept(keep))),
+        Err(error) => {
+            tracing::error!(%error, "confirming moves failed");
+            verdicts.fill_with(|| Err(Setback::Kept(Keep::Restless)));
+        }
+    }
+    verdicts
+}
+
+/// The moves that do not hold, by their numbers. Those of one cause share the room that there is, so they are judged
+/// as one; only when that fails are they halved to find which.
+fn refusals(moves: &[(usize, Move)], judge: &dyn Fn(&Move) -> Result<(), Keep>) -> Vec<(usize, Keep)> {
+    let mut refused = Vec::new();
+    for cause in Cause::ALL {
+        let own: Vec<_> = moves.iter().filter(|(_, planned)| planned.cause == cause).collect();
+        let mut accepted = Move { cause, remove: Vec::new(), launch: Vec::new(), saving: Price::ZERO, evictions: 0 };
+        let mut groups = vec![&own[..]];
+        while let Some(group) = groups.pop().filter(|group| !group.is_empty()) {
+            let mut trial = accepted.clone();
+            for (_, planned) in group {
+                trial.remove.extend(&planned.remove);
+                trial.launch.extend_from_slice(&planned.launch);
+            }
+            match (judge(&trial), group) {
+                (Ok(()), _) => accepted = trial,
+                (Err(keep), [(number, _)]) => refused.push((*number, keep)),
+                (Err(_), _) => {
+                    let (first, second) = group.split_at(group.len() / 2);
+                    groups.extend([second, first]);
+                }
+            }
+        }
+    }
+    refused
+}
+
+fn announce(context: &Context, order: &Order) {
+    let Record { id, cause, sources, replacements, .. } = &*order.record;
+    let (saving, evictions) = order.planned.as_ref().map_or((0.0, 0), |it| (it.saving.dollars(), it.evictions));
+    tracing::info!(id, reason = cause.as_str(), remove = ?sources, launch = ?replacements, saving, evictions, "began a move");
+    let claims = order.record.standing_sources(context);
+    context.metrics.disruption.count_decision(&order.record, &claims);
+    if *cause == Cause::Underutilized && !replacements.is_empty() {
+        let message = format!("it can be replaced by {}, which saves ${saving:.4} an hour", replacements.join(", "));
+        claims
+            .iter()
+            .for_each(|claim| report::tell(context, claim, Severity::Normal, "ConsolidationCandidate", &message));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn moves_are_confirmed_together_and_only_those_that_break_the_rest_are_refused() {
+        let one = |node: usize| {
+            let cause = if node == 6 { Cause::Empty } else { Cause::Underutilized };
+            (node, Move { cause, remove: vec![node], launch: Vec::new(), saving: Price::ZERO, evictions: 0 })
+        };
+        let room_for_three = |all: &Move| match all.remove.contains(&1) {
+            true => Err(Keep::Protected),
+            false if all.remove.len() > 3 => Err(Keep::Stranded("pod".into())),
+            false => Ok(()),
+        };
+        let refused = refusals(&(0..7).map(one).collect::<Vec<_>>(), &room_for_three);
+        let stranded = || Keep::Stranded("pod".into());
+        assert_eq!(refused, [(1, Keep::Protected), (4, stranded()), (5, stranded())]);
+    }
+}

@@ -1,0 +1,92 @@
+//! Removes a node that has been unhealthy for too long, unless so many are that the fault is not the nodes' own.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Node;
+use kube::ResourceExt;
+use tenon_api::NodeClaim;
+use tenon_api::names::annotation::TERMINATION_TIMESTAMP;
+use tenon_model::keys;
+use tenon_runtime::{Severity, after};
+
+use crate::context::Context;
+use crate::error::Error;
+use crate::objects::ObjectExt;
+use crate::writes::Part;
+
+const BRAKE_PERCENT: usize = 20;
+const BRAKE_RECHECK: Duration = Duration::from_secs(30);
+const EVENT_HOLD: Duration = Duration::from_secs(15 * 60);
+
+struct Trigger {
+    condition: &'static str,
+    status: &'static str,
+    minutes: u64,
+    /// For the metric.
+    label: &'static str,
+}
+
+/// Those after the first two are set by the EKS node monitoring agent.
+const TRIGGERS: [Trigger; 7] = [
+    Trigger { condition: "Ready", status: "False", minutes: 30, label: "ready" },
+    Trigger { condition: "Ready", status: "Unknown", minutes: 30, label: "ready" },
+    Trigger {
+        condition: "AcceleratedHardwareReady",
+        status: "False",
+        minutes: 10,
+        label: "accelerated_hardware_ready",
+    },
+    Trigger { condition: "StorageReady", status: "False", minutes: 30, label: "storage_ready" },
+    Trigger { condition: "NetworkingReady", status: "False", minutes: 30, label: "networking_ready" },
+    Trigger { condition: "KernelReady", status: "False", minutes: 30, label: "kernel_ready" },
+    Trigger { condition: "ContainerRuntimeReady", status: "False", minutes: 30, label: "container_runtime_ready" },
+];
+
+/// The trigger that a Node shows whose time is up first, and when.
+fn ailment(node: &Node) -> Option<(&'static Trigger, Timestamp)> {
+    let shown = node.status.iter().flat_map(|status| status.conditions.iter().flatten()).filter_map(|condition| {
+        let trigger = TRIGGERS.iter().find(|it| it.condition == condition.type_ && it.status == condition.status)?;
+        Some((trigger, after(condition.last_transition_time.as_ref()?.0, Duration::from_secs(60 * trigger.minutes))))
+    });
+    shown.min_by_key(|(_, due)| *due)
+}
+
+/// Repairs the claim's node if that is due, or says when to look again.
+pub(crate) async fn attend(context: &Context, claim: &NodeClaim) -> Result<Option<Timestamp>, Error> {
+    let node = context.settings.node_repair.then(|| context.state().nodes_of(claim.name()).pop()).flatten();
+    let Some((node, (trigger, due))) = node.as_deref().and_then(|node| Some((node, ailment(node)?))) else {
+        return Ok(None);
+    };
+    let now = context.clock.now();
+    if now < due {
+        return Ok(Some(due));
+    }
+    let fault = format!("{} has been {} for {} minutes", trigger.condition, trigger.status, trigger.minutes);
+    let (unhealthy, all) = census(context, claim.pool());
+    if unhealthy > (all * BRAKE_PERCENT).div_ceil(100) {
+        let message = format!("{fault}, but over {BRAKE_PERCENT}% of the nodes are unhealthy, so none is repaired");
+        context.events.publish(node.event(Severity::Warning, "NodeRepairBlocked", message).held_for(EVENT_HOLD));
+        return Ok(Some(after(now, BRAKE_RECHECK)));
+    }
+    let hurry = |claim: &mut NodeClaim| {
+        if claim.annotation(TERMINATION_TIMESTAMP).and_then(|text| text.parse().ok()).is_none_or(|end| now < end) {
+            claim.annotations_mut().insert(TERMINATION_TIMESTAMP.into(), now.strftime("%FT%TZ").to_string());
+        }
+    };
+    context.edit(claim, Part::Main, hurry).await?;
+    if context.discard(claim, "unhealthy").await? {
+        context.events.publish(node.event(Severity::Warning, "NodeRepair", format!("it is removed, as {fault}")));
+        let image = claim.status.as_ref().and_then(|status| status.image_id.as_deref()).unwrap_or_default();
+        let labels = [trigger.label, claim.pool(), claim.label(keys::CAPACITY_TYPE), image];
+        context.metrics.disruption.repaired.with_label_values(&labels).inc();
+    }
+    Ok(None)
+}
+
+/// How many of a pool's Nodes show a trigger, and how many it has. With no pool, the whole cluster counts.
+fn census(context: &Context, pool: &str) -> (usize, usize) {
+    let state = context.state();
+    let nodes = state.nodes.iter().filter(|node| pool.is_empty() || node.pool() == pool);
+    nodes.fold((0, 0), |(unhealthy, all), node| (unhealthy + usize::from(ailment(node).is_some()), all + 1))
+}

@@ -1,0 +1,77 @@
+//! What falls due for a claim with time: its expiry, its repair and the record of its last pod event. It also clears
+//! what a move has left behind.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use tenon_api::NodeClaim;
+use tenon_api::names::condition::INITIALIZED;
+use tenon_runtime::{Next, Severity, after, between, conditions};
+use tokio_util::sync::CancellationToken;
+
+use crate::context::Context;
+use crate::error::Error;
+use crate::objects::{ClaimExt, ObjectExt};
+use crate::writes::Part;
+use crate::{disruption, repair};
+
+/// A claim's `lastPodEventTime` is written no more often than this.
+const POD_EVENT_INTERVAL: Duration = Duration::from_secs(10);
+
+pub(crate) async fn run(context: &Context, stop: &CancellationToken) {
+    context.queues.upkeep.run(stop, |name| reconcile(context, name)).await;
+}
+
+async fn reconcile(context: &Context, name: String) -> Result<Next, Error> {
+    let claim = context.state().claims.get(&name).cloned();
+    let Some(claim) = claim.filter(|claim| context.cloud.serves(&claim.spec.node_class_ref)) else {
+        return Ok(Next::Rest);
+    };
+    let mut due = repair::attend(context, &claim).await?;
+    if context.newest(&*claim).is_some_and(|claim| !claim.is_deleting()) {
+        if !context.moves.removes(&name) {
+            disruption::reopen(context, &claim).await?;
+        }
+        due = [due, note_pod_event(context, &claim).await?, expire(context, &claim).await?].into_iter().flatten().min();
+    }
+    Ok(due.map_or(Next::Rest, |due| Next::After(between(context.clock.now(), due))))
+}
+
+/// Deletes a claim that is past its own `expireAfter`, or says when it will be.
+async fn expire(context: &Context, claim: &NodeClaim) -> Result<Option<Timestamp>, Error> {
+    let Ok(Some(lifetime)) = claim.spec.expire_after.duration() else { return Ok(None) };
+    let end = after(claim.created_at(), lifetime);
+    if context.clock.now() < end {
+        return Ok(Some(end));
+    }
+    if context.discard(claim, "expired").await? {
+        let message = format!("it is older than its expireAfter of {}", claim.spec.expire_after);
+        context.events.publish(claim.event(Severity::Normal, "Expired", message));
+    }
+    Ok(None)
+}
+
+/// So that `consolidateAfter` outlasts a restart. A pool that does not wait has no use for it.
+async fn note_pod_event(context: &Context, claim: &NodeClaim) -> Result<Option<Timestamp>, Error> {
+    let seen = {
+        let state = context.state();
+        let wait =
+            state.pools.get(claim.pool()).and_then(|pool| pool.spec.disruption.consolidate_after.duration().ok()?);
+        let nodes = state.index.nodes_of_claim(claim.name());
+        nodes.first().filter(|_| wait.is_some_and(|wait| !wait.is_zero())).and_then(|it| state.index.last_pod_event(it))
+    };
+    let initialized = conditions::find(claim.conditions(), INITIALIZED).filter(|found| found.status == "True");
+    let Some((seen, initialized)) = seen.zip(initialized) else { return Ok(None) };
+    let written = claim.status.as_ref().and_then(|status| status.last_pod_event_time.as_ref());
+    if seen.as_second() <= written.unwrap_or(&initialized.last_transition_time).0.as_second() {
+        return Ok(None);
+    }
+    let next = written.map(|written| after(written.0, POD_EVENT_INTERVAL)).filter(|next| context.clock.now() < *next);
+    if next.is_none() {
+        let change =
+            |claim: &mut NodeClaim| claim.status.get_or_insert_default().last_pod_event_time = Some(Time(seen));
+        context.edit(claim, Part::Status, change).await?;
+    }
+    Ok(next)
+}
