@@ -114,6 +114,11 @@ impl Budget {
         &self.pools[pool].resources
     }
 
+    /// The accounts of all the pool's limits.
+    pub(crate) fn limit_accounts(&self, pool: usize) -> impl Iterator<Item = usize> {
+        self.pools[pool].resources.iter().copied().chain(self.pools[pool].nodes)
+    }
+
     /// The account of the reservation that an offer uses.
     pub(crate) fn slot_account(&self, shop: &Shop, template: usize, offer: usize) -> Option<usize> {
         let reservation = shop.stock(template).offering(offer).reservation.as_ref()?;

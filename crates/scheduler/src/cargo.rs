@@ -43,6 +43,12 @@ impl Cargo {
         self.pods.iter().map(Vec::len).sum()
     }
 
+    /// The first pod of each unit that has several.
+    pub(crate) fn anchors(&self) -> impl Iterator<Item = usize> {
+        let bundled = self.goods.iter().zip(&self.pods).filter(|((goods, _), _)| goods.pods_each > 1);
+        bundled.flat_map(|((goods, _), pods)| pods.iter().copied().step_by(goods.pods_each as usize))
+    }
+
     pub(crate) fn load(&self, crates: Vec<Crate>) -> Vec<Loaded> {
         let mut waiting: Vec<_> = self.pods.iter().map(|pods| pods.iter().copied()).collect();
         let load = |bought: Crate| {

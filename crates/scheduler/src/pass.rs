@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tenon_model::{Assignment, Effect, Plan, PodShape, Settings, Snapshot, Taint, Unplaced, keys};
 
 use crate::assign::{Caps, Fleet, Seat, Seating, assign};
-use crate::budget::Budget;
+use crate::budget::{Budget, Funds};
 use crate::cargo::{Cargo, Loaded};
 use crate::class::{Class, classify};
 use crate::ladder::{Rung, ladder};
@@ -118,7 +118,9 @@ impl<'a> Pass<'a> {
             if loaded.iter().map(|node| node.pods.len()).sum::<usize>() == cargo.pods() {
                 break (seating, loaded);
             }
-            let is_packed = packed(&loaded, seating.seats.len());
+            let mut is_packed = packed(&loaded, seating.seats.len());
+            // A pod that others joined might have had a node without them, so only they are held to blame.
+            cargo.anchors().for_each(|pod| is_packed[pod] = true);
             let tickets = seating.seats.iter().zip(is_packed).filter_map(|(seat, is_packed)| match seat {
                 Seat::New(ticket) => Some((*ticket, is_packed)),
                 Seat::None | Seat::Host(_) => None,
@@ -192,9 +194,20 @@ impl<'a> Pass<'a> {
         }
     }
 
-    fn unplaced(&mut self, seating: &Seating, loaded: &[Loaded], left: Vec<Vec<usize>>) -> Vec<Unplaced> {
+    /// What the plan would leave in each account.
+    pub(crate) fn funds_left(&mut self) -> Funds {
+        let loaded = self.best_outcome().loaded;
+        self.funds_after(&loaded)
+    }
+
+    fn funds_after(&self, loaded: &[Loaded]) -> Funds {
         let mut funds = self.budget.funds.clone();
         loaded.iter().for_each(|node| funds.pay(&node.bought.draws));
+        funds
+    }
+
+    fn unplaced(&mut self, seating: &Seating, loaded: &[Loaded], left: Vec<Vec<usize>>) -> Vec<Unplaced> {
+        let funds = self.funds_after(loaded);
         // Replicas that differ only in their labels are refused alike.
         let mut reasons = FxIndexMap::default();
         let mut unplaced = Vec::new();
@@ -202,7 +215,7 @@ impl<'a> Pass<'a> {
             let Some(&last) = pods.last() else { continue };
             let sample = self.classes[class].sample;
             let obstacle = seating.obstacles[class].clone().filter(|_| seating.seats[last] == Seat::None);
-            let reason = obstacle.unwrap_or_else(|| {
+            let reason = diagnose::partner_at_limit(self, class, loaded, &funds).or(obstacle).unwrap_or_else(|| {
                 let role = &self.topology.roles[class];
                 let kind =
                     (Arc::as_ptr(&sample.profile.shape), &sample.volumes, role.touches(usize::MAX), role.shuns.clone());

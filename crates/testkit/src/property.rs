@@ -17,13 +17,19 @@ pub struct Cluster {
     pub settings: Settings,
 }
 
+/// Clusters past the usual seeds that have each shown a fault.
+const RARE_SEEDS: [u64; 3] = [2528, 2864, 29_793];
+
 /// Panics unless the property holds for the clusters of the first `count` seeds, or of those that the variable
 /// `TENON_SEEDS` gives as `FROM..TO`. The message has the seed, and the smallest cluster found that still fails.
 pub fn for_all(count: u64, mut property: impl FnMut(&Cluster) -> Result<(), String>) {
-    let seeds = env::var("TENON_SEEDS").map_or(0..count, |text| {
-        let bounds = text.split_once("..").and_then(|(from, to)| Some(from.parse().ok()?..to.parse().ok()?));
-        bounds.expect("TENON_SEEDS should read FROM..TO")
-    });
+    let seeds: Vec<u64> = env::var("TENON_SEEDS").map_or_else(
+        |_| (0..count).chain(RARE_SEEDS).collect(),
+        |text| {
+            let bounds = text.split_once("..").and_then(|(from, to)| Some(from.parse().ok()?..to.parse().ok()?));
+            bounds.expect("TENON_SEEDS should read FROM..TO").collect()
+        },
+    );
     let mut failure = |cluster: &Cluster| {
         panic::catch_unwind(AssertUnwindSafe(|| property(cluster))).unwrap_or_else(|_| Err("a panic".into())).err()
     };

@@ -35,21 +35,27 @@ impl Round<'_, '_> {
         }
         // Those that cannot be judged go first, so that the others are judged with them in place.
         due.sort_by_key(|(_, node)| nodes[*node].stage != NodeStage::Unlaunched);
-        let mut stages: FxHashMap<usize, [Stage; 2]> = FxHashMap::default();
+        let mut stages: FxHashMap<usize, Stage> = FxHashMap::default();
+        let mut kept = Vec::new();
         loop {
             let before = due.len();
             due.retain(|&(member, node)| {
-                let bare = |dropped| Stage::bare(self.pass, member.class, dropped);
-                let [wishful, plain] = stages.entry(member.class).or_insert_with(|| [0, ALWAYS].map(bare));
+                let plain = stages.entry(member.class).or_insert_with(|| Stage::bare(self.pass, member.class, ALWAYS));
                 let is_kept = nodes[node].stage == NodeStage::Unlaunched || self.still_suits(member, plain, node);
                 if is_kept {
-                    self.seat(wishful, member, node);
+                    self.seat(plain, member, node);
+                    kept.push((member.class, node));
                 }
                 !is_kept
             });
             if due.len() == before {
-                return;
+                break;
             }
+        }
+        // Their preferences bind the pods that come after, but not each other: the earlier plan may have dropped them.
+        for (class, node) in kept {
+            let role = &self.pass.topology.roles[class];
+            self.ground.hosts[node].occupancy.add(&role.wishful_touches(), 1);
         }
     }
 

@@ -82,10 +82,10 @@ pub(super) fn markets(goods: &[(Goods, u32)], shop: &mut Shop, budget: &Budget) 
         let parts = shop.regions.parts(region).to_vec();
         for &part in &parts {
             links.join(parts[0].template, part.template);
-            for choice in &*shop.choices(part) {
-                for (account, _) in budget.draws(shop, part.template, choice) {
-                    links.join(part.template, shop.templates.len() + account);
-                }
+            let choices = shop.choices(part);
+            let slots = choices.iter().filter_map(|choice| budget.slot_account(shop, part.template, choice.offer));
+            for account in budget.limit_accounts(shop.templates[part.template].pool).chain(slots) {
+                links.join(part.template, shop.templates.len() + account);
             }
         }
     }

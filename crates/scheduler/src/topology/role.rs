@@ -1,7 +1,7 @@
 //! What the topology rules make of one pending pod.
 
 use super::occupancy::{NO_CAP, Touch, merged};
-use super::tally::Rule;
+use super::tally::{ALWAYS, Rule};
 
 /// A cap that a pod puts on a counter of its node.
 #[derive(Clone, Copy, Debug)]
@@ -54,6 +54,13 @@ impl Role {
             Touch { counter, adds: 0, cap }
         });
         merged(adds().map(|counter| Touch { counter, adds: 1, cap: NO_CAP }).chain(capping).collect())
+    }
+
+    /// What its preferences add to the touches that it has without them.
+    pub(crate) fn wishful_touches(&self) -> Vec<Touch> {
+        let mut touches = self.touches(0);
+        touches.retain(|touch| self.caps.iter().any(|cap| cap.counter == touch.counter && cap.until != ALWAYS));
+        touches
     }
 
     /// Whether other pods' places may rest on this one getting its own.
