@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use tenon_model::{LabelSource, Node, Pod, Pool, Price, Text, keys};
+use tenon_model::{LabelSource, Node, Pod, Pool, Price, Reason, Text, keys};
 
 use crate::budget::Allowance;
 
@@ -43,6 +43,8 @@ pub struct Tenure {
     pub tenants: Vec<Tenant>,
     /// A pod whose `karpenter.sh/do-not-disrupt` is in force, as `namespace/name`.
     pub protected_pod: Option<Text>,
+    /// A pod that no new node could be planned for, as `namespace/name`, and why.
+    pub immovable_pod: Option<(Text, Reason)>,
     /// The pods whose eviction a PodDisruptionBudget would have to allow.
     pub guarded: Vec<Guarded>,
 }

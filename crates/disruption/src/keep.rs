@@ -101,6 +101,9 @@ impl Survey<'_> {
         refuse(node.stage != NodeStage::Initialized, &|| Keep::Starting)?;
         refuse(tenure.is_protected, &|| Keep::Protected)?;
         refuse(tenure.is_nominated || tenure.is_busy, &|| Keep::Expected)?;
+        if let Some((pod, reason)) = tenure.immovable_pod.clone() {
+            return Err(Keep::Homeless { pod, reason: Box::new(reason) });
+        }
         if !(cause == Cause::Drifted && tenure.has_deadline) {
             tenure.protected_pod.clone().map_or(Ok(()), |pod| Err(Keep::ProtectedPod(pod)))?;
             for guarded in &tenure.guarded {

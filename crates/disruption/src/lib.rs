@@ -23,7 +23,6 @@ pub use keep::Keep;
 pub use order::eviction_order;
 
 use sandbox::Sandbox;
-use search::Horizon;
 use survey::Survey;
 
 /// The operator's choices that shape moves.
@@ -39,7 +38,7 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        let eviction_cost = Price::from_nanos(2_000_000);
+        let eviction_cost = Price::from_nanos(3_000_000);
         Self { scheduling: tenon_model::Settings::default(), eviction_cost, spot_to_spot: false }
     }
 }
@@ -77,7 +76,8 @@ pub fn decide(snapshot: &Snapshot, fleet: &Fleet, settings: &Settings) -> Decisi
 
 /// The moves that, one after another, reach the cheapest cluster that is found. Drift is left aside.
 pub fn consolidate(snapshot: &Snapshot, fleet: &Fleet, settings: &Settings) -> Vec<Move> {
-    const WHOLE: Horizon = Horizon { work: 250_000_000, is_quick: false };
+    /// Some seconds of work.
+    const WHOLE: usize = 250_000_000;
     let survey = Survey::new(snapshot, fleet, settings);
     let (mut moves, mut sandbox) = (wave::empty_moves(&survey), Sandbox::new(&survey, false));
     moves.iter().for_each(|made| _ = sandbox.make(made));
@@ -109,7 +109,7 @@ pub fn explain(snapshot: &Snapshot, fleet: &Fleet, settings: &Settings, node: us
     survey.nodes.get(node).ok_or(Keep::Unowned)?;
     let attempt = |cause: Cause| {
         survey.bar(node, cause, &survey.allowed())?;
-        let found = Sandbox::new(&survey, cause == Cause::Drifted).attempt(&[node], cause, false)?;
+        let found = Sandbox::new(&survey, cause == Cause::Drifted).attempt(&[node], cause)?;
         let spent = survey.pool_of(node).filter(|(_, rules)| rules.allowance.free(cause) == 0);
         spent.map_or(Ok(found), |(pool, _)| Err(Keep::Budget { pool: pool.name.clone(), cause }))
     };

@@ -18,10 +18,10 @@ const JITTER: f64 = 6.0;
 /// How often the new nodes of a move are planned again for the pods that they left stranded.
 const RESIZES: usize = 4;
 /// The scheduler's effort for each try, as a percentage. Moves are small, and most tries come to nothing.
-const EFFORT: u32 = 3;
+const EFFORT: u32 = 2;
 
 /// The work that one plan takes beside that for its pods, in the units of [`Sandbox::work`].
-const PLAN_WORK: usize = 20_000;
+const PLAN_WORK: usize = 60_000;
 
 /// Where each evicted pod would go.
 type Homes = Vec<(Pod, Option<usize>)>;
@@ -129,8 +129,8 @@ impl<'s, 'a> Sandbox<'s, 'a> {
     }
 
     /// The first order of arrival that strands a pod, if any does.
-    fn stranding(&mut self, sources: &[usize], claims: &[PlannedClaim], orders: u64) -> Option<Homes> {
-        (0..orders).find_map(|order| {
+    fn stranding(&mut self, sources: &[usize], claims: &[PlannedClaim]) -> Option<Homes> {
+        (0..ORDERS).find_map(|order| {
             let mark = self.replay.mark();
             let homes = self.play(sources, claims, order);
             self.replay.undo(mark);
@@ -140,12 +140,12 @@ impl<'s, 'a> Sandbox<'s, 'a> {
 
     /// Whether the move strands no pod as things are.
     pub(crate) fn confirm(&mut self, sources: &[usize], claims: &[PlannedClaim]) -> Result<(), Keep> {
-        self.stranding(sources, claims, ORDERS).map_or(Ok(()), |homes| Err(stranded(&homes)))
+        self.stranding(sources, claims).map_or(Ok(()), |homes| Err(stranded(&homes)))
     }
 
-    /// The cheapest move of these nodes that is found, if it is safe and worth making. A `quick` one is tried in one order.
-    pub(crate) fn attempt(&mut self, sources: &[usize], cause: Cause, quick: bool) -> Result<Move, Keep> {
-        let (survey, orders) = (self.survey, if quick { 1 } else { ORDERS });
+    /// The cheapest move of these nodes that is found, if it is safe and worth making.
+    pub(crate) fn attempt(&mut self, sources: &[usize], cause: Cause) -> Result<Move, Keep> {
+        let survey = self.survey;
         let is_priced = cause == Cause::Underutilized;
         if is_priced {
             survey.ceiling(sources, &[])?;
@@ -157,23 +157,23 @@ impl<'s, 'a> Sandbox<'s, 'a> {
             Move { cause, remove: sources.to_vec(), launch, saving, evictions }
         };
         // Pods that count for nothing are not waited for.
-        let Some(mut homes) = self.stranding(sources, &[], orders).filter(|_| cause != Cause::Empty) else {
+        let Some(mut homes) = self.stranding(sources, &[]).filter(|_| cause != Cause::Empty) else {
             return Ok(found(Vec::new()));
         };
         if is_priced && sources.iter().any(|&node| survey.fleet.nodes[node].is_inherited) {
             return Err(Keep::Inherited);
         }
-        let mut refusal = stranded(&homes);
+        let (mut refusal, mut sizing) = (stranded(&homes), Sizing::default());
         for resize in 0..RESIZES {
-            if resize + 1 == RESIZES {
+            if !is_priced && resize + 1 == RESIZES {
                 homes.iter_mut().for_each(|(_, home)| *home = None);
             }
-            let (what_if, mut plan) = self.plan(sources, &homes)?;
+            let (what_if, mut plan) = self.plan(sources, &homes, &mut sizing)?;
             if is_priced {
                 let ceiling = survey.ceiling(sources, &plan.claims)?;
                 survey.restrict(sources, &mut plan.claims, ceiling)?;
             }
-            match self.stranding(sources, &plan.claims, orders) {
+            match self.stranding(sources, &plan.claims) {
                 // A drifted node must go, and provisioning will see to any pod that is scattered out of its place.
                 Some(again) if is_priced || resize + 1 < RESIZES => (refusal, homes) = (stranded(&again), again),
                 _ if check(&what_if, &self.scheduling, &plan).is_empty() => {
@@ -187,9 +187,10 @@ impl<'s, 'a> Sandbox<'s, 'a> {
     }
 
     /// Plans nodes for the pods that have no home among those that exist.
-    fn plan(&mut self, sources: &[usize], homes: &Homes) -> Result<(Snapshot, Plan), Keep> {
+    fn plan(&mut self, sources: &[usize], homes: &Homes, sizing: &mut Sizing) -> Result<(Snapshot, Plan), Keep> {
         let is_housed = |home: &Option<usize>| home.is_some_and(|node| node < self.nodes.len());
         let pending: Vec<Pod> = homes.iter().filter(|(_, home)| !is_housed(home)).map(|(pod, _)| pod.clone()).collect();
+        let pending = sizing.padded(pending, homes);
         let has_domains = |pod: &Pod| {
             let shape = &pod.profile.shape;
             let mut keys = (shape.spreads.iter().map(|spread| &spread.topology_key))
@@ -240,6 +241,26 @@ impl<'s, 'a> Sandbox<'s, 'a> {
             admit(&mut self.nodes[node], &pod);
             self.arrivals[node].push(pod);
         }
+    }
+}
+
+/// Makes each plan for a move larger than the last.
+#[derive(Default)]
+struct Sizing {
+    pods: usize,
+    padding: Vec<Pod>,
+}
+
+impl Sizing {
+    /// If the new nodes were planned for all these pods already, kube-scheduler packs less well than the plan did. They
+    /// then get room for the smallest stranded pod a second time.
+    fn padded(&mut self, mut pods: Vec<Pod>, homes: &Homes) -> Vec<Pod> {
+        if pods.len() <= self.pods {
+            self.padding.extend(homes.iter().rfind(|(_, home)| home.is_none()).map(|(pod, _)| pod.clone()));
+        }
+        self.pods = self.pods.max(pods.len());
+        pods.extend(self.padding.iter().cloned());
+        pods
     }
 }
 

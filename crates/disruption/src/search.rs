@@ -1,6 +1,6 @@
 //! Looks for consolidating moves, those that save most for each eviction first.
 
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
 use rustc_hash::FxHashMap;
 use tenon_model::{LabelSource, Taint, keys};
@@ -13,8 +13,10 @@ use crate::{Cause, Move};
 const MOST_SOURCES: usize = 5;
 /// Among this many of the most wasteful nodes of a group, every pair and triple is tried.
 const CROSSED: usize = 5;
-/// Pods that go into spare room use up what a later move could have used, so they count for this share of their worth.
-const ROOM_CHARGE: f64 = 0.7;
+/// New nodes waste some room too.
+const WASTE_MARGIN: f64 = 1.5;
+/// Among so few nodes the average says little about what room is worth, and every set is tried.
+const FEW_NODES: usize = 8;
 /// A node that is marked has been kept from new pods, so it stays ahead of one that is a little better.
 const MARK_BONUS: f64 = 1.2;
 
@@ -28,23 +30,17 @@ struct Prospect {
     is_tried: bool,
 }
 
-/// When a search stops.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Horizon {
-    pub(crate) work: usize,
-    /// Whether the moves will be tried again before they are made, so that one order of arrival is enough.
-    pub(crate) is_quick: bool,
-}
-
 /// Moves that can be made one after another. No node that one of them launches is removed by another.
-pub(crate) fn consolidate(survey: &Survey, sandbox: &mut Sandbox, candidates: &[usize], horizon: Horizon) -> Vec<Move> {
+pub(crate) fn consolidate(survey: &Survey, sandbox: &mut Sandbox, candidates: &[usize], most_work: usize) -> Vec<Move> {
     let mut moves = Vec::new();
     let singles = candidates.iter().map(|&node| vec![node]).collect();
-    drain(survey, sandbox, singles, horizon, &mut moves);
+    drain(survey, sandbox, singles, most_work, &mut moves);
+    let mut tried = BTreeSet::new();
     loop {
         let before = moves.len();
         let left: Vec<usize> = candidates.iter().copied().filter(|&node| !sandbox.is_gone(node)).collect();
-        drain(survey, sandbox, groups(survey, &left), horizon, &mut moves);
+        let sets = groups(survey, &left).into_iter().filter(|set| tried.insert(set.clone())).collect();
+        drain(survey, sandbox, sets, most_work, &mut moves);
         if moves.len() == before {
             return moves;
         }
@@ -54,13 +50,14 @@ pub(crate) fn consolidate(survey: &Survey, sandbox: &mut Sandbox, candidates: &[
 fn merit(survey: &Survey, sources: &[usize], launched: f64) -> u64 {
     let worth: f64 = sources.iter().map(|&node| survey.nodes[node].worth).sum();
     let price = survey.price(sources).dollars();
+    // Pods that go into spare room use up what a later move could have used, so that is no gain.
     // A full node still ranks by its price, so that merits stay apart.
-    let gain = (price - launched - ROOM_CHARGE * (worth - launched).max(0.0)).max(0.01 * (price - launched)).max(0.0);
+    let gain = (price - launched - (worth - launched).max(0.0)).max(0.01 * (price - launched)).max(0.0);
     let bonus = if sources.iter().all(|&node| survey.fleet.nodes[node].is_marked) { MARK_BONUS } else { 1.0 };
     (gain * bonus / (1.0 + survey.weight(sources))).to_bits()
 }
 
-fn drain(survey: &Survey, sandbox: &mut Sandbox, sets: Vec<Vec<usize>>, horizon: Horizon, moves: &mut Vec<Move>) {
+fn drain(survey: &Survey, sandbox: &mut Sandbox, sets: Vec<Vec<usize>>, most_work: usize, moves: &mut Vec<Move>) {
     let prospect = |sources: Vec<usize>, launched, is_tried| Prospect {
         merit: merit(survey, &sources, launched),
         sources: std::cmp::Reverse(sources),
@@ -68,13 +65,13 @@ fn drain(survey: &Survey, sandbox: &mut Sandbox, sets: Vec<Vec<usize>>, horizon:
     };
     let mut queue: BinaryHeap<Prospect> = sets.into_iter().map(|sources| prospect(sources, 0.0, false)).collect();
     while let Some(Prospect { sources: std::cmp::Reverse(sources), is_tried, .. }) = queue.pop() {
-        if sandbox.work > horizon.work {
+        if sandbox.work > most_work {
             return;
         }
         if sources.iter().any(|&node| sandbox.is_gone(node)) {
             continue;
         }
-        let Ok(found) = sandbox.attempt(&sources, Cause::Underutilized, horizon.is_quick) else { continue };
+        let Ok(found) = sandbox.attempt(&sources, Cause::Underutilized) else { continue };
         let tried = prospect(sources, found.launch.iter().map(|claim| claim.offering.price.dollars()).sum(), true);
         if is_tried || queue.peek().is_none_or(|next| next.merit <= tried.merit) {
             sandbox.make(&found);
@@ -109,7 +106,11 @@ fn groups(survey: &Survey, nodes: &[usize]) -> Vec<Vec<usize>> {
     sets.iter_mut().for_each(|set: &mut Vec<usize>| set.sort_unstable());
     sets.sort_unstable();
     sets.dedup();
-    sets.retain(|set| survey.fits_a_budget(set));
+    // The spare room of other nodes has been tried for each node alone, so a set must find its saving in its own waste.
+    let waste =
+        |set: &[usize]| survey.price(set).dollars() - set.iter().map(|&node| survey.nodes[node].worth).sum::<f64>();
+    let is_spare = |set: &[usize]| waste(set) >= WASTE_MARGIN * survey.needed(set, true).dollars();
+    sets.retain(|set| survey.fits_a_budget(set) && (nodes.len() <= FEW_NODES || is_spare(set)));
     sets
 }
 

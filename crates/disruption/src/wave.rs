@@ -6,12 +6,12 @@ use tenon_check::Door;
 use tenon_model::Text;
 
 use crate::sandbox::Sandbox;
-use crate::search::{Horizon, consolidate};
+use crate::search::consolidate;
 use crate::survey::Survey;
 use crate::{Allowance, Cause, Decision, Move};
 
 /// About a second of looking ahead. A large cluster gets through its moves over several decisions.
-const LOOK_AHEAD: Horizon = Horizon { work: 40_000_000, is_quick: false };
+const LOOK_AHEAD: usize = 40_000_000;
 /// The most drifted nodes of one pool that one decision tries beyond those that it replaces.
 const DRIFT_FAILURES: usize = 20;
 
@@ -124,7 +124,7 @@ fn replace_drifted(survey: &Survey, purse: &mut Purse, decision: &mut Decision) 
         let failed = failures.entry(&survey.snapshot.nodes[node].pool).or_default();
         if *failed >= DRIFT_FAILURES || !purse.affords(survey, &[node], Cause::Drifted) {
             decision.next.push(node);
-        } else if let Ok(found) = sandbox.attempt(&[node], Cause::Drifted, false) {
+        } else if let Ok(found) = sandbox.attempt(&[node], Cause::Drifted) {
             start(survey, &mut sandbox, found, purse, decision);
         } else {
             *failed += 1;
@@ -166,7 +166,7 @@ fn shrink(survey: &Survey, purse: &mut Purse, decision: &mut Decision) {
             .for_each(|node| sandbox.set_door(node, if marked(&node) { Door::Ajar } else { Door::Open }));
         wave.iter().flat_map(|found| &found.remove).for_each(|&node| sandbox.set_door(node, Door::Shut));
         for planned in &wave {
-            if let Ok(found) = sandbox.attempt(&planned.remove, Cause::Underutilized, false) {
+            if let Ok(found) = sandbox.attempt(&planned.remove, Cause::Underutilized) {
                 start(survey, &mut sandbox, found, purse, decision);
             }
         }

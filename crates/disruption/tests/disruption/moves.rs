@@ -1,0 +1,266 @@
+//! Which moves are made, and what keeps a node.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use tenon_disruption::{Allowance, Budget, Cause, Guard, Guarded, Keep, Policy, Tenure, confirm, consolidate};
+use tenon_model::{CapacityType, InstanceType, MinValues, NodeStage, Offering, Pod, Pool, Preferred, Price, keys};
+use tenon_testkit::{NodeExt, instance_type, offering, pool, requirements, reserved, spread, term, workload};
+
+use crate::world::{World, tenure, types};
+
+fn pods(name: &str, cores: u32, count: usize) -> Vec<Pod> {
+    workload(name, &format!("cpu={cores}")).labelled(&format!("app={name}")).times(count)
+}
+
+fn budget(nodes: &str) -> Allowance {
+    Allowance::new(&[Budget::new(nodes, None, None).unwrap()], Timestamp::UNIX_EPOCH, 10, 0)
+}
+
+fn drifted(second: i64) -> impl Fn(&mut Tenure) {
+    move |tenure| tenure.drifted_since = Timestamp::from_second(second).ok()
+}
+
+/// One node that is twice as large as it need be.
+fn oversized() -> World {
+    World::new().node("eight", pods("web", 1, 4))
+}
+
+const NONE: [&str; 0] = [];
+
+#[test]
+fn a_node_is_deleted_replaced_merged_or_split() {
+    assert_eq!(World::new().node("four", pods("a", 1, 3)).node("four", pods("b", 1, 1)).moves(), ["n1 >"]);
+    assert_eq!(oversized().moves(), ["n0 > four"]);
+    assert_eq!(World::new().node("four", pods("a", 3, 1)).node("four", pods("b", 3, 1)).moves(), ["n0 n1 > eight"]);
+    assert_eq!(World::new().node("sixteen", pods("web", 2, 5)).moves(), ["n0 > eight two"]);
+}
+
+#[test]
+fn three_nodes_become_two() {
+    let kinds = [instance_type("old", "cpu=6", 60), instance_type("new", "cpu=8", 75)];
+    let world = World::default().with_pool(pool("main", kinds));
+    // One or two of them alone would need a new node each.
+    let world = world.node("old", pods("a", 1, 5)).node("old", pods("b", 1, 5)).node("old", pods("c", 1, 5));
+    let moves = consolidate(&world.snapshot, &world.fleet, &world.settings);
+    assert_eq!(moves.iter().map(|made| world.show(made)).collect::<Vec<_>>(), ["n0 n1 n2 > new new"]);
+}
+
+#[test]
+fn a_move_must_repay_its_evictions() {
+    let mut world = oversized();
+    world.settings.eviction_cost = Price::from_dollars(0.0975).unwrap();
+    assert_eq!(world.moves(), ["n0 > four"]);
+    world.settings.eviction_cost = Price::from_dollars(0.1).unwrap();
+    assert!(matches!(world.keep(0), Keep::SmallSaving { .. }));
+}
+
+#[test]
+fn a_node_is_not_swapped_for_its_like() {
+    let kinds = [instance_type("old", "cpu=4", 100), instance_type("new", "cpu=4", 99)];
+    assert_eq!(World::default().with_pool(pool("main", kinds)).node("old", pods("web", 4, 1)).moves(), NONE);
+    assert!(matches!(World::new().node("four", pods("web", 4, 1)).keep(0), Keep::NoCheaperFit(_)));
+}
+
+#[test]
+fn no_option_of_a_replacement_would_cost_the_saving() {
+    let options =
+        oversized().decide().moves[0].launch[0].instance_types.iter().map(|kind| kind.name.clone()).collect::<Vec<_>>();
+    assert_eq!(options, ["four".into()]);
+}
+
+#[test]
+fn a_replacement_keeps_min_values() {
+    let min_values = vec![MinValues { key: keys::INSTANCE_TYPE.into(), count: 2 }];
+    let world = World::default().with_pool(Pool { min_values, ..pool("main", types()) });
+    assert_eq!(world.node("eight", pods("web", 4, 1)).keep(0), Keep::LittleChoice);
+}
+
+#[test]
+fn each_protection_keeps_its_node() {
+    let guard = |allowed| Guard { name: "default/pdb".into(), allowed };
+    let under = |guards: &[usize]| vec![Guarded { pod: "default/web-0".into(), guards: guards.into() }];
+    let cases: [(Tenure, &str); 8] = [
+        (Tenure { is_protected: true, ..Tenure::default() }, "it has the annotation"),
+        (Tenure { protected_pod: Some("default/web-0".into()), ..Tenure::default() }, "pod default/web-0 has"),
+        (Tenure { guarded: under(&[0]), ..Tenure::default() }, "default/pdb allows no"),
+        (Tenure { guarded: under(&[1, 2]), ..Tenure::default() }, "more than one"),
+        (Tenure { is_nominated: true, ..Tenure::default() }, "expected"),
+        (Tenure { is_busy: true, ..Tenure::default() }, "expected"),
+        (Tenure { is_restless: true, ..Tenure::default() }, "consolidateAfter"),
+        (Tenure { is_inherited: true, ..Tenure::default() }, "another controller"),
+    ];
+    for (kept, because) in cases {
+        let mut world = oversized().which(|tenure| *tenure = Tenure { tenants: tenure.tenants.clone(), ..kept });
+        world.fleet.guards = vec![guard(0), guard(1), guard(1)];
+        assert_eq!(world.moves(), NONE, "{because}");
+        assert!(world.keep(0).to_string().contains(because), "{}", world.keep(0));
+    }
+}
+
+#[test]
+fn the_policy_decides_which_nodes_go() {
+    let moves = |policy| oversized().node("two", []).ruled(|rules| rules.policy = policy).moves();
+    assert_eq!(moves(Policy::Never), NONE);
+    assert_eq!(moves(Policy::WhenEmpty), ["n1 >"]);
+    assert_eq!(moves(Policy::WhenEmptyOrUnderutilized), ["n1 >", "n0 > four"]);
+}
+
+#[test]
+fn balanced_weighs_the_saving_against_the_share_of_pods_moved() {
+    let moves = |cores: usize| {
+        World::new().node("sixteen", pods("web", 1, cores)).ruled(|rules| rules.policy = Policy::Balanced).moves()
+    };
+    assert_eq!(moves(4), ["n0 > four"]);
+    assert_eq!(moves(10), NONE);
+}
+
+#[test]
+fn a_pod_of_no_cost_leaves_its_node_empty() {
+    let world =
+        oversized().which(|tenure| tenure.tenants.iter_mut().for_each(|tenant| tenant.deletion_cost = i32::MIN));
+    assert_eq!(world.decide().moves.iter().map(|made| made.cause).collect::<Vec<_>>(), [Cause::Empty]);
+}
+
+#[test]
+fn a_budget_paces_moves_and_the_nodes_to_come_are_marked() {
+    let world = (0..6).fold(World::new(), |world, index| world.node("eight", pods(&format!("w{index}"), 1, 2)));
+    let decision = world.clone().ruled(|rules| rules.allowance = budget("2")).decide();
+    assert_eq!(decision.moves.iter().map(|made| made.remove.len()).sum::<usize>(), 2);
+    assert!(decision.next.len() >= 2 && decision.moves.iter().all(|made| !decision.next.contains(&made.remove[0])));
+    assert_eq!(world.ruled(|rules| rules.allowance = budget("0")).decide(), Default::default());
+}
+
+#[test]
+fn moves_side_by_side_do_not_share_one_allowed_eviction() {
+    let guarded = |tenure: &mut Tenure| tenure.guarded = vec![Guarded { pod: "default/web".into(), guards: vec![0] }];
+    let mut world = World::new().node("sixteen", pods("big", 9, 1)).which(|tenure| tenure.is_protected = true);
+    world = world.node("two", pods("a", 1, 1)).which(guarded).node("two", pods("b", 1, 1)).which(guarded);
+    let moves = |allowed| {
+        let mut world = world.clone();
+        world.fleet.guards = vec![Guard { name: "default/pdb".into(), allowed }];
+        world.moves().len()
+    };
+    assert_eq!([0, 1, 2].map(moves), [0, 1, 2]);
+}
+
+#[test]
+fn room_that_pending_pods_need_or_that_is_still_starting_is_not_counted_on() {
+    let world = World::new()
+        .node("four", pods("a", 2, 1))
+        .which(|tenure| tenure.is_protected = true)
+        .node("two", pods("b", 2, 1));
+    assert_eq!(world.moves(), ["n1 >"]);
+    let (mut wanted, mut starting) = (world.clone(), world);
+    wanted.snapshot.pending = pods("c", 1, 1);
+    Arc::make_mut(&mut starting.snapshot.nodes[0]).stage = NodeStage::Booting;
+    assert_eq!((wanted.moves(), starting.moves()), (vec![], vec![]));
+}
+
+#[test]
+fn the_last_node_of_a_zone_stays_for_a_spread() {
+    let web = workload("web", "cpu=100m").labelled("app=web").spreads(spread("zone", "web")).times(3);
+    let zones = ["two a", "two b", "two c"].into_iter().zip(web);
+    assert_eq!(zones.fold(World::new(), |world, (place, pod)| world.node(place, [pod])).moves(), NONE);
+}
+
+#[test]
+fn a_preference_that_is_met_is_not_given_up_for_a_saving() {
+    let apart = |shape: &mut tenon_model::PodShape| {
+        shape.preferred_anti_affinities = vec![Preferred { weight: 1, term: term("host", "web") }]
+    };
+    let web = workload("web", "cpu=100m").labelled("app=web").with(apart).times(2);
+    let mut world = web.into_iter().fold(World::new(), |world, pod| world.node("two", [pod]));
+    assert_eq!(world.moves(), NONE);
+    world.settings.scheduling.preferences = tenon_model::PreferencePolicy::Ignore;
+    assert_eq!(world.moves().len(), 1);
+}
+
+#[test]
+fn spot_is_swapped_for_spot_only_through_the_gate_and_with_fifteen_types() {
+    let world = |cheaper: u64, spot_to_spot| {
+        let spot = |name: &str, cents| {
+            let offerings = vec![Offering { capacity_type: CapacityType::Spot, ..offering("a", cents) }];
+            InstanceType { offerings, ..instance_type(name, "cpu=4", cents) }
+        };
+        let kinds = (0..cheaper).map(|index| spot(&format!("t{index}"), 10 + index)).chain([spot("dear", 100)]);
+        let mut world = World::default().with_pool(pool("main", kinds)).node("dear", pods("web", 4, 1));
+        world.settings.spot_to_spot = spot_to_spot;
+        world
+    };
+    assert_eq!(world(20, false).keep(0), Keep::SpotGate);
+    assert_eq!(world(14, true).keep(0), Keep::LittleChoice);
+    assert_eq!(world(20, true).decide().moves[0].launch[0].instance_types.len(), 15);
+}
+
+#[test]
+fn pods_move_into_a_free_slot_and_no_slot_is_promised_twice() {
+    let mut kinds = types();
+    kinds[1].offerings.push(reserved("b", "cr-1", 1));
+    let world =
+        World::default().with_pool(pool("main", kinds)).node("four", pods("a", 4, 1)).node("four", pods("b", 4, 1));
+    let moves = world.decide().moves;
+    assert_eq!(
+        moves.iter().flat_map(|made| &made.launch).map(|claim| claim.offering.price).collect::<Vec<_>>(),
+        [Price::ZERO]
+    );
+}
+
+#[test]
+fn a_node_that_a_move_just_launched_goes_only_for_a_large_saving() {
+    let moves = |cores: usize| {
+        World::new().node("sixteen", pods("web", 2, cores / 2)).which(|tenure| tenure.is_fresh = true).moves().len()
+    };
+    assert_eq!([14, 8].map(moves), [0, 1]);
+}
+
+#[test]
+fn a_protected_pod_or_a_lost_place_cancels_a_move() {
+    let world = World::new().node("four", pods("a", 1, 3)).node("four", pods("b", 1, 1));
+    let planned = world.decide().moves.remove(0);
+    let confirmed = |world: &World| confirm(&world.snapshot, &world.fleet, &world.settings, &planned);
+    assert_eq!(confirmed(&world), Ok(()));
+    let protected = world.clone().which(|tenure| tenure.protected_pod = Some("default/late".into()));
+    assert_eq!(confirmed(&protected), Err(Keep::ProtectedPod("default/late".into())));
+    let mut full = world;
+    full.snapshot.nodes[0] = Arc::new((*full.snapshot.nodes[0]).clone().running(pods("late", 1, 1)));
+    full.fleet.nodes[0] = tenure(&full.snapshot.nodes[0]);
+    assert_eq!(confirmed(&full), Err(Keep::Stranded("default/b-0".into())));
+}
+
+#[test]
+fn a_drifted_node_is_replaced_at_any_price_and_not_by_another_drifted_one() {
+    let narrowed = Pool { requirements: requirements("type In sixteen"), ..pool("main", types()) };
+    let world = World::default()
+        .with_pool(narrowed)
+        .node("two", pods("a", 1, 1))
+        .which(drifted(2))
+        .node("two", pods("b", 1, 1));
+    let world = world.which(drifted(1)).ruled(|rules| rules.allowance = budget("1"));
+    assert_eq!((world.moves(), world.decide().next), (vec!["n1 > sixteen".to_owned()], vec![0]));
+}
+
+#[test]
+fn pools_take_turns_at_drift() {
+    let mut world =
+        World::new().node("two", pods("a", 2, 1)).which(drifted(1)).node("two", pods("b", 2, 1)).which(drifted(2));
+    world = world.with_pool(pool("other", types())).node("two", pods("c", 2, 1)).which(drifted(3));
+    assert_eq!(world.moves(), ["n0 > two", "n2 > two", "n1 > two"]);
+}
+
+#[test]
+fn only_a_grace_period_lets_drift_past_a_protected_pod_and_nothing_past_a_protected_node() {
+    let world = oversized().which(drifted(1)).which(|tenure| tenure.protected_pod = Some("default/web-0".into()));
+    assert_eq!(world.moves(), NONE);
+    let world = world.which(|tenure| tenure.has_deadline = true);
+    assert_eq!(world.moves(), ["n0 > four"]);
+    assert_eq!(world.which(|tenure| tenure.is_protected = true).moves(), NONE);
+}
+
+#[test]
+fn a_drifted_node_stays_while_its_pod_has_nowhere_to_go() {
+    let narrowed = Pool { requirements: requirements("type In two"), ..pool("main", types()) };
+    let world = World::default().with_pool(narrowed).node("eight", pods("big", 6, 1)).which(drifted(1));
+    assert!(matches!(world.keep(0), Keep::Homeless { .. }));
+    assert_eq!(world.moves(), NONE);
+}

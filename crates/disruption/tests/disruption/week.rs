@@ -1,0 +1,209 @@
+//! A week of scaling up and down, with the scheduler, the planner and a replay of kube-scheduler on a simulated clock.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+use tenon_check::{Door, Replay};
+use tenon_disruption::{Allowance, Budget, Cause, Fleet, Guard, Guarded, Rules, Settings, Tenure, decide};
+use tenon_model::{Node, NodeStage, PlannedClaim, Pod, Price, Snapshot, Text};
+use tenon_scheduler::{Progress, Scheduler};
+use tenon_testkit::{NodeExt, pool, snapshot, spread, workload};
+
+use crate::world::{tenure, types};
+
+const STEP_MINUTES: u32 = 10;
+const DAY: u32 = 24 * 60;
+const MOST_REPLICAS: usize = 30;
+/// Its pods have `do-not-disrupt`.
+const PROTECTED: &str = "job";
+/// Its PodDisruptionBudget allows nothing in every third hour.
+const GUARDED: &str = "db";
+
+struct Service {
+    all: Vec<Pod>,
+    replicas: usize,
+}
+
+struct Week {
+    /// Since Monday at midnight.
+    minute: u32,
+    random: SmallRng,
+    cluster: Snapshot,
+    scheduler: Scheduler,
+    services: Vec<Service>,
+    marked: BTreeSet<Text>,
+    /// The nodes that are going, and the minute at which each is gone.
+    going: BTreeMap<Text, u32>,
+    launched: usize,
+    removed: usize,
+}
+
+fn is_of(pod: &Pod, app: &str) -> bool {
+    pod.profile.labels.get("app").is_some_and(|value| &**value == app)
+}
+
+impl Week {
+    fn new(seed: u64) -> Self {
+        let mut random = SmallRng::seed_from_u64(seed);
+        let service = |name: &str| {
+            let template =
+                workload(name, &format!("cpu={}m", 250 * random.random_range(1..=8))).labelled(&format!("app={name}"));
+            let template = match name {
+                "web" => template.spreads(spread("zone", name)),
+                GUARDED => template.avoids("host", name),
+                _ => template,
+            };
+            Service {
+                all: template.times(if [PROTECTED, GUARDED].contains(&name) { 5 } else { MOST_REPLICAS }),
+                replicas: 0,
+            }
+        };
+        let services = ["web", "api", "mail", "cache", GUARDED, PROTECTED].map(service).into();
+        Self {
+            minute: 0,
+            random,
+            cluster: snapshot([pool("main", types())], [], []),
+            scheduler: Scheduler::new(tenon_model::Settings { effort: 5, ..Default::default() }),
+            services,
+            marked: BTreeSet::new(),
+            going: BTreeMap::new(),
+            launched: 0,
+            removed: 0,
+        }
+    }
+
+    /// Busy by day and quiet by night, with noise.
+    fn scale(&mut self) {
+        let busy = 1.0 - (f64::from(self.minute % DAY) / f64::from(DAY / 2) - 1.0).abs();
+        let index = self.random.random_range(0..self.services.len());
+        let Service { all, replicas } = &mut self.services[index];
+        let wanted = ((busy + self.random.random_range(-0.1..0.3)).clamp(0.0, 1.0) * all.len() as f64) as usize;
+        self.cluster.pending.extend(all.get(*replicas..wanted).unwrap_or_default().iter().cloned());
+        let gone = all.get(wanted..*replicas).unwrap_or_default();
+        for node in self.cluster.nodes.iter_mut().filter(|node| node.pods.iter().any(|pod| gone.contains(pod))) {
+            let kept: Vec<Pod> = node.pods.iter().filter(|pod| !gone.contains(pod)).cloned().collect();
+            *node = Arc::new(vacated(node).running(kept));
+        }
+        *replicas = wanted;
+    }
+
+    fn launch(&mut self, claim: &PlannedClaim) {
+        self.launched += 1;
+        let name = format!("n{}", self.launched);
+        self.cluster
+            .nodes
+            .push(Arc::new(Node { name: name.as_str().into(), ..claim.launched() }.labelled(&format!("host={name}"))));
+    }
+
+    /// Plays kube-scheduler, and launches nodes until no pod is pending.
+    fn bind(&mut self) {
+        for _ in 0..20 {
+            let mut replay = Replay::new(&self.cluster);
+            for (index, node) in self.cluster.nodes.iter().enumerate() {
+                if self.going.contains_key(&node.name) {
+                    replay.set_door(index, Door::Draining);
+                } else if self.marked.contains(&node.name) {
+                    replay.set_door(index, Door::Ajar);
+                }
+            }
+            let pods = std::mem::take(&mut self.cluster.pending);
+            let homes = replay.place(&pods, self.random.random());
+            for (pod, home) in pods.into_iter().zip(homes) {
+                match home.map(|home| &mut self.cluster.nodes[home]) {
+                    Some(node) => *node = Arc::new((**node).clone().running([pod])),
+                    None => self.cluster.pending.push(pod),
+                }
+            }
+            if self.cluster.pending.is_empty() {
+                return;
+            }
+            self.scheduler.plan(&self.cluster, &Progress::default()).claims.iter().for_each(|claim| self.launch(claim));
+        }
+        panic!("{} pods stay pending at minute {}", self.cluster.pending.len(), self.minute);
+    }
+
+    fn is_guard_spent(&self) -> bool {
+        self.minute / 60 % 3 == 0
+    }
+
+    fn fleet(&self) -> Fleet {
+        let office = Some(("0 9 * * mon-fri", Duration::from_hours(8)));
+        let budgets = [Budget::new("20%", None, None), Budget::new("0", Some(vec![Cause::Underutilized]), office)];
+        let now = "2026-06-01T00:00Z".parse::<Timestamp>().unwrap() + Duration::from_mins(self.minute.into());
+        let allowance = Allowance::new(&budgets.map(Result::unwrap), now, self.cluster.nodes.len(), self.going.len());
+        let describe = |node: &Arc<Node>| {
+            let named =
+                |app| node.pods.iter().filter(move |pod| is_of(pod, app)).map(|pod| Text::from(pod.to_string()));
+            Tenure {
+                is_marked: self.marked.contains(&node.name),
+                protected_pod: named(PROTECTED).next(),
+                guarded: named(GUARDED).map(|pod| Guarded { pod, guards: vec![0] }).collect(),
+                ..tenure(node)
+            }
+        };
+        Fleet {
+            nodes: self.cluster.nodes.iter().map(describe).collect(),
+            guards: vec![Guard { name: "default/db".into(), allowed: u32::from(!self.is_guard_spent()) }],
+            pools: [("main".into(), Rules { allowance, ..Rules::default() })].into(),
+        }
+    }
+
+    /// The rules are stated here afresh, in hours and nodes.
+    fn disrupt(&mut self) {
+        let decision = decide(&self.cluster, &self.fleet(), &Settings::default());
+        self.marked = decision.next.iter().map(|&node| self.cluster.nodes[node].name.clone()).collect();
+        let (minute, most) = (self.minute, self.cluster.nodes.len().div_ceil(5));
+        let is_office = minute / DAY % 7 < 5 && (9..17).contains(&(minute % DAY / 60));
+        for made in &decision.moves {
+            assert!(!(is_office && made.cause == Cause::Underutilized), "a move in office hours, at minute {minute}");
+            assert!(made.saving > Price::ZERO);
+            made.launch.iter().for_each(|claim| self.launch(claim));
+            for &index in &made.remove {
+                let node = self.cluster.nodes[index].clone();
+                assert!(!node.pods.iter().any(|pod| is_of(pod, PROTECTED)), "a protected pod at minute {minute}");
+                assert!(!(self.is_guard_spent() && node.pods.iter().any(|pod| is_of(pod, GUARDED))), "minute {minute}");
+                self.cluster.pending.extend(node.pods.iter().cloned());
+                self.cluster.nodes[index] = Arc::new(Node { stage: NodeStage::Leaving, ..vacated(&node) });
+                self.going.insert(node.name.clone(), minute + STEP_MINUTES * self.random.random_range(1..=3));
+                self.removed += 1;
+                assert!(self.going.len() <= most, "{} of at most {most} at minute {minute}", self.going.len());
+            }
+        }
+    }
+
+    fn run(&mut self, days: u32, is_scaling: bool) {
+        for _ in 0..days * DAY / STEP_MINUTES {
+            self.minute += STEP_MINUTES;
+            self.cluster.nodes.retain(|node| self.going.get(&node.name).is_none_or(|gone| *gone > self.minute));
+            self.going.retain(|_, gone| *gone > self.minute);
+            if is_scaling {
+                self.scale();
+            }
+            self.bind();
+            self.disrupt();
+            self.bind();
+        }
+    }
+}
+
+fn vacated(node: &Node) -> Node {
+    Node { pods: Vec::new(), requested: Default::default(), ..node.clone() }
+}
+
+#[test]
+fn a_week_keeps_every_budget_and_protection_and_then_comes_to_rest() {
+    for seed in 0..2 {
+        let mut week = Week::new(seed);
+        week.run(7, true);
+        assert!(week.removed > 50, "seed {seed}: only {} nodes were removed", week.removed);
+        week.run(1, false);
+        let at_rest = (week.launched, week.removed);
+        week.run(1, false);
+        assert_eq!((week.launched, week.removed), at_rest, "seed {seed}");
+        assert!(week.marked.is_empty(), "seed {seed}");
+    }
+}

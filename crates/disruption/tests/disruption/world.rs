@@ -1,0 +1,78 @@
+//! Small clusters of running nodes.
+
+use std::sync::Arc;
+
+use tenon_disruption::{Decision, Fleet, Keep, Move, Rules, Settings, Tenant, Tenure};
+use tenon_model::{InstanceType, Node, NodeStage, Pod, Pool, Snapshot};
+use tenon_testkit::{NodeExt, claim, in_flight, instance_type, pool};
+
+/// Priced by the core, with a little more for the smaller ones.
+pub(crate) fn types() -> Vec<InstanceType> {
+    let sizes = [("two", 2, 22), ("four", 4, 42), ("eight", 8, 81), ("sixteen", 16, 160)];
+    sizes.map(|(name, cores, cents)| instance_type(name, &format!("cpu={cores}"), cents)).into()
+}
+
+pub(crate) fn tenure(node: &Node) -> Tenure {
+    Tenure { tenants: (0..node.pods.len()).map(|pod| Tenant { pod, deletion_cost: 0 }).collect(), ..Tenure::default() }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct World {
+    pub(crate) snapshot: Snapshot,
+    pub(crate) fleet: Fleet,
+    pub(crate) settings: Settings,
+}
+
+impl World {
+    pub(crate) fn new() -> Self {
+        Self::default().with_pool(pool("main", types()))
+    }
+
+    pub(crate) fn with_pool(mut self, pool: Pool) -> Self {
+        self.fleet.pools.insert(pool.name.clone(), Rules::default());
+        self.snapshot.pools.push(Arc::new(pool));
+        self
+    }
+
+    /// A node of the last pool. `place` is a type and a zone.
+    pub(crate) fn node(mut self, place: &str, pods: impl IntoIterator<Item = Pod>) -> Self {
+        let (kind, zone) = place.split_once(' ').unwrap_or((place, "a"));
+        let mut claim = claim(self.snapshot.pools.last().unwrap(), kind, zone, []);
+        claim.capacity_types = vec![claim.offering.capacity_type];
+        let node = in_flight(&claim, &format!("n{}", self.fleet.nodes.len()), NodeStage::Initialized).running(pods);
+        self.fleet.nodes.push(tenure(&node));
+        self.snapshot.nodes.push(Arc::new(node));
+        self
+    }
+
+    /// Changes the tenure of the last node.
+    pub(crate) fn which(mut self, change: impl FnOnce(&mut Tenure)) -> Self {
+        change(self.fleet.nodes.last_mut().unwrap());
+        self
+    }
+
+    pub(crate) fn ruled(mut self, change: impl Fn(&mut Rules)) -> Self {
+        self.fleet.pools.values_mut().for_each(change);
+        self
+    }
+
+    pub(crate) fn decide(&self) -> Decision {
+        tenon_disruption::decide(&self.snapshot, &self.fleet, &self.settings)
+    }
+
+    /// Each move that starts now, as in `n0 n1 > four`.
+    pub(crate) fn moves(&self) -> Vec<String> {
+        self.decide().moves.iter().map(|made| self.show(made)).collect()
+    }
+
+    pub(crate) fn show(&self, made: &Move) -> String {
+        let removed = made.remove.iter().map(|&node| &*self.snapshot.nodes[node].name);
+        let mut launched: Vec<&str> = made.launch.iter().map(|claim| &*claim.instance_types[0].name).collect();
+        launched.sort_unstable();
+        removed.chain([">"]).chain(launched).collect::<Vec<_>>().join(" ")
+    }
+
+    pub(crate) fn keep(&self, node: usize) -> Keep {
+        tenon_disruption::explain(&self.snapshot, &self.fleet, &self.settings, node).unwrap_err()
+    }
+}
