@@ -28,7 +28,7 @@ pub(crate) struct SchedulingArgs {
     /// How much more a plan may cost for having nodes of moderate size
     #[arg(long, env = "SHAPE_TOLERANCE", value_name = "PERCENT", default_value = "1", value_parser = basis_points)]
     shape_tolerance: u32,
-    /// What a consolidating move must save an hour for each pod that it evicts [default: 0.002]
+    /// What a consolidating move must save an hour for each pod that it evicts [default: 0.003]
     #[arg(long, env = "EVICTION_COST", value_name = "DOLLARS", value_parser = price)]
     eviction_cost: Option<Price>,
     /// Features to turn on or off, separated by commas

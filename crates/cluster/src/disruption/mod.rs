@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use tenon_disruption::{Allowance, Fleet, Guarded, Rules, Tenant, Tenure};
-use tenon_model::{NodeStage, Profile, Snapshot, Text};
+use tenon_model::{NodeStage, Profile, Reason, Snapshot, Text};
 
 use crate::nodes::Machine;
 use crate::pods::{Passage, PodRecord};
@@ -172,8 +172,10 @@ impl<'a> Census<'a> {
             Protection::None | Protection::Invalid => false,
         };
         // No node can be planned for a pod with an obstacle, so nothing says that it would find one.
-        let is_unmovable = pod.is_reschedulable() && record.obstacle.is_some();
-        if (is_protected || is_unmovable) && tenure.protected_pod.is_none() {
+        if let Some(obstacle) = record.obstacle.as_ref().filter(|_| pod.is_reschedulable()) {
+            tenure.immovable_pod = Some((pod.to_string().into(), Reason::clone(obstacle)));
+        }
+        if is_protected && tenure.protected_pod.is_none() {
             tenure.protected_pod = Some(pod.to_string().into());
         }
         let guards = self.guards.of(pod);
