@@ -14,6 +14,7 @@ use crate::disruption::{self, Moves};
 use crate::hold::Holds;
 use crate::launch::{self, Batches};
 use crate::metrics::Metrics;
+use crate::observe::Observer;
 use crate::pools::Outcomes;
 use crate::state::State;
 use crate::termination::Target;
@@ -33,6 +34,7 @@ pub(crate) struct Context {
     pub(crate) settings: Settings,
     pub(crate) events: Arc<Recorder>,
     pub(crate) metrics: Metrics,
+    pub(crate) observer: Observer,
     pub(crate) queues: Queues,
     pub(crate) batcher: Batcher,
     pub(crate) batches: Batches,
@@ -63,7 +65,8 @@ pub(crate) struct Queues {
 impl Context {
     pub(crate) fn new(parts: Parts) -> Result<Self, prometheus::Error> {
         let Parts { client, steering_client, provider, leadership, events, registry, clock, random, settings } = parts;
-        let metrics = Metrics::new(registry)?;
+        let observer = Observer::new(&registry)?;
+        let (metrics, meters) = (Metrics::new(registry)?, &observer.meters);
         Ok(Self {
             client,
             cloud: Cloud::new(provider, leadership, &metrics),
@@ -72,12 +75,12 @@ impl Context {
             events,
             metrics,
             queues: Queues {
-                pools: Queue::new("nodepool", 4, RETRY),
-                claims: Queue::new("nodeclaim", 16, RETRY),
+                pools: Queue::new("nodepool", 4, RETRY).metered(meters),
+                claims: Queue::new("nodeclaim", 16, RETRY).metered(meters),
                 // These two spend their time waiting for the cloud.
-                launches: Queue::new("launch", 64, LAUNCH_RETRY),
-                terminations: Queue::new("termination", 64, RETRY),
-                lifts: Queue::new("hold", 4, RETRY),
+                launches: Queue::new("launch", 64, LAUNCH_RETRY).metered(meters),
+                terminations: Queue::new("termination", 64, RETRY).metered(meters),
+                lifts: Queue::new("hold", 4, RETRY).metered(meters),
                 surveys: Batcher::new(SURVEY_IDLE, SURVEY_MAX),
                 drifts: Queue::new("drift", 8, LAUNCH_RETRY),
                 upkeep: Queue::new("upkeep", 8, RETRY),
@@ -91,6 +94,7 @@ impl Context {
             moves: Moves::default(),
             outcomes: Outcomes::default(),
             crds: CrdGuard::default(),
+            observer,
             listed: Notify::new(),
             state: Mutex::new(State::new(watches::kinds())),
         })

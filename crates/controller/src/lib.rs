@@ -31,10 +31,12 @@ mod launch;
 mod lifecycle;
 mod metrics;
 mod objects;
+mod observe;
 mod orphans;
 mod pools;
 mod provisioning;
 mod repair;
+mod rival;
 mod settings;
 mod state;
 mod statics;
@@ -54,6 +56,7 @@ use tenon_runtime::{Clock, Leadership, Random, Recorder, Reply};
 use tokio_util::sync::CancellationToken;
 
 use context::Context;
+pub use rival::{KARPENTER_POD_LABEL, TENON_POD_LABEL};
 pub use settings::Settings;
 
 /// All that the controller has of the outside world.
@@ -126,8 +129,18 @@ impl Controller {
         self.0.metrics.claims_disrupted.clone()
     }
 
-    /// The metrics as they are now.
-    pub fn metrics(&self) -> Reply {
-        self.0.metrics.scrape(&self.0.state())
+    /// Whether no loop is stuck.
+    pub fn health(&self) -> Result<(), String> {
+        self.0.observer.meters.health()
+    }
+
+    /// A pod of Karpenter's that is live in one of these namespaces, as `namespace/name`.
+    pub fn live_karpenter(&self, namespaces: &[String]) -> Option<String> {
+        rival::find(&self.0, namespaces)
+    }
+
+    /// The metrics as they are now, with or without the series of each Node and each pod.
+    pub fn metrics(&self, with_objects: bool) -> Reply {
+        observe::scrape(&self.0, with_objects)
     }
 }

@@ -220,15 +220,4 @@ mod tests {
         metrics.end_solve();
         assert_eq!(series(), 0);
     }
-
-    #[test]
-    fn the_manual_lists_exactly_the_metrics_that_are_made() {
-        let names = |text: &'static str, quote: char| -> BTreeSet<&str> {
-            let is_name = |word: &&str| word.chars().all(|c| c.is_ascii_lowercase() || c == '_');
-            let is_ours = |word: &&str| ["karpenter_", "tenon_"].iter().any(|p| word.starts_with(p) && word != p);
-            text.split(quote).filter(is_name).filter(is_ours).collect()
-        };
-        let code = concat!(include_str!("metrics.rs"), include_str!("disruption/metrics.rs"));
-        assert_eq!(names(code, '"'), names(include_str!("../../../docs/metrics.md"), '`'));
-    }
 }

@@ -119,6 +119,7 @@ pub(crate) fn announce(context: &Context, state: &mut State) {
     if !state.leading {
         return;
     }
+    context.observer.lives.pods_started(&changes.startups);
     if changes.new_pending {
         context.batcher.pod_arrived();
     } else if (changes.capacity || !changes.nodes.is_empty()) && state.index.has_pending() {

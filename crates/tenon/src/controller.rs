@@ -5,17 +5,17 @@ mod aws;
 mod connection;
 mod logging;
 mod providers;
+mod rival;
 
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::path::PathBuf;
-use std::pin::pin;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::LocalBoxFuture;
+use futures::future::{LocalBoxFuture, OptionFuture, join};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use prometheus::Registry;
@@ -28,6 +28,7 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use args::Args;
 use connection::Connection;
 use providers::{Provider, Wiring};
+use rival::Lookout;
 
 /// Karpenter's, so that filters on it keep working.
 const EVENT_SOURCE: &str = "karpenter";
@@ -57,6 +58,8 @@ enum Error {
     Provider(Box<dyn std::error::Error>),
     #[error("the Lease could not be renewed in time, so another replica may be leading")]
     Deposed,
+    #[error("the Karpenter pod {0} has started, so this replica gives way; once restarted it stands by")]
+    KarpenterStarted(String),
 }
 
 /// Runs until a signal, and exits 1 if it cannot.
@@ -96,23 +99,25 @@ async fn start(args: &Args) -> Result<(), Error> {
     let wiring = Wiring { client, leadership, events: Arc::new(events), registry };
     let Provider { cloud, always, as_leader } = providers::start(args, &connection.config, &wiring).await?;
     let Wiring { client, leadership, events, registry } = wiring;
-    let settings = args.settings();
+    let (settings, own_metrics) = (args.settings(), registry.clone());
     let steering_client = restrain(connection.client()?, args.steering_rate(), leadership.clone());
     let parts = Parts { client, steering_client, provider: cloud, leadership, events, registry, clock, random, settings };
     let controller = Controller::new(parts)?;
 
     let (scraped, probed) = (controller.clone(), controller.clone());
-    tokio::spawn(serve(metrics, move |path| (path == "/metrics").then(|| scraped.metrics())));
+    let with_objects = !args.disable_cluster_state_observability;
+    tokio::spawn(serve(metrics, move |path| (path == "/metrics").then(|| scraped.metrics(with_objects))));
     tokio::spawn(serve(probes, move |path| match path {
-        // It is answered by the thread that reconciles, so it fails when that is stuck.
-        "/healthz" => Some(Reply::probe(Ok(()))),
+        // It is answered by the thread that reconciles, so it also fails when that is stuck.
+        "/healthz" => Some(Reply::probe(probed.health())),
         "/readyz" => Some(Reply::probe(probed.readiness())),
         _ => None,
     }));
     let stop = CancellationToken::new();
+    let lookout = Lookout::new(&controller, &args.election.karpenter_namespaces, &own_metrics)?;
     // Unlike `select!`, this polls only the part that was woken.
     let mut parts = FuturesUnordered::from_iter([
-        lead(&controller, election, as_leader(controller.disrupted_claims()), &stop).boxed_local(),
+        lead(&controller, election, as_leader(controller.disrupted_claims()), lookout, &stop).boxed_local(),
         shut_down(&stop).boxed_local(),
         always.map(Err).boxed_local(),
         controller.follow().map(Ok).boxed_local(),
@@ -120,28 +125,32 @@ async fn start(args: &Args) -> Result<(), Error> {
     parts.next().await.unwrap_or(Ok(()))
 }
 
-/// Waits for the Lease, reconciles until `stop`, and hands the Lease on.
+/// Waits for the Lease, reconciles until `stop` or until Karpenter starts, and hands the Lease on.
 async fn lead(
     controller: &Controller,
-    election: Option<Election>,
+    mut election: Option<Election>,
     provider: LocalBoxFuture<'_, ()>,
+    lookout: Lookout<'_>,
     stop: &CancellationToken,
 ) -> Result<(), Error> {
-    let reconcile = pin!(async {
-        tokio::join!(controller.lead(stop), stop.run_until_cancelled(provider));
-    });
-    let Some(mut election) = election else {
-        reconcile.await;
-        return Ok(());
-    };
-    if stop.run_until_cancelled(election.win()).await.is_some() {
+    let (term, mut karpenter) = (stop.child_token(), None);
+    if stop.run_until_cancelled(lookout.until_leading(election.as_mut())).await.is_some() {
+        let renew = OptionFuture::from(election.as_mut().map(Election::keep));
+        let give_way = async {
+            karpenter = Some(lookout.until_karpenter().await);
+            term.cancel();
+            tokio::time::sleep(SHUTDOWN_GRACE).await;
+        };
         tokio::select! {
-            () = election.keep() => return Err(Error::Deposed),
-            () = reconcile => {}
+            Some(()) = renew => return Err(Error::Deposed),
+            _ = join(controller.lead(&term), term.run_until_cancelled(provider)) => {}
+            () = give_way => {}
         }
     }
-    election.resign().await;
-    Ok(())
+    if let Some(election) = election {
+        election.resign().await;
+    }
+    karpenter.map_or(Ok(()), |pod| Err(Error::KarpenterStarted(pod)))
 }
 
 /// The first signal asks for a stop. A second one, or the end of the grace, ends the process as it is.

@@ -7,6 +7,7 @@ mod input;
 mod output;
 mod plan;
 mod scheduling;
+mod switch;
 
 use std::process::ExitCode;
 
@@ -28,6 +29,10 @@ enum Command {
     Plan(plan::Args),
     /// Print EC2's instance types and prices as a catalog file
     Catalog(catalog::Args),
+    /// Check a cluster before a switch from Karpenter
+    Doctor(switch::doctor::Args),
+    /// Take Tenon's marks off a fleet, for a switch back to Karpenter
+    Handback(switch::handback::Args),
     /// Print the CustomResourceDefinitions
     Crds,
     /// Print a completion script for a shell
@@ -42,6 +47,8 @@ fn main() -> ExitCode {
         Command::Controller(args) => controller::run(*args),
         Command::Plan(args) => output::finish(plan::run(&args)),
         Command::Catalog(args) => output::finish(catalog::run(&args)),
+        Command::Doctor(args) => output::finish(switch::doctor::run(&args)),
+        Command::Handback(args) => output::finish(switch::handback::run(&args)),
         Command::Crds => output::finish(crds::run()),
         Command::Completions { shell } => output::finish(completions(shell)),
     }

@@ -222,6 +222,7 @@ impl Ending<'_> {
         if let Some(claim) = &self.claim {
             free_claim(context, claim).await?;
         }
+        context.observer.lives.ended(self.claim.as_deref(), &self.nodes, context.clock.now());
         Ok(Next::Rest)
     }
 

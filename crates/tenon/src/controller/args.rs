@@ -27,6 +27,10 @@ pub(crate) struct Args {
     /// The port of /healthz and /readyz; 0 takes any free one
     #[arg(long, env, value_name = "PORT", default_value = "8081")]
     pub(super) health_probe_port: u16,
+    /// Leave the series of each Node and each pod out of /metrics
+    #[arg(long, env, value_name = "BOOL", default_value = "false", value_parser = BoolishValueParser::new())]
+    #[arg(action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub(super) disable_cluster_state_observability: bool,
     /// The most requests a second to the API server
     #[arg(long, env, value_name = "N", default_value = "200")]
     kube_client_qps: NonZeroU32,
@@ -111,6 +115,9 @@ pub(super) struct ElectionArgs {
     /// The Lease's namespace [default: the pod's, or that of the kubeconfig's context]
     #[arg(long, env, value_name = "NAMESPACE")]
     pub(super) leader_election_namespace: Option<String>,
+    /// Stand by while a Karpenter pod is live in one of these
+    #[arg(long, env, value_name = "NAMESPACES", default_value = "kube-system,karpenter", value_delimiter = ',')]
+    pub(super) karpenter_namespaces: Vec<String>,
 }
 
 /// Accepted so that a Deployment written for Karpenter starts.
@@ -124,8 +131,6 @@ struct UnusedArgs {
     enable_profiling: Option<bool>,
     #[arg(long, hide = true, num_args = 0..=1, require_equals = true)]
     disable_controller_warmup: Option<Option<String>>,
-    #[arg(long, hide = true, num_args = 0..=1, require_equals = true)]
-    disable_cluster_state_observability: Option<Option<String>>,
     #[arg(long, hide = true, allow_negative_numbers = true)]
     memory_limit: Option<String>,
     #[arg(long, hide = true, allow_negative_numbers = true)]

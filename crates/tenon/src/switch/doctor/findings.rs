@@ -1,0 +1,193 @@
+//! What the facts mean for a switch, and what to do about them.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::api::DynamicObject;
+use kube::{Resource, ResourceExt};
+use tenon_api::NodePool;
+use tenon_api::names::condition::DRIFTED;
+
+use super::Args;
+use super::facts::Facts;
+use crate::switch::{CLASS, full_name, has_condition, some_of};
+
+const HELM_RELEASE: &str = "meta.helm.sh/release-name";
+const HELM_POLICY: &str = "helm.sh/resource-policy";
+const APPLY_CRDS: &str = "Run: tenon crds | kubectl apply --server-side --force-conflicts -f -";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Level {
+    Fine,
+    /// The switch works, but something changes that the operator should expect.
+    Warning,
+    /// Tenon would not work, or a later step would lose nodes.
+    Problem,
+}
+
+#[derive(Debug)]
+pub(super) struct Finding {
+    pub(super) level: Level,
+    pub(super) fact: String,
+    pub(super) remedy: String,
+}
+
+fn problem(fact: String, remedy: impl Into<String>) -> Finding {
+    Finding { level: Level::Problem, fact, remedy: remedy.into() }
+}
+
+fn warning(fact: String, remedy: impl Into<String>) -> Finding {
+    Finding { level: Level::Warning, fact, remedy: remedy.into() }
+}
+
+/// At least one finding for each topic.
+pub(super) fn examine(facts: &Facts, args: &Args) -> Vec<Finding> {
+    let topics = [
+        (
+            facts.crds.iter().flat_map(|(name, crd)| of_crd(name, crd.as_ref())).collect(),
+            "the CRDs serve v1, and uninstalling no Helm release would delete them",
+        ),
+        (of_account(facts, args), "the ServiceAccount has every right that Tenon needs"),
+        (of_karpenter(facts, args), "no Karpenter pod is live"),
+        (facts.pools.iter().filter_map(of_pool).collect(), "Tenon can serve every NodePool"),
+        (of_claims(facts), "no NodeClaim has drifted"),
+        (of_features(facts), "nothing uses NodeOverlay, CapacityBuffer or dynamic resource allocation"),
+    ];
+    let or_fine = |(found, fine): (Vec<Finding>, &str)| {
+        if found.is_empty() {
+            vec![Finding { level: Level::Fine, fact: fine.into(), remedy: String::new() }]
+        } else {
+            found
+        }
+    };
+    topics.into_iter().flat_map(or_fine).collect()
+}
+
+fn of_crd(name: &str, crd: Option<&CustomResourceDefinition>) -> Vec<Finding> {
+    let Some(crd) = crd else {
+        return vec![warning(format!("the CRD {name} is missing"), "The first helm install adds it.")];
+    };
+    let mut found = Vec::new();
+    if crd.metadata.deletion_timestamp.is_some() {
+        let remedy = "Stop both controllers, and see \"A CRD is deleted\" in docs/configuration.md.";
+        found.push(problem(format!("the CRD {name} is being deleted"), remedy));
+    }
+    if !crd.spec.versions.iter().any(|version| version.name == "v1" && version.served && version.storage) {
+        found.push(problem(format!("the CRD {name} does not store v1"), "Upgrade Karpenter to v1 first."));
+    } else if crd.spec.conversion.as_ref().is_some_and(|conversion| conversion.strategy == "Webhook") {
+        let fact = format!("the CRD {name} needs a conversion webhook, which Tenon does not serve");
+        found.push(problem(fact, "Upgrade Karpenter and its CRDs to v1.1 or later first."));
+    }
+    if let Some(release) = release_that_deletes(crd) {
+        let fact = format!("uninstalling the Helm release {release} would delete the CRD {name}, and all its objects");
+        let remedy = format!(
+            "Run helm upgrade on {release} with --reuse-values and \
+             --set 'additionalAnnotations.helm\\.sh/resource-policy=keep'. Annotating the CRD by hand is not enough."
+        );
+        found.push(problem(fact, remedy));
+    }
+    if crd.annotations().contains_key("argocd.argoproj.io/tracking-id") {
+        let remedy = "Before Karpenter's Application goes, move the CRD to one that stays.";
+        found.push(warning(format!("Argo CD tracks the CRD {name}, and may prune it"), remedy));
+    }
+    found.extend(lacks_status(name, crd));
+    found
+}
+
+fn lacks_status(name: &str, crd: &CustomResourceDefinition) -> Option<Finding> {
+    let version = crd.spec.versions.iter().find(|version| version.name == "v1")?;
+    let has_status = version.subresources.as_ref().is_some_and(|subresources| subresources.status.is_some());
+    (!has_status).then(|| problem(format!("the CRD {name} has no status subresource"), APPLY_CRDS))
+}
+
+/// An uninstall goes by the release's own manifest, so only a policy that Helm itself has written keeps an object.
+fn release_that_deletes(object: &impl Resource) -> Option<&String> {
+    let field = format!("f:{HELM_POLICY}");
+    let by_helm = object.managed_fields().iter().filter(|entry| entry.manager.as_deref().is_some_and(is_helm));
+    let mut written = by_helm.filter_map(|entry| entry.fields_v1.as_ref());
+    let is_kept = object.annotations().get(HELM_POLICY).is_some_and(|policy| policy == "keep")
+        && written.any(|fields| fields.0["f:metadata"]["f:annotations"].get(&field).is_some());
+    object.annotations().get(HELM_RELEASE).filter(|_| !is_kept)
+}
+
+/// Flux's and Terraform's embeddings of Helm have it in their names too.
+fn is_helm(manager: &str) -> bool {
+    manager.contains("helm")
+}
+
+fn of_account(facts: &Facts, args: &Args) -> Vec<Finding> {
+    let name = format!("{}/{}", args.cluster.namespace, args.service_account);
+    let Some(account) = &facts.account else {
+        let remedy = "The chart makes it. Let it assume the controller's IAM role, and run this again once it exists.";
+        return vec![warning(format!("the ServiceAccount {name} does not exist, so its rights are unknown"), remedy)];
+    };
+    let mut found = Vec::new();
+    if let Some(release) = release_that_deletes(account).filter(|release| **release != args.release) {
+        let fact = format!("uninstalling the Helm release {release} would delete the ServiceAccount {name}");
+        let remedy = format!(
+            "Give Tenon its own, or run helm upgrade on {release} with --reuse-values and \
+             --set 'serviceAccount.annotations.helm\\.sh/resource-policy=keep'."
+        );
+        found.push(problem(fact, remedy));
+    }
+    if !facts.lacking_rights.is_empty() {
+        let fact = format!("the ServiceAccount {name} may not {}", some_of(&facts.lacking_rights));
+        found.push(problem(fact, "Install the chart with this ServiceAccount, which binds the rights to it."));
+    }
+    found
+}
+
+fn of_karpenter(facts: &Facts, args: &Args) -> Vec<Finding> {
+    let namespaces: BTreeSet<String> = facts.karpenter_pods.iter().filter_map(ResourceExt::namespace).collect();
+    let finding = |namespace: String| {
+        let pods = facts.karpenter_pods.iter().filter(|pod| pod.metadata.namespace.as_ref() == Some(&namespace));
+        let fact = format!("Karpenter is live: {}", some_of(&pods.map(full_name).collect::<Vec<_>>()));
+        let scale = format!("kubectl scale deployment --namespace {namespace} --replicas 0 NAME");
+        if ["kube-system", "karpenter", &args.cluster.namespace].contains(&namespace.as_str()) {
+            warning(fact, format!("Tenon stands by until it stops. To switch, run: {scale}"))
+        } else {
+            warning(
+                fact,
+                format!("Add {namespace} to settings.karpenterNamespaces, or both would act. Then run: {scale}"),
+            )
+        }
+    };
+    namespaces.into_iter().map(finding).collect()
+}
+
+fn of_pool(object: &DynamicObject) -> Option<Finding> {
+    let name = object.name_any();
+    let unusable = |cause: String| problem(format!("the NodePool {name} would launch nothing: {cause}"), "Correct it.");
+    let pool: NodePool = match serde_json::to_value(object).and_then(serde_json::from_value) {
+        Ok(pool) => pool,
+        Err(error) => return Some(unusable(error.to_string())),
+    };
+    if let Err(invalid) = pool.validate() {
+        return Some(unusable(invalid.to_string()));
+    }
+    let class = &pool.spec.template.spec.node_class_ref;
+    (class.group != CLASS.group || class.kind != CLASS.name).then(|| {
+        let fact = format!("the NodePool {name} uses a {}.{}", class.kind, class.group);
+        warning(fact, "The AWS provider leaves it and its nodes alone, so it needs a controller of its own.")
+    })
+}
+
+fn of_claims(facts: &Facts) -> Vec<Finding> {
+    let drifted: Vec<_> = facts.claims.iter().filter(|claim| has_condition(claim, DRIFTED)).map(full_name).collect();
+    let remedy = "They stay drifted after a switch, and are replaced. To avoid that, let Karpenter finish first.";
+    let finding = || warning(format!("NodeClaims have drifted: {}", some_of(&drifted)), remedy);
+    (!drifted.is_empty()).then(finding).into_iter().collect()
+}
+
+fn of_features(facts: &Facts) -> Vec<Finding> {
+    let in_use = facts.unsupported.iter().filter(|(_, names)| !names.is_empty()).map(|(kind, names)| {
+        let fact = format!("Tenon does not read any {kind}: {}", some_of(names));
+        problem(fact, "Delete them if you can do without them. Otherwise stay with Karpenter.")
+    });
+    let pods = &facts.pods_with_resource_claims;
+    let with_claims = (!pods.is_empty()).then(|| {
+        let fact = format!("pods use dynamic resource allocation: {}", some_of(pods));
+        warning(fact, "Tenon launches no node for such a pod. Karpenter does only with IGNORE_DRA_REQUESTS=false.")
+    });
+    in_use.chain(with_claims).collect()
+}

@@ -1,0 +1,77 @@
+//! The rights that the controller needs, and which of them a ServiceAccount lacks.
+
+use futures::future::try_join_all;
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
+use kube::api::PostParams;
+use kube::{Api, Client};
+
+use super::Args;
+use crate::output::Failure;
+use crate::switch::cannot;
+
+/// A group, its resources, and the verbs on each, in every namespace.
+const EVERYWHERE: [(&str, &str, &str); 12] = [
+    ("karpenter.sh", "nodepools", "get list watch patch"),
+    ("karpenter.sh", "nodeclaims", "get list watch create patch delete"),
+    ("karpenter.sh", "nodepools/status nodeclaims/status", "patch"),
+    ("karpenter.k8s.aws", "ec2nodeclasses", "get list watch patch"),
+    ("karpenter.k8s.aws", "ec2nodeclasses/status", "patch"),
+    ("", "nodes", "get list watch patch delete"),
+    ("", "pods", "list watch delete"),
+    ("", "pods/eviction events", "create"),
+    ("", "namespaces persistentvolumes persistentvolumeclaims", "list watch"),
+    ("apps", "daemonsets", "list watch"),
+    ("policy", "poddisruptionbudgets", "list watch"),
+    ("storage.k8s.io", "storageclasses csinodes volumeattachments", "list watch"),
+];
+
+/// Each lacking right, as in `patch nodes`.
+pub(super) async fn lacking(client: &Client, args: &Args) -> Result<Vec<String>, Failure> {
+    let namespace = &args.cluster.namespace;
+    let groups = ["system:authenticated", "system:serviceaccounts", &format!("system:serviceaccounts:{namespace}")];
+    let api = Api::<SubjectAccessReview>::all(client.clone());
+    let review = async |(right, attributes): (String, ResourceAttributes)| {
+        let spec = SubjectAccessReviewSpec {
+            user: Some(format!("system:serviceaccount:{namespace}:{}", args.service_account)),
+            groups: Some(groups.map(String::from).into()),
+            resource_attributes: Some(attributes),
+            ..SubjectAccessReviewSpec::default()
+        };
+        let answer = api.create(&PostParams::default(), &SubjectAccessReview { spec, ..Default::default() }).await;
+        let answer = answer.map_err(|error| cannot("ask what the ServiceAccount may do", &error))?;
+        Ok::<_, Failure>(answer.status.is_none_or(|status| !status.allowed).then_some(right))
+    };
+    Ok(try_join_all(needed(args).into_iter().map(review)).await?.into_iter().flatten().collect())
+}
+
+fn needed(args: &Args) -> Vec<(String, ResourceAttributes)> {
+    let own = args.cluster.namespace.as_str();
+    let crds = ("apiextensions.k8s.io", "customresourcedefinitions", "get");
+    let mut rules = Vec::from(EVERYWHERE.map(|rule| (rule, "", "")));
+    rules.extend([
+        (crds, "", "nodepools.karpenter.sh"),
+        (crds, "", "nodeclaims.karpenter.sh"),
+        (("coordination.k8s.io", "leases", "get update"), own, "karpenter-leader-election"),
+        (("coordination.k8s.io", "leases", "create"), own, ""),
+        (("", "services", "get"), "kube-system", "kube-dns"),
+    ]);
+    rules.extend(args.hold.then_some((("", "pods", "patch"), "", "")));
+
+    let mut rights = Vec::new();
+    for ((group, resources, verbs), namespace, name) in rules {
+        for (path, verb) in resources.split(' ').flat_map(|path| verbs.split(' ').map(move |verb| (path, verb))) {
+            let (resource, subresource) = path.split_once('/').unwrap_or((path, ""));
+            let attributes = ResourceAttributes {
+                group: Some(group.into()),
+                resource: Some(resource.into()),
+                subresource: Some(subresource.into()),
+                verb: Some(verb.into()),
+                namespace: Some(namespace.into()),
+                name: Some(name.into()),
+                ..ResourceAttributes::default()
+            };
+            rights.push((format!("{verb} {path} {name}").trim_end().to_owned(), attributes));
+        }
+    }
+    rights
+}

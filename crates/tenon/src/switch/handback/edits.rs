@@ -1,0 +1,163 @@
+//! The patches that take Tenon's marks off a fleet.
+
+use std::collections::BTreeSet;
+
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use serde_json::{Map, Value, json};
+use tenon_api::names::annotation::NODE_POOL_HASH_VERSION;
+use tenon_cluster::MOVE;
+use tenon_ec2::names::annotation::HASH_VERSION as CLASS_HASH_VERSION;
+use tenon_model::keys;
+
+use crate::switch::{CLASS, Kind, NODE, POOL};
+
+/// Every label, annotation and taint of Tenon's own has this prefix.
+const PREFIX: &str = "tenon.sh/";
+/// The label that a drain sets, and its value.
+const OUT_OF_LOAD_BALANCERS: (&str, &str) = ("node.kubernetes.io/exclude-from-external-load-balancers", "karpenter");
+
+/// A change to one object.
+#[derive(Debug, PartialEq)]
+pub(super) struct Edit {
+    pub(super) patch: Value,
+    /// What it does, as in `removed tenon.sh/hold`.
+    pub(super) summary: String,
+}
+
+/// What the claims say about the other objects.
+#[derive(Default)]
+pub(super) struct Claims {
+    /// The provider IDs of the nodes that a move has closed and not yet deleted.
+    in_moves: BTreeSet<String>,
+    /// The names of the pools, and of the classes, that have a claim with Tenon's hash.
+    restamped_pools: BTreeSet<String>,
+    restamped_classes: BTreeSet<String>,
+}
+
+impl Claims {
+    pub(super) fn of(claims: &[DynamicObject]) -> Self {
+        let mut found = Self::default();
+        for claim in claims {
+            let text = |pointer| claim.data.pointer(pointer).and_then(Value::as_str).map(str::to_owned);
+            if claim.annotations().contains_key(MOVE) && claim.metadata.deletion_timestamp.is_none() {
+                found.in_moves.extend(text("/status/providerID"));
+            }
+            if has(claim, NODE_POOL_HASH_VERSION, tenon_api::HASH_VERSION) {
+                found.restamped_pools.extend(claim.labels().get(keys::NODE_POOL).cloned());
+            }
+            if has(claim, CLASS_HASH_VERSION, tenon_ec2::HASH_VERSION) {
+                found.restamped_classes.extend(text("/spec/nodeClassRef/name"));
+            }
+        }
+        found
+    }
+
+    /// Whether a move has closed this Node, and would have opened it again if it had been undone.
+    fn has_closed(&self, node: &DynamicObject) -> bool {
+        let is_in_move = node.data["spec"]["providerID"].as_str().is_some_and(|id| self.in_moves.contains(id));
+        is_in_move && node.metadata.deletion_timestamp.is_none()
+    }
+
+    /// Karpenter re-stamps claims only when their pool or class has a version other than its own. After a take-over
+    /// that was cut short, some claims have Tenon's and their owner does not, and those would never drift again.
+    fn missing_version(&self, kind: Kind, object: &DynamicObject) -> Option<(&'static str, &'static str)> {
+        let (owners, key, version) = match kind {
+            POOL => (&self.restamped_pools, NODE_POOL_HASH_VERSION, tenon_api::HASH_VERSION),
+            CLASS => (&self.restamped_classes, CLASS_HASH_VERSION, tenon_ec2::HASH_VERSION),
+            _ => return None,
+        };
+        (owners.contains(&object.name_any()) && !has(object, key, version)).then_some((key, version))
+    }
+}
+
+fn has(object: &DynamicObject, annotation: &str, value: &str) -> bool {
+    object.annotations().get(annotation).is_some_and(|found| found == value)
+}
+
+/// The merge patch for an object that needs one. It holds only for this version, since it may replace all the taints.
+pub(super) fn edit(kind: Kind, object: &DynamicObject, claims: &Claims) -> Option<Edit> {
+    let mut done = Vec::new();
+    let mut metadata = Map::new();
+    for (field, marks) in [("labels", object.labels()), ("annotations", object.annotations())] {
+        for key in marks.keys().filter(|key| key.starts_with(PREFIX)) {
+            metadata.entry(field).or_insert(json!({}))[key] = Value::Null;
+            done.push(format!("removed {key}"));
+        }
+    }
+    if let Some((key, version)) = claims.missing_version(kind, object) {
+        metadata.entry("annotations").or_insert(json!({}))[key] = version.into();
+        done.push(format!("set {key}, so that Karpenter re-stamps the claims"));
+    }
+    let reopens = kind == NODE && claims.has_closed(object);
+    let (label, value) = OUT_OF_LOAD_BALANCERS;
+    if reopens && object.labels().get(label).is_some_and(|found| found == value) {
+        metadata.entry("labels").or_insert(json!({}))[label] = Value::Null;
+        done.push(format!("removed {label}"));
+    }
+    metadata.insert("resourceVersion".into(), object.resource_version().into());
+    let mut patch = json!({"metadata": metadata});
+
+    if kind == NODE {
+        let spec = &object.data["spec"];
+        let key = |taint: &Value| taint["key"].as_str().unwrap_or_default().to_owned();
+        let goes = |taint: &&Value| key(taint).starts_with(PREFIX) || (reopens && key(taint) == keys::DISRUPTED_TAINT);
+        let (gone, kept): (Vec<_>, Vec<_>) = spec["taints"].as_array().into_iter().flatten().partition(goes);
+        if !gone.is_empty() {
+            patch["spec"] = json!({"taints": kept});
+            done.extend(gone.into_iter().map(|taint| format!("removed the taint {}", key(taint))));
+        }
+    }
+    (!done.is_empty()).then(|| Edit { patch, summary: done.join(", ") })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::switch::CLAIM;
+
+    fn object(yaml: &str) -> DynamicObject {
+        serde_saphyr::from_str(yaml).unwrap()
+    }
+
+    #[test]
+    fn only_tenons_marks_go() {
+        let node = object(
+            "{metadata: {resourceVersion: '7', labels: {fake.tenon.sh/cpu: '2'}, annotations: {tenon.sh/a: b, c: d}},
+              spec: {taints: [{key: tenon.sh/hold}, {key: own}, {key: karpenter.sh/disrupted}]}}",
+        );
+        let expected = json!({
+            "metadata": {"resourceVersion": "7", "annotations": {"tenon.sh/a": null}},
+            "spec": {"taints": [{"key": "own"}, {"key": "karpenter.sh/disrupted"}]},
+        });
+        assert_eq!(edit(NODE, &node, &Claims::default()).unwrap().patch, expected);
+        assert_eq!(edit(CLAIM, &object("{metadata: {annotations: {c: d}}}"), &Claims::default()), None);
+    }
+
+    #[test]
+    fn a_node_that_a_move_has_closed_is_opened_unless_its_drain_has_begun() {
+        let node = object("{metadata: {}, spec: {providerID: id, taints: [{key: karpenter.sh/disrupted}]}}");
+        for (deletion, is_opened) in [("null", true), ("'2020-01-01T00:00:00Z'", false)] {
+            let metadata = format!("{{annotations: {{{MOVE}: x}}, deletionTimestamp: {deletion}}}");
+            let claims = Claims::of(&[object(&format!("{{metadata: {metadata}, status: {{providerID: id}}}}"))]);
+            assert_eq!(edit(NODE, &node, &claims).is_some(), is_opened);
+        }
+    }
+
+    #[test]
+    fn a_take_over_that_was_cut_short_leaves_the_owner_marked_for_restamping() {
+        for (kind, key, ours) in [
+            (POOL, NODE_POOL_HASH_VERSION, tenon_api::HASH_VERSION),
+            (CLASS, CLASS_HASH_VERSION, tenon_ec2::HASH_VERSION),
+        ] {
+            let stamped = |version: &str| {
+                let metadata =
+                    format!("{{name: p, labels: {{karpenter.sh/nodepool: p}}, annotations: {{{key}: {version}}}}}");
+                object(&format!("{{metadata: {metadata}, spec: {{nodeClassRef: {{name: p}}}}}}"))
+            };
+            let patched = |claim, owner| edit(kind, &stamped(owner), &Claims::of(&[stamped(claim)]));
+            assert_eq!(patched(ours, "v3").unwrap().patch["metadata"]["annotations"], json!({key: ours}));
+            assert_eq!((patched(ours, ours), patched("v3", "v3")), (None, None));
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! `tenon handback`: takes Tenon's marks off a fleet, so that Karpenter can have it. It is safe to repeat.
+
+mod edits;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::api::{DynamicObject, Patch, PatchParams};
+use kube::{Api, Client, ResourceExt};
+use tenon_api::names::condition::{DRIFTED, LAUNCHED};
+use tenon_controller::TENON_POD_LABEL;
+use tenon_runtime::{printable, status_code};
+
+use super::{
+    CLAIM, CLASS, ClusterArgs, Kind, LONGEST_MESSAGE, NODE, POOL, cannot, full_name, has_condition, karpenter_pods,
+    live_pods, object_name, some_of,
+};
+use crate::output::{self, Failure, Outcome};
+use edits::{Claims, edit};
+
+const AT_ONCE: usize = 8;
+/// A Node is written by its kubelet too, so a conflict is no failure yet.
+const ATTEMPTS: usize = 5;
+/// A leader renews its Lease every 2 s, and stops acting after 10 s without a renewal.
+const LEASE_WATCH: Duration = Duration::from_secs(10);
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    cluster: ClusterArgs,
+    /// The Lease that shows whether Tenon still leads
+    #[arg(long, value_name = "NAME", default_value = "karpenter-leader-election", value_parser = object_name)]
+    leader_election_name: String,
+    /// Print the changes, and make none
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub(crate) fn run(args: &Args) -> Outcome {
+    args.cluster.run(async |client| {
+        if !args.dry_run {
+            ensure_stopped(&client, args).await?;
+        }
+        let claims = CLAIM.list(&client).await?;
+        let (facts, mut changed) = (Claims::of(&claims), 0);
+        // The claims go last: their marks say what is left to do to the others.
+        for kind in [NODE, POOL, CLASS, CLAIM] {
+            let cleaning = stream::iter(kind.list(&client).await?);
+            let cleaning = cleaning.map(|object| clean(&client, kind, object, &facts, args.dry_run));
+            let mut lines = cleaning.buffered(AT_ONCE);
+            while let Some(line) = lines.try_next().await? {
+                if let Some(line) = line {
+                    changed += 1;
+                    output::print(|out| writeln!(out, "{}", printable(&line, LONGEST_MESSAGE)))?;
+                }
+            }
+        }
+        warn_of(&claims);
+        let ending = if args.dry_run { "Objects that would change" } else { "Karpenter can start. Objects changed" };
+        output::print(|out| writeln!(out, "{ending}: {changed}"))?;
+        Ok(ExitCode::SUCCESS)
+    })
+}
+
+/// A running Tenon would put its marks back, and one that lost a launch's token would launch twice.
+async fn ensure_stopped(client: &Client, args: &Args) -> Result<(), Failure> {
+    let refuse =
+        |fact| Err(Failure::Input(format!("{fact}\n  Stop Tenon, wait for its pods to go, and run this again.")));
+    let pods: Vec<_> = live_pods(client, TENON_POD_LABEL).await?.iter().map(full_name).collect();
+    if !pods.is_empty() {
+        return refuse(format!("Tenon is running: {}", some_of(&pods)));
+    }
+    let (namespace, name) = (&args.cluster.namespace, &args.leader_election_name);
+    let leases = Api::<Lease>::namespaced(client.clone(), namespace);
+    let held = async || {
+        let lease = leases.get_opt(name).await.map_err(|error| cannot("read the Lease", &error))?;
+        let spec = lease.and_then(|lease| lease.spec);
+        Ok::<_, Failure>(spec.filter(|spec| spec.holder_identity.as_ref().is_some_and(|holder| !holder.is_empty())))
+    };
+    // Clocks are not compared: only a change shows that the holder lives.
+    let Some(before) = held().await? else { return Ok(()) };
+    if karpenter_pods(client).await?.is_empty() {
+        for _ in 0..LEASE_WATCH.as_secs() {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            if held().await?.is_some_and(|now| now != before) {
+                return refuse(format!("a controller is renewing the Lease {namespace}/{name}"));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Says what was done to the object, if anything.
+async fn clean(
+    client: &Client,
+    kind: Kind,
+    mut object: DynamicObject,
+    claims: &Claims,
+    dry_run: bool,
+) -> Result<Option<String>, Failure> {
+    let (api, name) = (kind.api(client, "v1"), object.name_any());
+    let failed = |error| cannot(format_args!("patch the {} {name}", kind.name), &error);
+    let mut attempts = 0;
+    while let Some(edit) = edit(kind, &object, claims) {
+        attempts += 1;
+        let refusal = if dry_run {
+            None
+        } else {
+            api.patch(&name, &PatchParams::default(), &Patch::Merge(edit.patch)).await.err()
+        };
+        match refusal {
+            None => return Ok(Some(format!("{} {name}: {}", kind.name, edit.summary))),
+            Some(error) if matches!(status_code(&error), Some(404 | 409)) && attempts < ATTEMPTS => {
+                let Some(newer) = api.get_opt(&name).await.map_err(failed)? else { break };
+                object = newer;
+            }
+            Some(error) => return Err(failed(error)),
+        }
+    }
+    Ok(None)
+}
+
+fn warn_of(claims: &[DynamicObject]) {
+    let warn = |message: &str, applies: &dyn Fn(&DynamicObject) -> bool| {
+        let staying = claims.iter().filter(|claim| claim.metadata.deletion_timestamp.is_none());
+        let names: Vec<_> = staying.filter(|claim| applies(claim)).map(full_name).collect();
+        if !names.is_empty() {
+            output::warn(format_args!("{message}: {}", some_of(&names)));
+        }
+    };
+    warn("Karpenter will replace the NodeClaims that had drifted", &|claim| has_condition(claim, DRIFTED));
+    warn(
+        &format!(
+            "Karpenter will launch the NodeClaims that are not {LAUNCHED}, and collect any instance that they had"
+        ),
+        &|claim| claim.data["status"]["providerID"].as_str().is_none_or(str::is_empty),
+    );
+}
