@@ -7,7 +7,7 @@ use super::records::{add_taint, has_taint};
 use super::{ClaimRecord, NodeRecord, Outlooks};
 
 /// The longest that promises outlast initialization, however busy kube-scheduler is.
-pub(crate) const PROMISE_LIMIT: SignedDuration = SignedDuration::from_secs(60);
+pub(crate) const PROMISE_LIMIT: SignedDuration = SignedDuration::from_secs(120);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Machine<'a> {

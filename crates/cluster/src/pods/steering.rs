@@ -23,6 +23,9 @@ pub struct Steering {
     pub mounts_from_node: bool,
     /// Whether its spec has a list of tolerations to append to.
     pub has_tolerations: bool,
+    /// Orders pods as kube-scheduler last tried them, and so as it will next. It is the resource version, since the
+    /// last write to a waiting pod is as a rule its refusal.
+    pub turn: u64,
     /// The UIDs of the claims whose holds it tolerates.
     pub holds: Arc<[Text]>,
 }
@@ -39,6 +42,7 @@ impl Steering {
                 && !marks.any(|(key, _)| key.starts_with(KUEUE_PREFIX)),
             mounts_from_node: items(&spec.volumes).iter().any(is_from_node),
             has_tolerations: !items(&spec.tolerations).is_empty(),
+            turn: stated(&metadata.resource_version).and_then(|version| version.parse().ok()).unwrap_or(0),
             holds: holds.map(|uid| interner.text(uid)).collect(),
         }
     }

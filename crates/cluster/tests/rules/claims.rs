@@ -104,13 +104,13 @@ fn a_replica_with_a_volume_of_its_own_does_not_use_up_anothers_promise() {
 }
 
 #[test]
-fn a_promise_lapses_a_minute_after_its_node_opens_unless_that_is_held() {
+fn a_promise_lapses_two_minutes_after_its_node_opens_unless_that_is_held() {
     let (mut world, planned) = three_planned_pods();
     let stands = |world: &mut World, seconds| !world.snapshot_after(seconds).nodes[0].promises.is_empty();
     assert!(stands(world.add(claim(&[&planned, LAUNCHED])).add(node("")), 600));
     world.add(claim(&[&planned, LAUNCHED, &reached("Initialized")]));
-    assert_eq!([1, 60].map(|seconds| stands(&mut world, seconds)), [true, false]);
-    assert!(stands(world.add(node("spec: {taints: [{key: tenon.sh/hold, effect: NoSchedule}]}")), 60));
+    assert_eq!([1, 120].map(|seconds| stands(&mut world, seconds)), [true, false]);
+    assert!(stands(world.add(node("spec: {taints: [{key: tenon.sh/hold, effect: NoSchedule}]}")), 120));
 }
 
 #[test]

@@ -57,12 +57,12 @@ fn a_refusal_from_before_the_node_opened_does_not_count_when_it_is_seen_again() 
 #[test]
 fn promises_stand_while_pods_are_being_bound_but_not_for_ever() {
     let mut world = opened("");
-    for second in [20, 30, 40, 50] {
+    for second in (20..120).step_by(10) {
         let other = "metadata: {labels: {app: other}}";
         world.at(second).add(pod(&format!("p{second}"), other)).add(bound(&format!("p{second}"), other));
         assert_eq!(world.verdict(second + 9), BUSY);
     }
-    assert_eq!(world.verdict(60), DONE);
+    assert_eq!(world.verdict(120), DONE);
 }
 
 #[test]

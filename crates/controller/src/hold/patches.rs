@@ -18,7 +18,7 @@ use super::rules::Waiter;
 use crate::context::Context;
 use crate::objects::pod_reference;
 
-const AT_ONCE: usize = 8;
+const AT_ONCE: usize = 16;
 const BACKOFF: Backoff = Backoff { first: Duration::from_secs(60), most: Duration::from_secs(30 * 60) };
 /// A failed test of the UID looks like a refusal by a policy. By then the watch has shown whether the pod is still there.
 const DOUBT: Duration = Duration::from_secs(1);

@@ -87,7 +87,7 @@ impl fmt::Display for Objection {
 pub(super) struct Ruling {
     /// One for each berth.
     pub(super) objections: Vec<Option<Objection>>,
-    /// Each waiter that is to be patched, and its berth; oldest first.
+    /// Each waiter that is to be patched, and its berth, in order.
     pub(super) patches: Vec<(usize, usize)>,
 }
 
@@ -98,6 +98,14 @@ struct Seat {
     is_patched: bool,
 }
 
+/// The places that one berth has for one kind of pod.
+#[derive(Clone, Copy)]
+struct Share {
+    vacant: u32,
+    taken: usize,
+}
+
+/// `waiters` are in the order in which kube-scheduler will try them.
 pub(super) fn decide(snapshot: &Snapshot, berths: &[Berth<'_>], waiters: &[Waiter<'_>]) -> Ruling {
     let seats = seat(berths, waiters);
     let mut guests = vec![Vec::new(); berths.len()];
@@ -129,16 +137,16 @@ pub(super) fn decide(snapshot: &Snapshot, berths: &[Berth<'_>], waiters: &[Waite
     Ruling { patches: patches.collect(), objections }
 }
 
-/// A pod that tolerates a berth keeps it. The other promises go to the oldest pods that they name.
+/// A pod that tolerates a berth keeps it. The other promises go to the first pods that they name.
 fn seat(berths: &[Berth<'_>], waiters: &[Waiter<'_>]) -> Vec<Option<Seat>> {
     let by_uid: HashMap<&Text, usize> = berths.iter().enumerate().map(|(index, berth)| (&berth.uid, index)).collect();
     let mut digests = HashMap::new();
     let mut key =
         |pod: &Pod| digests.entry(Arc::as_ptr(&pod.profile)).or_insert_with(|| pod.profile.key()).with_volumes(pod);
-    let mut vacant: HashMap<ProfileKey, BTreeMap<usize, u32>> = HashMap::new();
+    let mut shares: HashMap<ProfileKey, BTreeMap<usize, Share>> = HashMap::new();
     for (index, berth) in berths.iter().enumerate() {
         for promise in &berth.node.promises {
-            vacant.entry(promise.profile).or_default().insert(index, promise.count);
+            shares.entry(promise.profile).or_default().insert(index, Share { vacant: promise.count, taken: 0 });
         }
     }
     let (mut seats, mut free) = (vec![None; waiters.len()], HashMap::<_, Vec<_>>::new());
@@ -146,15 +154,15 @@ fn seat(berths: &[Berth<'_>], waiters: &[Waiter<'_>]) -> Vec<Option<Seat>> {
         let key = key(waiter.pod);
         if let Some(&berth) = waiter.steering.holds.iter().find_map(|uid| by_uid.get(uid)) {
             seats[index] = Some(Seat { berth, is_patched: true });
-            if let Some(count) = vacant.get_mut(&key).and_then(|counts| counts.get_mut(&berth)) {
-                *count = count.saturating_sub(1);
+            if let Some(share) = shares.get_mut(&key).and_then(|shares| shares.get_mut(&berth)) {
+                *share = Share { vacant: share.vacant.saturating_sub(1), taken: share.taken + 1 };
             }
         } else if can_be_steered(waiter) {
             free.entry(key).or_default().push(index);
         }
     }
     for (key, replicas) in free {
-        let places = vacant.get(&key).map(|counts| in_turn(berths, counts, replicas.len())).unwrap_or_default();
+        let places = shares.get(&key).map(|shares| in_turn(berths, shares, replicas.len())).unwrap_or_default();
         for (waiter, berth) in replicas.into_iter().zip(places) {
             seats[waiter] = Some(Seat { berth, is_patched: false });
         }
@@ -171,18 +179,19 @@ fn can_be_steered(Waiter { pod, steering, .. }: &Waiter<'_>) -> bool {
         && !ANY_HOLD.is_tolerated_by(&shape.tolerations)
 }
 
-/// Up to `wanted` vacant places, going round the zones and round each zone's berths. kube-scheduler takes replicas
-/// roughly in the order of their patches, and refuses each one that would get its zone too far ahead.
-fn in_turn(berths: &[Berth<'_>], counts: &BTreeMap<usize, u32>, wanted: usize) -> Vec<usize> {
-    let mut zones: BTreeMap<Option<&str>, Vec<(usize, u32)>> = BTreeMap::new();
-    for (&berth, &count) in counts.iter().filter(|(_, count)| **count > 0) {
-        zones.entry(berths[berth].node.label(keys::ZONE)).or_default().push((berth, count));
+/// Up to `wanted` vacant places, going round the zones and round each zone's berths. kube-scheduler refuses each replica
+/// that would get its zone too far ahead, and a refusal takes it longer than a bind.
+fn in_turn(berths: &[Berth<'_>], shares: &BTreeMap<usize, Share>, wanted: usize) -> Vec<usize> {
+    let mut zones: BTreeMap<Option<&str>, Vec<(usize, Share)>> = BTreeMap::new();
+    for (&berth, &share) in shares {
+        zones.entry(berths[berth].node.label(keys::ZONE)).or_default().push((berth, share));
     }
     let mut places = Vec::new();
     for zone in zones.values() {
-        let round = |round| zone.iter().filter(move |(_, count)| *count > round).map(|(berth, _)| *berth);
-        let rounds = zone.iter().map(|(_, count)| *count).max().unwrap_or(0);
-        places.extend((0..rounds).flat_map(round).take(wanted).enumerate());
+        let round = |round| zone.iter().filter(move |(_, share)| share.vacant > round).map(|(berth, _)| *berth);
+        let rounds = zone.iter().map(|(_, share)| share.vacant).max().unwrap_or(0);
+        let first_turn: usize = zone.iter().map(|(_, share)| share.taken).sum();
+        places.extend((first_turn..).zip((0..rounds).flat_map(round).take(wanted)));
     }
     places.sort_by_key(|(turn, _)| *turn);
     places.into_iter().map(|(_, berth)| berth).collect()

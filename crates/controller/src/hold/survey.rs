@@ -31,7 +31,8 @@ pub(super) fn survey(context: &Context) -> usize {
     };
     let berths: Vec<_> = snapshot.nodes.iter().filter_map(|node| berth(state, ledger, node)).collect();
     let waiter = |pod| waiter(state, ledger, pod);
-    let waiters: Vec<_> = snapshot.pending.iter().filter_map(waiter).collect();
+    let mut waiters: Vec<_> = snapshot.pending.iter().filter_map(waiter).collect();
+    waiters.sort_by_key(|waiter| waiter.steering.turn);
     let ruling = rules::decide(&snapshot, &berths, &waiters);
 
     let steer = |&(waiter, berth): &(usize, usize)| {

@@ -75,9 +75,11 @@ impl Scene {
 }
 
 #[test]
-fn replicas_go_round_the_zones_oldest_first() {
+fn replicas_go_round_the_zones_from_where_the_last_patches_left_off() {
     let scene = Scene::default().planned(web().times(6), &["a", "a", "b"]);
     assert_eq!(scene.decide().patches, [(0, 0), (1, 2), (2, 1), (3, 2), (4, 0), (5, 1)]);
+    let resumed = Scene::default().planned(web().times(4), &["a", "b"]).steering("web-0", steered_to(&["0"]));
+    assert_eq!(resumed.decide().patches, [(1, 1), (2, 0), (3, 1)]);
 }
 
 #[test]
