@@ -11,7 +11,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::Resource;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use serde_json::json;
-use tokio::time::{MissedTickBehavior, interval, sleep};
+use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
 
 use super::{Controls, Machine, registration};
 use crate::glimpse::Glimpse;
@@ -60,7 +60,8 @@ async fn register(wire: &Wire, machine: Machine) -> Option<OwnerReference> {
 
 /// Ends when the Node is found deleted. Like a real kubelet, this one registers only once.
 async fn keep_alive(wire: &Wire, node: &OwnerReference, controls: &Controls) -> Option<()> {
-    let mut heartbeats = interval(HEARTBEAT);
+    let first_wait = if Box::pin(create_lease(wire, node)).await { HEARTBEAT } else { Duration::ZERO };
+    let mut heartbeats = interval_at(Instant::now() + first_wait, HEARTBEAT);
     heartbeats.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         tokio::select! {
@@ -72,12 +73,19 @@ async fn keep_alive(wire: &Wire, node: &OwnerReference, controls: &Controls) -> 
 
 async fn renew_lease(wire: &Wire, node: &OwnerReference) -> Option<()> {
     let (leases, lease) = (wire.within::<Lease>(LEASE_NAMESPACE), registration::lease(node, Timestamp::now()));
-    let (patch, post, renewal) = (PatchParams::default(), PostParams::default(), Patch::Merge(&lease));
+    let (patch, renewal) = (PatchParams::default(), Patch::Merge(&lease));
     if wire.insist("renew its Lease", || leases.patch(&node.name, &patch, &renewal)).await.is_none() {
         read(wire, &node.name).await?;
-        wire.insist("create its Lease", || leases.create(&post, &lease)).await;
+        create_lease(wire, node).await;
     }
     Some(())
+}
+
+/// Whether there was none before.
+async fn create_lease(wire: &Wire, node: &OwnerReference) -> bool {
+    let (leases, lease) = (wire.within::<Lease>(LEASE_NAMESPACE), registration::lease(node, Timestamp::now()));
+    let post = PostParams::default();
+    wire.insist("create its Lease", || leases.create(&post, &lease)).await.is_some()
 }
 
 pub(super) fn needs_repair(node: &Glimpse<Node>, is_ready: bool) -> bool {
