@@ -6,6 +6,7 @@ mod constraints;
 mod crd_parity;
 mod ec2_node_class;
 mod fake_cloud;
+mod hold;
 mod launching;
 mod operating;
 mod pools;
