@@ -1,8 +1,8 @@
 //! AWS for tests, on loopback: a stateful [`StandIn`] of our own, and [`Moto`], which nobody here wrote.
 //!
 //! The stand-in has what moto lacks: client tokens, fleet errors, throttling, lost replies, small pages, late
-//! visibility, reservations, placement groups, prices and image aliases. It serves only the calls that Karpenter's stock
-//! IAM policy allows, under that policy's tag conditions. It does not use the AWS SDK.
+//! visibility, reservations, placement groups, prices and image aliases. It serves only the calls that Karpenter's
+//! stock IAM policy allows, under that policy's tag conditions. It does not use the AWS SDK.
 
 mod ec2;
 mod iam;

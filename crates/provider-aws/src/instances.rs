@@ -44,10 +44,12 @@ impl Instances {
     pub(crate) fn new(account: Arc<Account>, metrics: Arc<Metrics>, settings: &Settings) -> Self {
         let calls = Arc::new(Calls { account, metrics, cluster: settings.cluster_name.clone() });
         let (finding, terminating) = (calls.clone(), calls.clone());
+        let [finds, terminations] = ["describe_instances", "terminate_instances"]
+            .map(|name| calls.metrics.batch_time.with_label_values(&[name]));
         Self {
             calls,
-            finder: Batcher::new(Box::new(move |ids| finding.clone().find(ids).boxed())),
-            terminator: Batcher::new(Box::new(move |ids| terminating.clone().terminate(ids).boxed())),
+            finder: Batcher::new(Box::new(move |ids| finding.clone().find(ids).boxed()), finds),
+            terminator: Batcher::new(Box::new(move |ids| terminating.clone().terminate(ids).boxed()), terminations),
             window: settings.visibility_window,
             known: Mutex::default(),
         }

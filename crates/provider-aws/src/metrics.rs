@@ -16,6 +16,7 @@ pub(crate) struct Metrics {
     pub(crate) launch_failures: IntCounterVec,
     pub(crate) termination_failures: IntCounterVec,
     pub(crate) batch_size: HistogramVec,
+    pub(crate) batch_time: HistogramVec,
     pub(crate) received_messages: IntCounterVec,
     pub(crate) deleted_messages: IntCounterVec,
     pub(crate) message_age: HistogramVec,
@@ -53,6 +54,12 @@ impl Metrics {
                 "karpenter_cloudprovider_batcher_batch_size",
                 "Instances a call.",
                 1.0,
+                &["batcher"],
+            )?,
+            batch_time: histograms(
+                "karpenter_cloudprovider_batcher_batch_time_seconds",
+                "The time that a batch took to gather.",
+                0.005,
                 &["batcher"],
             )?,
             received_messages: counters(

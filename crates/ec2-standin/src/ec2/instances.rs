@@ -34,6 +34,7 @@ pub(super) fn describe(world: &World, params: &Params) -> Answer {
 fn row(id: &str, instance: &Instance) -> Value {
     let data = &instance.template.data;
     let stated = |key| Some(data.get(key)).filter(|value| !value.is_empty());
+    let spot = (instance.market == "spot").then_some("spot");
     let groups = data.values("NetworkInterface.1.SecurityGroupId");
     json!({
         "instanceId": id,
@@ -49,7 +50,7 @@ fn row(id: &str, instance: &Instance) -> Value {
             "partitionNumber": instance.partition,
         },
         "groupSet": groups.iter().map(|id| json!({"groupId": id})).collect::<Vec<_>>(),
-        "instanceLifecycle": stated("InstanceMarketOptions.MarketType").or((instance.market == "spot").then_some("spot")),
+        "instanceLifecycle": stated("InstanceMarketOptions.MarketType").or(spot),
         "capacityReservationId": instance.reservation,
         "capacityReservationSpecification": {
             "capacityReservationPreference": stated("CapacityReservationSpecification.CapacityReservationPreference"),

@@ -1,8 +1,8 @@
 //! Launches an instance for each claim of a batch, and never a second one.
 //!
-//! A launch goes in rounds of one fleet each, from reserved to spot to on-demand as capacity runs out. Round `n` has the
-//! client token `TOKEN-n`, and starts only once EC2 has answered round `n - 1`. So a process that knows nothing of a
-//! launch starts at round 0, and one of three things happens:
+//! A launch goes in rounds of one fleet each, from reserved to spot to on-demand as capacity runs out. Round `n` has
+//! the client token `TOKEN-n`, and starts only once EC2 has answered round `n - 1`. So a process that knows nothing of
+//! a launch starts at round 0, and one of three things happens:
 //!
 //! - Nobody has used the client token, nor any later one. The fleet is launched.
 //! - It was used with the same request. EC2 repeats its answer.

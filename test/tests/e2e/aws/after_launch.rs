@@ -61,7 +61,8 @@ fn each_warning_removes_its_own_claim_and_every_message_is_deleted() {
     let aws = Aws::start();
     let tenon = aws.tenon().start();
     let [spot, stopped, health, kept] = aws.launch("{}", ["spot", "stopped", "health", "kept"]);
-    let scheduled = json!({"service": "EC2", "eventTypeCategory": "scheduledChange", "affectedEntities": [{"entityValue": health}]});
+    let entities = json!([{"entityValue": health}]);
+    let scheduled = json!({"service": "EC2", "eventTypeCategory": "scheduledChange", "affectedEntities": entities});
     {
         let mut world = aws.world();
         world.inject("ReceiveMessage", [Fault::Refuse("InternalError"), Fault::LoseReply]);

@@ -39,8 +39,10 @@ fn selectors_find_what_they_name_across_pages() {
     let _tenon = aws.tenon().start();
     aws.cluster.apply(class("alias"));
     aws.cluster.apply(class("terms").spec(
-        "{amiFamily: Bottlerocket, amiSelectorTerms: [{name: 'ours-*'}, {ssmParameter: /aws/service/arm}, {id: ami-gone}],
-          subnetSelectorTerms: [{id: subnet-b}, {id: subnet-gone}], securityGroupSelectorTerms: [{name: extra}, {id: sg-1}]}",
+        "{amiFamily: Bottlerocket,
+          amiSelectorTerms: [{name: 'ours-*'}, {ssmParameter: /aws/service/arm}, {id: ami-gone}],
+          subnetSelectorTerms: [{id: subnet-b}, {id: subnet-gone}],
+          securityGroupSelectorTerms: [{name: extra}, {id: sg-1}]}",
     ));
 
     let status = ready(&aws, "alias");

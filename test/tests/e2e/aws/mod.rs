@@ -1,6 +1,7 @@
 //! The AWS provider, through the real SDK, against the stand-in and against moto.
 
 mod after_launch;
+mod chart;
 mod classes;
 mod launching;
 mod moto;
@@ -74,9 +75,12 @@ fn class(name: &str) -> Manifest {
         .into()
 }
 
-/// A pool of the class with the same name.
+/// A pool of the class with the same name. It replaces no node by choice: moto loses an instance's security groups,
+/// which is drift.
 fn ec2_pool(name: &str) -> Manifest {
-    pool(name).template(&format!("nodeClassRef: {{group: karpenter.k8s.aws, kind: EC2NodeClass, name: {name}}}"))
+    pool(name)
+        .spec("disruption: {budgets: [{nodes: '0'}]}")
+        .template(&format!("nodeClassRef: {{group: karpenter.k8s.aws, kind: EC2NodeClass, name: {name}}}"))
 }
 
 /// A claim as the pool of `class` would make it, with one allowed value for each of some labels.

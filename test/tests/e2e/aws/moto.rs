@@ -67,7 +67,8 @@ fn a_pod_gets_a_spot_node_and_another_when_that_is_interrupted() {
     };
     let first = run_on_a_node_other_than("");
     let detail = json!({"instance-id": first, "instance-action": "terminate"});
-    let event = json!({"version": "0", "source": "aws.ec2", "detail-type": "EC2 Spot Instance Interruption Warning", "detail": detail});
+    let kind = "EC2 Spot Instance Interruption Warning";
+    let event = json!({"version": "0", "source": "aws.ec2", "detail-type": kind, "detail": detail});
     moto.sqs("SendMessage", &json!({"QueueUrl": queue, "MessageBody": event.to_string()})).unwrap();
     run_on_a_node_other_than(&first);
     assert_eq!(cluster.events("SpotInterrupted").len(), 1);
