@@ -71,6 +71,14 @@ pub enum Reason {
         /// The topology key.
         key: Text,
     },
+    /// The pod must join another on a new node, which a limit keeps too small.
+    #[error("the pod's affinity needs room beside pod {partner}, and for a node that large {refusal}")]
+    PartnerAtLimit {
+        /// The other pod, as `namespace/name`.
+        partner: Text,
+        /// The limit.
+        refusal: PoolRefusal,
+    },
     /// Pod anti-affinity, the pod's own or another's, leaves no domain.
     #[error("pod anti-affinity over {key} rules out every domain where the pod could get a node")]
     AntiAffinity {
@@ -168,6 +176,28 @@ pub enum Refusal {
         /// The most that is left beside the daemons, on types that suit the pod otherwise.
         most: Quantity,
     },
+    /// No type is large enough for the daemons alone.
+    #[error("has no instance type with room for its DaemonSets, of which {daemon} requests {taken} of {resource}")]
+    DaemonsTooLarge {
+        /// The DaemonSet that requests most, as `namespace/name`.
+        daemon: Text,
+        /// The resource.
+        resource: Text,
+        /// Its request.
+        taken: Quantity,
+    },
+    /// A type would be large enough but for the daemons.
+    #[error("has at most {most} of {resource} for the pod's {requested} beside DaemonSets such as {daemon}")]
+    Crowded {
+        /// The DaemonSet that requests most, as `namespace/name`.
+        daemon: Text,
+        /// The resource.
+        resource: Text,
+        /// The pod's request.
+        requested: Quantity,
+        /// The most that is left beside the daemons.
+        most: Quantity,
+    },
     /// What would do is sold out.
     #[error("has instance types that suit the pod, but none is available now")]
     Unavailable,
@@ -188,6 +218,20 @@ pub enum Refusal {
     #[error("would pass its limit of {limit} on {resource}")]
     Limit {
         /// The resource, or `nodes`.
+        resource: Text,
+        /// The limit.
+        limit: Quantity,
+    },
+    /// A small node is within the limit, but a claim must also allow larger ones.
+    #[error(
+        "has minValues {wanted} on {key}, and so much choice includes nodes past its limit of {limit} on {resource}"
+    )]
+    LimitByMinValues {
+        /// The label.
+        key: Text,
+        /// `minValues`.
+        wanted: usize,
+        /// The resource.
         resource: Text,
         /// The limit.
         limit: Quantity,

@@ -8,6 +8,7 @@ use tenon_model::{
 };
 
 use crate::budget::Funds;
+use crate::cargo::Loaded;
 use crate::pass::Pass;
 use crate::shop::{Part, Region, Shortfall, SoftTaints, barring, contradiction};
 use crate::topology::ALWAYS;
@@ -32,25 +33,62 @@ pub(crate) fn reason(pass: &mut Pass, class: usize, funds: &Funds) -> Reason {
         return reason;
     }
     let pools = &pass.snapshot.pools;
-    let verdicts = pools.iter().enumerate().map(|(index, pool)| {
+    match verdicts(pass, class, funds).into_iter().next() {
+        None => Reason::NoPools,
+        Some((pool, Verdict::Refused(refusal) | Verdict::Able(refusal))) => {
+            Reason::Refused { nearest: PoolRefusal { pool, refusal }, others: pools.len() - 1 }
+        }
+        Some((_, Verdict::Repelled(key))) => Reason::AntiAffinity { key },
+    }
+}
+
+/// Each pool and its refusal, the nearest first.
+pub(crate) fn refusals(pass: &mut Pass, pod: usize, funds: &Funds) -> Vec<(Text, Option<Refusal>)> {
+    let Some(class) = pass.classes.iter().position(|class| class.pods.contains(&pod)) else { return Vec::new() };
+    let own = |verdict| if let Verdict::Refused(refusal) = verdict { Some(refusal) } else { None };
+    verdicts(pass, class, funds).into_iter().map(|(pool, verdict)| (pool, own(verdict))).collect()
+}
+
+fn verdicts(pass: &mut Pass, class: usize, funds: &Funds) -> Vec<(Text, Verdict)> {
+    let verdicts = pass.snapshot.pools.iter().enumerate().map(|(index, pool)| {
         let mut trial = Trial { pass, class, region: Region::EMPTY, passed: 0 };
         let verdict = trial.run(index, funds);
         (trial.passed, pool, verdict)
     });
-    let Some((_, pool, verdict)) = verdicts.min_by_key(|(passed, pool, _)| (Reverse(*passed), Reverse(pool.weight)))
-    else {
-        return Reason::NoPools;
-    };
-    match verdict {
-        Verdict::Refused(refusal) => {
-            Reason::Refused { nearest: PoolRefusal { pool: pool.name.clone(), refusal }, others: pools.len() - 1 }
-        }
-        Verdict::Repelled(key) => Reason::AntiAffinity { key },
-    }
+    let mut verdicts: Vec<_> = verdicts.collect();
+    verdicts.sort_by_key(|(passed, pool, _)| (Reverse(*passed), Reverse(pool.weight)));
+    verdicts.into_iter().map(|(_, pool, verdict)| (pool.name.clone(), verdict)).collect()
+}
+
+/// The limit that keeps a new node too small for a pod which must join a partner on it, if that is what happened.
+pub(crate) fn partner_at_limit(pass: &mut Pass, class: usize, loaded: &[Loaded], funds: &Funds) -> Option<Reason> {
+    let (snapshot, shape) = (pass.snapshot, pass.classes[class].shape());
+    let term = shape.affinities.iter().find(|term| &*term.topology_key == keys::HOSTNAME)?;
+    loaded.iter().filter(|node| !node.bought.draws.is_empty()).find_map(|node| {
+        let pods = || node.pods.iter().map(|&pod| &snapshot.pending[pod]);
+        let partner = pods().find(|pod| {
+            term.selector.matches(&pod.profile.labels)
+                && term.namespaces.contains(&pod.profile.namespace, &snapshot.namespaces)
+        })?;
+        let size = pods().fold(pass.sizes[class], |size, pod| size.plus(&pass.shop.lanes.size(pod)));
+        let (part, mut funds) = (node.bought.part, funds.clone());
+        funds.refund(&node.bought.draws);
+        let choices = pass.shop.choices(part);
+        let short = choices.iter().filter(|choice| size.fits(&choice.room)).map(|choice| {
+            let mut draws = pass.budget.draws(&pass.shop, part.template, choice).into_iter();
+            draws.find(|&draw| !funds.afford(&[draw])).map(|(account, _)| pass.budget.refusal(account))
+        });
+        let refusal = short.collect::<Option<Vec<_>>>()?.into_iter().next()?;
+        let refusal = PoolRefusal { pool: pass.shop.pool(part.template).name.clone(), refusal };
+        Some(Reason::PartnerAtLimit { partner: partner.to_string().into(), refusal })
+    })
 }
 
 enum Verdict {
     Refused(Refusal),
+    /// The pool could launch a node for the pod alone, though perhaps not in the domain or the company that it needs.
+    /// This is what it has least of.
+    Able(Refusal),
     Repelled(Text),
 }
 
@@ -73,9 +111,10 @@ type Step = fn(&mut Trial, usize) -> Result<(), Verdict>;
 
 impl Trial<'_, '_> {
     fn run(&mut self, pool: usize, funds: &Funds) -> Verdict {
-        let steps: [Step; 7] = [
+        let steps: [Step; 8] = [
             |trial, pool| trial.open(pool),
             |trial, _| trial.labels(),
+            |trial, _| trial.daemons(),
             |trial, _| trial.devices(),
             |trial, pool| trial.taints(pool),
             |trial, _| trial.volumes(),
@@ -88,7 +127,7 @@ impl Trial<'_, '_> {
             }
             self.passed += 1;
         }
-        self.supply(funds).into()
+        self.supply(pool, funds)
     }
 
     /// Narrows the region, unless nothing would be left.
@@ -131,6 +170,38 @@ impl Trial<'_, '_> {
         let met =
             self.meet_any(std::slice::from_ref(&shape.node_selector)).and_then(|()| self.meet_any(&shape.node_terms));
         met.map_err(|(key, requirement)| Refusal::Label { key, requirement: Box::new(requirement) }.into())
+    }
+
+    /// Of the daemons on a node, the one that requests most of a resource, and that request.
+    fn largest_daemon(&self, (template, offer): (usize, usize), resource: &str) -> Option<(Text, Quantity)> {
+        let daemons = self.pass.shop.daemons(template, offer).iter().map(|&index| &self.pass.snapshot.daemons[index]);
+        let requests = daemons.map(|daemon| (daemon, daemon.profile.shape.requests.get(resource)));
+        let (daemon, taken) = requests.filter(|(_, taken)| *taken > Quantity::ZERO).max_by_key(|(_, taken)| *taken)?;
+        Some((format!("{}/{}", daemon.profile.namespace, daemon.name).into(), taken))
+    }
+
+    fn allocatable(&self, (template, offer): (usize, usize), resource: &str) -> Quantity {
+        self.pass.shop.stock(template).instance_type(offer).allocatable.get(resource)
+    }
+
+    /// Names the resource that the daemons alone exceed on the most nodes, if they leave no node any room.
+    fn daemons(&mut self) -> Result<(), Verdict> {
+        let (shop, offers) = (&self.pass.shop, self.offers());
+        if offers.iter().any(|&(template, offer)| shop.room(template, offer).0.iter().any(|room| *room > 0)) {
+            return Ok(());
+        }
+        let exceeded = shop.lanes.all().iter().take(COMMON).filter_map(|lane| {
+            let resource = lane.name();
+            let is_exceeded = |&&(template, offer): &&(usize, usize)| {
+                let request =
+                    |&daemon: &usize| self.pass.snapshot.daemons[daemon].profile.shape.requests.get(&resource);
+                let sum = shop.daemons(template, offer).iter().map(request).fold(Quantity::ZERO, |sum, one| sum + one);
+                sum > self.allocatable((template, offer), &resource)
+            };
+            let (daemon, taken) = self.largest_daemon(*offers.iter().rfind(is_exceeded)?, &resource)?;
+            Some((offers.iter().filter(is_exceeded).count(), Refusal::DaemonsTooLarge { daemon, resource, taken }))
+        });
+        exceeded.min_by_key(|(nodes, _)| Reverse(*nodes)).map_or(Ok(()), |(_, refusal)| Err(refusal.into()))
     }
 
     /// A pool that has none of a resource is further off than one whose taint the pod forgot to tolerate.
@@ -199,37 +270,45 @@ impl Trial<'_, '_> {
         let (shop, pod, size) = (&self.pass.shop, self.pass.classes[self.class].sample, &self.pass.sizes[self.class]);
         let lanes = shop.lanes.all();
         let unknown = Lane::taken_by(pod).find(|(lane, _)| matches!(lane, Lane::Resource(_)) && !lanes.contains(lane));
-        let refusal = |lane: &Lane, requested: i64, most: i64| {
-            let [requested, most] = [requested, most].map(Quantity::from_millis);
-            Err(Refusal::TooLarge { resource: lane.name(), requested, most }.into())
+        let mut offers = self.offers();
+        let refusal = |lane: &Lane, amounts: [i64; 2], offers: &[(usize, usize)]| {
+            let (resource, [requested, most]) = (lane.name(), amounts.map(Quantity::from_millis));
+            let roomy = offers.iter().find(|&&offer| self.allocatable(offer, &resource) >= requested);
+            Err(Verdict::Refused(match roomy.and_then(|&offer| self.largest_daemon(offer, &resource)) {
+                Some((daemon, _)) => Refusal::Crowded { daemon, resource, requested, most },
+                None => Refusal::TooLarge { resource, requested, most },
+            }))
         };
         if let Some((lane, requested)) = unknown {
-            return refusal(&lane, requested, 0);
+            return refusal(&lane, [requested, 0], &[]);
         }
-        let mut rooms: Vec<_> = self.offers().into_iter().map(|(template, offer)| shop.room(template, offer)).collect();
         for lane in (COMMON..lanes.len()).chain(0..COMMON) {
-            let most = rooms.iter().map(|room| room.0[lane]).max().unwrap_or(0);
+            let room = |&(template, offer): &(usize, usize)| shop.room(template, offer).0[lane];
+            let most = offers.iter().map(room).max().unwrap_or(0);
             if size.0[lane] > most {
                 // Mebibytes read better than the odd bytes that a margin leaves.
                 let step = [MEBIBYTE, UNIT].into_iter().find(|&step| lane > 0 && most >= step).unwrap_or(1);
-                return refusal(&lanes[lane], size.0[lane], most / step * step);
+                return refusal(&lanes[lane], [size.0[lane], most / step * step], &offers);
             }
-            rooms.retain(|room| room.0[lane] >= size.0[lane]);
+            offers.retain(|offer| room(offer) >= size.0[lane]);
         }
         Ok(())
     }
 
     /// What stands in the way of a pool that has the right types.
-    fn supply(&mut self, funds: &Funds) -> Refusal {
+    fn supply(&mut self, pool: usize, funds: &Funds) -> Verdict {
         let size = self.pass.sizes[self.class];
-        let mut shortfall = None;
+        let (mut shortfall, mut is_able) = (None, false);
         // For each node that would do, the account that it strains most, and by how much.
         let mut strains: Vec<(f64, usize)> = Vec::new();
         for part in self.pass.shop.regions.parts(self.region).to_vec() {
             let (choices, tailored) = (self.pass.shop.choices(part), self.pass.shop.tailored(part, &size));
             for choice in tailored.iter().chain(&*choices).filter(|choice| size.fits(&choice.room)) {
-                let draws = self.pass.budget.draws(&self.pass.shop, part.template, choice).into_iter();
-                let each = draws.map(|(account, amount)| (amount as f64 / (funds.0[account] as f64 + 0.5), account));
+                let draws = self.pass.budget.draws(&self.pass.shop, part.template, choice);
+                is_able |= funds.afford(&draws);
+                let each = draws
+                    .into_iter()
+                    .map(|(account, amount)| (amount as f64 / (funds.0[account] as f64 + 0.5), account));
                 strains.extend(each.max_by(|a, b| a.0.total_cmp(&b.0)));
             }
             shortfall = shortfall.or_else(|| self.shortfall(part));
@@ -241,7 +320,28 @@ impl Trial<'_, '_> {
         let shortfall = shortfall.map(|Shortfall { key, wanted, found }| Refusal::MinValues { key, wanted, found });
         let refusal = limit.or_else(|| refusals().next()).map(|(_, refusal)| refusal).or(shortfall);
         self.passed += usize::from(refusal.is_some()) + usize::from(!strains.is_empty());
-        refusal.unwrap_or(Refusal::Unavailable)
+        match refusal.unwrap_or(Refusal::Unavailable) {
+            refusal if is_able => Verdict::Able(refusal),
+            refusal => Verdict::Refused(self.through_min_values(pool, funds, &refusal).unwrap_or(refusal)),
+        }
+    }
+
+    /// Blames `minValues` too for a limit within which some node would hold the pod.
+    fn through_min_values(&self, pool: usize, funds: &Funds, refusal: &Refusal) -> Option<Refusal> {
+        let Refusal::Limit { resource, limit } = refusal else { return None };
+        let (shop, accounts) = (&self.pass.shop, self.pass.budget.resource_accounts(pool));
+        let floor = self.pass.snapshot.pools[pool].min_values.iter().max_by_key(|floor| floor.count)?;
+        let would_do = |(template, offer)| {
+            shop.stock(template).offering(offer).available
+                && self.pass.sizes[self.class].fits(&shop.room(template, offer))
+                && accounts.iter().copied().zip(shop.charge(template, offer)).all(|draw| funds.afford(&[draw]))
+        };
+        (&**resource != keys::NODES && self.offers().into_iter().any(would_do)).then(|| Refusal::LimitByMinValues {
+            key: floor.key.clone(),
+            wanted: floor.count,
+            resource: resource.clone(),
+            limit: *limit,
+        })
     }
 
     /// A pod that counts in a topology is held to one domain, which may leave too little choice.

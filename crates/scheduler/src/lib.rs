@@ -33,7 +33,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use rustc_hash::FxBuildHasher;
-use tenon_model::{Plan, Price, Settings, Snapshot};
+use tenon_model::{Plan, Price, Refusal, Settings, Snapshot, Text};
 
 use assign::Fleet;
 use pass::Pass;
@@ -111,6 +111,17 @@ impl Scheduler {
         self.restock(snapshot);
         let source = Source { stocks: &self.stocks, valuation: Valuation::Literal, last: None };
         bound::of(Pass::new(snapshot, &self.settings, source, Fleet::new(&[]), &Progress::default()), plan)
+    }
+
+    /// Each pool's name and why it launches no node for a pending pod that the plan leaves out, the nearest pool first.
+    /// A pool has no refusal if only rules between pods stand in its way.
+    pub fn refusals(&mut self, snapshot: &Snapshot, pod: usize) -> Vec<(Text, Option<Refusal>)> {
+        self.restock(snapshot);
+        let source = Source { stocks: &self.stocks, valuation: Valuation::Prudent, last: None };
+        let progress = Progress::default();
+        let mut pass = Pass::new(snapshot, &self.settings, source, Fleet::new(&snapshot.nodes), &progress);
+        let funds = pass.funds_left();
+        diagnose::refusals(&mut pass, pod, &funds)
     }
 
     fn restock(&mut self, snapshot: &Snapshot) {
