@@ -84,6 +84,11 @@ impl Cluster {
         Self { source, ..Self::default() }
     }
 
+    /// Says where the next objects come from, so that files can be laid over those of a cluster.
+    pub fn set_source(&mut self, source: Source) {
+        self.source = source;
+    }
+
     /// Adds or replaces an object. As in a cluster, a RuntimeClass or PriorityClass affects only the pods after it.
     ///
     /// A malformed object is an error, and is still indexed as safely as it can be: a pending pod is ignored, a bound

@@ -18,7 +18,7 @@ const CAPACITY_TYPES: [&str; 3] = ["on-demand", "spot", "reserved"];
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct CatalogFile {
+pub(crate) struct CatalogFile {
     version: Option<u32>,
     instance_types: Vec<TypeEntry>,
 }
@@ -34,6 +34,8 @@ struct TypeEntry {
     allocatable: BTreeMap<String, QuantityText>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     volume_limits: BTreeMap<String, u32>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    memory_is_estimated: bool,
     offerings: Vec<OfferingEntry>,
 }
 
@@ -72,7 +74,7 @@ pub(crate) fn parse(file: &File) -> Result<Catalog, Error> {
     catalog.ok_or_else(|| file.error(None, Problem::new("is empty, and a catalog needs instanceTypes")))
 }
 
-fn convert(root: &Value<'_>) -> Result<Catalog, Problem> {
+pub(crate) fn convert(root: &Value<'_>) -> Result<Catalog, Problem> {
     if root.get("version").is_some_and(|version| version.text() != Some(&VERSION.to_string())) {
         return Err(root.problem("version", format_args!("this release of Tenon reads only version {VERSION}")));
     }
@@ -184,7 +186,7 @@ impl Converter {
             capacity,
             allocatable,
             volume_limits: entry.volume_limits.iter().map(|(driver, most)| (self.text(driver), *most)).collect(),
-            memory_is_estimated: false,
+            memory_is_estimated: entry.memory_is_estimated,
             offerings: self.offerings(&entry.offerings)?,
         })
     }
@@ -238,6 +240,13 @@ impl Converter {
 
 /// A catalog in the form that [`read_catalog`] reads. A file's memory counts as exact, even if it was estimated here.
 pub fn catalog_file(catalog: &Catalog) -> impl Serialize + use<> {
+    let mut file = exact_file(catalog);
+    file.instance_types.iter_mut().for_each(|entry| entry.memory_is_estimated = false);
+    file
+}
+
+/// A file that reads back as the very same catalog.
+pub(crate) fn exact_file(catalog: &Catalog) -> CatalogFile {
     let labels = |labels: &Labels| labels.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
     let resources = |resources: &Resources| {
         resources.iter().map(|(name, amount)| (name.to_string(), QuantityText(amount.to_string()))).collect()
@@ -257,6 +266,7 @@ pub fn catalog_file(catalog: &Catalog) -> impl Serialize + use<> {
         capacity: resources(&instance_type.capacity),
         allocatable: resources(&instance_type.allocatable),
         volume_limits: instance_type.volume_limits.iter().map(|(driver, most)| (driver.to_string(), *most)).collect(),
+        memory_is_estimated: instance_type.memory_is_estimated,
         offerings: instance_type.offerings.iter().map(offering).collect(),
     });
     CatalogFile { version: Some(VERSION), instance_types: entries.collect() }

@@ -6,26 +6,36 @@ use k8s_openapi::api::{apps, core, node, policy, scheduling, storage};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::de::DeserializeOwned;
 use tenon_api::{NodeClaim, NodePool};
-use tenon_cluster::{Cluster, Indexed};
+use tenon_cluster::{Cluster, Indexed, Source};
 use tenon_ec2::EC2NodeClass;
+use tenon_model::keys;
 
-use crate::Manifests;
 use crate::error::{Error, Place, Problem, Warnings, quoted};
 use crate::kinds::{Header, Kind};
 use crate::object::{Identity, Object, title};
 use crate::source::File;
 use crate::tree::{self, Data, Strictness, Value};
-use crate::{suggest, workloads};
+use crate::{Manifests, Options, snapshot, suggest, workloads};
 
 const MAX_NAME_LENGTH: usize = 253;
+/// How the nodes of EKS's managed groups say that they are spot.
+const EKS_CAPACITY_TYPE: &str = "eks.amazonaws.com/capacityType";
 
-pub(crate) fn read(files: &[File]) -> Result<Manifests, Error> {
+pub(crate) fn read(files: &[File], options: &Options<'_>) -> Result<Manifests, Error> {
     let mut reader = Reader {
         manifests: Manifests {
-            cluster: Cluster::new(tenon_cluster::Source::Files),
+            cluster: Cluster::new(Source::Files),
             node_classes: BTreeMap::new(),
+            pools: BTreeMap::new(),
+            replaced_pools: BTreeMap::new(),
+            claims: BTreeMap::new(),
+            taken_at: None,
+            catalogs: BTreeMap::new(),
             warnings: Warnings::default(),
         },
+        options,
+        is_live: false,
+        live: HashSet::new(),
         pass: Pass::Everything,
         seen: HashSet::new(),
         workloads: Vec::new(),
@@ -63,6 +73,11 @@ enum Pass {
 
 struct Reader<'t> {
     manifests: Manifests,
+    options: &'t Options<'t>,
+    /// Whether the file so far has had a snapshot's header, so that its objects are those of a running cluster.
+    is_live: bool,
+    /// The objects of a snapshot that no file has replaced.
+    live: HashSet<Identity>,
     pass: Pass,
     seen: HashSet<Identity>,
     /// Held until the end, when it is known which of their pods are in the input.
@@ -75,7 +90,14 @@ struct Reader<'t> {
 impl<'t> Reader<'t> {
     fn file(&mut self, file: &'t File, pass: Pass) -> Result<(), Error> {
         self.pass = pass;
-        tree::parse(file, &mut |value| self.document(file, &value, None))
+        tree::parse(file, &mut |value| self.document(file, &value, None))?;
+        self.set_live(false);
+        Ok(())
+    }
+
+    fn set_live(&mut self, is_live: bool) {
+        self.is_live = is_live;
+        self.manifests.cluster.set_source(if is_live { Source::Live } else { Source::Files });
     }
 
     /// `list` is the header that an item gets from its list, as those of a PodList have none of their own.
@@ -92,10 +114,22 @@ impl<'t> Reader<'t> {
             let items = value.get("items").map(Value::items).unwrap_or_default();
             return items.iter().try_for_each(|item| self.document(file, item, Some(Header { api_version, kind })));
         }
+        if snapshot::is_part(api_version, kind) {
+            self.set_live(true);
+            return match self.pass {
+                Pass::Classes => Ok(()),
+                _ => snapshot::read_part(Header { api_version, kind }, value, &mut self.manifests).map_err(fail),
+            };
+        }
         match (Header { api_version, kind }.recognise(value).map_err(fail)?, self.pass) {
             (Some(known), pass) if pass == Pass::Everything || known.is_class() == (pass == Pass::Classes) => {
                 let identity = self.identity(known, value).map_err(fail)?;
-                self.object(Object { file, value: value.clone(), identity, title: title(kind, value) })
+                match self.object(Object { file, value: value.clone(), identity, title: title(kind, value) }) {
+                    // The cluster runs with it, and whoever reads a snapshot cannot mend it.
+                    Err(error) if self.is_live => self.manifests.warnings.add(|| error),
+                    outcome => outcome?,
+                }
+                Ok(())
             }
             (None, Pass::AllButClasses | Pass::Everything) if has_pod_template(value) => {
                 let problem = Problem::new("is passed over, so its pods are not in the plan").at(value.offset);
@@ -131,7 +165,8 @@ impl<'t> Reader<'t> {
             }
             text => Ok(text.filter(|text| !text.is_empty())),
         };
-        let namespace = if kind.is_namespaced() { part("namespace")?.unwrap_or("default") } else { "" };
+        let usual = self.options.namespace.unwrap_or("default");
+        let namespace = if kind.is_namespaced() { part("namespace")?.unwrap_or(usual) } else { "" };
         let named = |name| Identity { kind, namespace: namespace.into(), name };
         match (part("name")?, part("generateName")?) {
             (Some(name), _) => Ok(named(name.into())),
@@ -141,7 +176,11 @@ impl<'t> Reader<'t> {
     }
 
     fn object(&mut self, object: Object<'t>) -> Result<(), Error> {
-        if !self.seen.insert(object.identity.clone()) {
+        let is_laid_over = self.live.remove(&object.identity);
+        if self.is_live {
+            self.live.insert(object.identity.clone());
+        }
+        if !self.seen.insert(object.identity.clone()) && !is_laid_over {
             let problem = Problem::new("is given more than once, and the last counts").at(object.value.offset);
             self.manifests.warnings.add(|| object.error(problem));
         }
@@ -156,9 +195,13 @@ impl<'t> Reader<'t> {
             Kind::DaemonSet => self.built_in::<apps::v1::DaemonSet>(&object),
             Kind::Ec2NodeClass => self.node_class(&object),
             Kind::Namespace => self.built_in::<core::v1::Namespace>(&object),
-            Kind::Node => self.built_in::<core::v1::Node>(&object),
-            Kind::NodeClaim => self.apply(&object, Strictness::Closed, |claim: &mut NodeClaim| &mut claim.metadata),
-            Kind::NodePool => self.apply(&object, Strictness::Closed, |pool: &mut NodePool| &mut pool.metadata),
+            Kind::Node => self.node(&object),
+            Kind::NodeClaim => {
+                let claim = self.apply(&object, self.own_strictness(), |claim: &mut NodeClaim| &mut claim.metadata)?;
+                self.manifests.claims.insert(object.identity.name, claim);
+                Ok(())
+            }
+            Kind::NodePool => self.pool(&object),
             Kind::PersistentVolume => self.built_in::<core::v1::PersistentVolume>(&object),
             Kind::PersistentVolumeClaim => self.built_in::<core::v1::PersistentVolumeClaim>(&object),
             Kind::Pod => self.built_in::<core::v1::Pod>(&object),
@@ -190,8 +233,37 @@ impl<'t> Reader<'t> {
         }
     }
 
+    /// For Karpenter's kinds. In a cluster, an unknown field is no slip: its CRD is of a later release.
+    fn own_strictness(&self) -> Strictness {
+        if self.is_live { Strictness::Open } else { Strictness::Closed }
+    }
+
+    fn pool(&mut self, object: &Object<'_>) -> Result<(), Error> {
+        let pool = self.apply(object, self.own_strictness(), |pool: &mut NodePool| &mut pool.metadata)?;
+        if let Some(earlier) = self.manifests.pools.insert(object.identity.name.clone(), pool) {
+            self.manifests.replaced_pools.entry(object.identity.name.clone()).or_insert(earlier);
+        }
+        Ok(())
+    }
+
+    fn node(&mut self, object: &Object<'_>) -> Result<(), Error> {
+        let mut node: core::v1::Node =
+            self.apply(object, Strictness::Open, |node: &mut core::v1::Node| &mut node.metadata)?;
+        let labels = node.metadata.labels.get_or_insert_default();
+        let Some(pool) = self.options.adopter.filter(|_| !labels.contains_key(keys::NODE_POOL)) else { return Ok(()) };
+        let is_spot = labels.get(EKS_CAPACITY_TYPE).is_some_and(|kind| kind == "SPOT");
+        labels.entry(keys::CAPACITY_TYPE.into()).or_insert(if is_spot { "spot" } else { "on-demand" }.into());
+        let owned = [(keys::NODE_POOL, pool), (keys::REGISTERED, "true"), (keys::INITIALIZED, "true")];
+        labels.extend(owned.map(|(key, value)| (key.into(), value.into())));
+        self.manifests.cluster.apply(&node).map_err(|invalid| object.invalid(&invalid))
+    }
+
     fn node_class(&mut self, object: &Object<'_>) -> Result<(), Error> {
-        let mut class: EC2NodeClass = object.decode(Strictness::Closed, &mut self.manifests.warnings)?;
+        if !self.is_live {
+            // A snapshot's catalog was shaped by the version that this one replaces.
+            self.manifests.catalogs.remove(&Some(object.identity.name.clone()));
+        }
+        let mut class: EC2NodeClass = object.decode(self.own_strictness(), &mut self.manifests.warnings)?;
         class.metadata.name = Some(object.identity.name.clone());
         class.validate().map_err(|invalid| object.invalid(&invalid))?;
         self.manifests.node_classes.insert(object.identity.name.clone(), class);
@@ -202,7 +274,7 @@ impl<'t> Reader<'t> {
     where
         K: Indexed + DeserializeOwned + k8s_openapi::Metadata<Ty = ObjectMeta>,
     {
-        self.apply(object, Strictness::Open, K::metadata_mut)
+        self.apply(object, Strictness::Open, K::metadata_mut).map(drop)
     }
 
     fn apply<K: Indexed + DeserializeOwned>(
@@ -210,13 +282,14 @@ impl<'t> Reader<'t> {
         object: &Object<'_>,
         strictness: Strictness,
         metadata: fn(&mut K) -> &mut ObjectMeta,
-    ) -> Result<(), Error> {
+    ) -> Result<K, Error> {
         let mut decoded: K = object.decode(strictness, &mut self.manifests.warnings)?;
         let Identity { namespace, name, .. } = &object.identity;
         // kustomize puts a namespace on every kind that it does not know.
         metadata(&mut decoded).namespace = (!namespace.is_empty()).then(|| namespace.clone());
         metadata(&mut decoded).name = Some(name.clone());
-        self.manifests.cluster.apply(&decoded).map_err(|invalid| object.invalid(&invalid))
+        self.manifests.cluster.apply(&decoded).map_err(|invalid| object.invalid(&invalid))?;
+        Ok(decoded)
     }
 }
 

@@ -105,6 +105,7 @@ pub(crate) struct File {
     pub(crate) text: String,
     /// The last byte asked about and its line, since questions come in the order of the file.
     cursor: Cell<(usize, usize)>,
+    has_lines: bool,
 }
 
 impl File {
@@ -122,14 +123,20 @@ impl File {
         if text.contains('\r') && !text.contains('\n') {
             text = text.replace('\r', "\n");
         }
-        let file = Self { name: name.to_string(), text, cursor: Cell::new((0, 1)) };
+        let file = Self { name: name.to_string(), text, cursor: Cell::new((0, 1)), has_lines: true };
         match file.text.find('\0') {
             Some(offset) => Err(file.error(None, Problem::new("has a NUL byte, so it is not text").at(offset as u32))),
             None => Ok(file),
         }
     }
 
+    /// For text that nobody can open, so that messages give no line.
+    pub(crate) fn without_lines(self) -> Self {
+        Self { has_lines: false, ..self }
+    }
+
     pub(crate) fn place(&self, object: Option<&str>, offset: Option<u32>) -> Place {
+        let offset = offset.filter(|_| self.has_lines);
         Place { file: self.name.clone(), line: offset.map(|offset| self.line(offset)), object: object.map(Into::into) }
     }
 

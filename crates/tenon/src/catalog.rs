@@ -6,12 +6,10 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use tenon_api::NodeClassRef;
-use tenon_cluster::Cluster;
 use tenon_ec2::names::label::TENANCY;
 use tenon_ec2::{EC2NodeClass, Tenancies, built_in};
-use tenon_manifests::Printable;
-use tenon_model::{Catalog, Pool, Snapshot};
+use tenon_manifests::{Manifests, Printable};
+use tenon_model::{Catalog, Pool};
 
 use crate::output::{self, Failure, Format, Outcome};
 
@@ -58,12 +56,9 @@ fn live() -> Result<Catalog, Failure> {
     Err(Failure::Input("this build has no AWS provider: build with --features aws, or pass --built-in".into()))
 }
 
-/// Each pool gets the built-in catalog as its EC2NodeClass shapes it, or as a plain AL2023 class would.
-pub(crate) fn built_in_snapshot(
-    cluster: &mut Cluster,
-    classes: &BTreeMap<String, EC2NodeClass>,
-    now: Timestamp,
-) -> Result<Snapshot, Failure> {
+/// Each NodeClass that has no catalog gets the built-in one as it shapes it, or as a plain AL2023 class would.
+pub(crate) fn add_built_in(manifests: &mut Manifests, now: Timestamp) -> Result<(), Failure> {
+    let Manifests { cluster, node_classes: classes, catalogs, .. } = manifests;
     let mut wanted = Vec::new();
     let empty = Arc::new(Catalog::default());
     let outline = cluster.snapshot(now, |class| {
@@ -74,20 +69,24 @@ pub(crate) fn built_in_snapshot(
         |pool: &Arc<Pool>| pool.requirements.get(TENANCY).is_some() || pool.labels.get(TENANCY).is_some();
     let tenancies = Tenancies::for_pools(outline.pools.iter().any(names_tenancy));
 
-    tell_source();
-    let given = |class: &NodeClassRef| classes.get_key_value(&class.name).filter(|_| tenon_ec2::serves(class)).unzip();
-    let mut catalogs = BTreeMap::new();
-    for reference in &wanted {
-        let (name, class) = given(reference);
+    wanted.retain(|class| !catalogs.contains_key(&Some(class.name.clone())));
+    if !wanted.is_empty() {
+        tell_source();
+    }
+    let mut shaped = BTreeMap::new();
+    for reference in wanted {
+        let (name, class) = classes.get_key_value(&reference.name).filter(|_| tenon_ec2::serves(&reference)).unzip();
         if class.is_none() && !classes.is_empty() {
             let (kind, name) = (Printable(&reference.kind), Printable(&reference.name));
             output::warn(format_args!("{kind} {name} is not in the input, so AL2023 with default settings stands in"));
         }
-        if let Entry::Vacant(entry) = catalogs.entry(name) {
-            entry.insert(Arc::new(shaped_by(class, tenancies)?));
-        }
+        let catalog = match shaped.entry(name) {
+            Entry::Vacant(entry) => entry.insert(Arc::new(shaped_by(class, tenancies)?)),
+            Entry::Occupied(entry) => entry.into_mut(),
+        };
+        catalogs.insert(Some(reference.name), catalog.clone());
     }
-    Ok(cluster.snapshot(now, |class| catalogs.get(&given(class).0).cloned()))
+    Ok(())
 }
 
 /// A class has passed validation when it was read.

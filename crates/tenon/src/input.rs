@@ -1,39 +1,76 @@
 //! Where a command that changes nothing gets its cluster from.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use clap::ValueHint;
 use jiff::Timestamp;
-use tenon_cluster::{Cluster, Pace};
-use tenon_disruption::Fleet;
-use tenon_manifests::{Manifests, Source};
-use tenon_model::Snapshot;
+use tenon_cluster::Pace;
+use tenon_disruption::{Fleet, price_of};
+use tenon_manifests::{Manifests, Options, Printable, Source};
+use tenon_model::{Catalog, Node, Price, Snapshot};
 
-use crate::output::{self, Failure};
+use crate::live::ClusterArgs;
+use crate::output::{self, Failure, StatusLine};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct InputArgs {
-    /// Manifests in YAML or JSON: a file, a directory, or - for standard input. May be repeated
+    /// Manifests in YAML or JSON, or a snapshot: a file, a directory, or - for standard input. May be repeated
     #[arg(short = 'f', long = "filename", value_name = "FILE|DIR|-", value_hint = ValueHint::AnyPath)]
-    #[arg(required = true, num_args = 1..)]
+    #[arg(required_unless_present = "from_cluster", num_args = 1..)]
     sources: Vec<Source>,
-    /// The instance types and prices for every NodePool, in place of the built-in catalog
+    /// Read the cluster that kubectl would, and lay any files over its objects. Nothing is written to it
+    #[arg(long)]
+    from_cluster: bool,
+    /// The namespace of whatever names none [default: the context's, or default]
+    #[arg(short, long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    namespace: Option<String>,
+    /// The instance types and prices for every NodePool, in place of a snapshot's or the built-in ones
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     catalog: Option<PathBuf>,
+    /// Take the nodes that have no NodePool as this one's, to see what consolidating them would save
+    #[arg(long, value_name = "NODEPOOL")]
+    adopt: Option<String>,
+    #[command(flatten)]
+    cluster: ClusterArgs,
 }
 
 /// A cluster as it was read.
 pub(crate) struct Input {
     pub(crate) snapshot: Snapshot,
-    cluster: Cluster,
-    now: Timestamp,
+    /// Its catalogs are those that the snapshot has.
+    pub(crate) manifests: Manifests,
+    pub(crate) now: Timestamp,
+    /// For names that have none.
+    pub(crate) namespace: String,
 }
 
 impl Input {
-    /// What goes with the snapshot, leaving aside whatever only decides how soon nodes go.
-    pub(crate) fn unpaced_fleet(&self) -> Fleet {
-        self.cluster.fleet(&self.snapshot, self.now, Pace::Ignored).0
+    /// Prints any warnings.
+    pub(crate) fn new(mut manifests: Manifests, catalog: Option<Catalog>) -> Result<Self, Failure> {
+        manifests.warnings.iter().for_each(output::warn);
+        if manifests.warnings.left_out() > 0 {
+            output::warn(format_args!("and {} more", manifests.warnings.left_out()));
+        }
+        if let Some(catalog) = catalog {
+            manifests.catalogs = [(None, catalog.into())].into();
+        }
+        let now = manifests.taken_at.unwrap_or_else(Timestamp::now);
+        if !manifests.catalogs.contains_key(&None) {
+            crate::catalog::add_built_in(&mut manifests, now)?;
+        }
+        let Manifests { cluster, catalogs, .. } = &mut manifests;
+        let snapshot =
+            cluster.snapshot(now, |class| catalogs.get(&None).or(catalogs.get(&Some(class.name.clone()))).cloned());
+        Ok(Self { snapshot, manifests, now, namespace: "default".into() })
+    }
+
+    pub(crate) fn fleet(&self, pace: Pace) -> Fleet {
+        self.manifests.cluster.fleet(&self.snapshot, self.now, pace).0
+    }
+
+    /// `None` unless its pool's catalog has its offering.
+    pub(crate) fn price(&self, node: &Node) -> Option<Price> {
+        price_of(node, self.snapshot.pools.iter().find(|pool| node.pool.as_ref() == Some(&pool.name))?)
     }
 }
 
@@ -43,17 +80,22 @@ impl InputArgs {
         if self.sources.iter().filter(|source| **source == Source::Stdin).count() > 1 {
             return Err(Failure::Input("standard input can be read only once, but -f - is given twice".into()));
         }
-        let catalog = self.catalog.as_deref().map(tenon_manifests::read_catalog).transpose()?.map(Arc::new);
-        let Manifests { mut cluster, node_classes, warnings } = Manifests::read(&self.sources)?;
-        warnings.iter().for_each(output::warn);
-        if warnings.left_out() > 0 {
-            output::warn(format_args!("and {} more", warnings.left_out()));
+        if self.cluster.names_a_cluster() && !self.from_cluster {
+            return Err(Failure::Input("--kubeconfig and --context need --from-cluster".into()));
         }
-        let now = Timestamp::now();
-        let snapshot = match catalog {
-            Some(catalog) => cluster.snapshot(now, |_| Some(catalog.clone())),
-            None => crate::catalog::built_in_snapshot(&mut cluster, &node_classes, now)?,
-        };
-        Ok(Input { snapshot, cluster, now })
+        let catalog = self.catalog.as_deref().map(tenon_manifests::read_catalog).transpose()?;
+        let live = self.from_cluster.then(|| self.cluster.read()).transpose()?;
+        let namespace = self.namespace.as_ref().or(live.as_ref().map(|live| &live.namespace));
+        let namespace = namespace.map_or("default", String::as_str);
+        let base = live.as_ref().map(|live| &live.file);
+        let status = StatusLine::new();
+        status.show("reading the input");
+        let options = Options { base, namespace: Some(namespace), adopter: self.adopt.as_deref() };
+        let manifests = Manifests::read_with(&self.sources, &options)?;
+        drop(status);
+        if let Some(pool) = self.adopt.as_ref().filter(|pool| !manifests.pools.contains_key(*pool)) {
+            return Err(Failure::Input(format!("--adopt: NodePool {} is not in the input", Printable(pool))));
+        }
+        Ok(Input { namespace: namespace.into(), ..Input::new(manifests, catalog)? })
     }
 }

@@ -3,11 +3,15 @@
 mod catalog;
 mod controller;
 mod crds;
+mod explain;
 mod input;
+mod live;
 mod output;
 mod plan;
 mod scheduling;
 mod switch;
+mod snapshot;
+mod words;
 
 use std::process::ExitCode;
 
@@ -25,8 +29,12 @@ struct Cli {
 enum Command {
     /// Run the autoscaler
     Controller(Box<controller::Args>),
-    /// Print the nodes that would be launched for some manifests, and their price
+    /// Print the nodes that would be launched for some manifests or a cluster, and their price
     Plan(plan::Args),
+    /// Say why a pod is pending, or why a node is still there
+    Explain(explain::Args),
+    /// Print what the planner needs from a cluster, as one file for plan -f
+    Snapshot(snapshot::Args),
     /// Print EC2's instance types and prices as a catalog file
     Catalog(catalog::Args),
     /// Check a cluster before a switch from Karpenter
@@ -46,6 +54,8 @@ fn main() -> ExitCode {
     match Cli::parse().command {
         Command::Controller(args) => controller::run(*args),
         Command::Plan(args) => output::finish(plan::run(&args)),
+        Command::Explain(args) => output::finish(explain::run(&args)),
+        Command::Snapshot(args) => output::finish(snapshot::run(&args)),
         Command::Catalog(args) => output::finish(catalog::run(&args)),
         Command::Doctor(args) => output::finish(switch::doctor::run(&args)),
         Command::Handback(args) => output::finish(switch::handback::run(&args)),

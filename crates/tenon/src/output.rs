@@ -45,6 +45,29 @@ fn tell(level: &str, colour: AnsiColor, message: impl Display) {
     let _ = io::stderr().write_all(format!("{level}: {message}\n").as_bytes());
 }
 
+/// Says on a terminal what is taking time, on a line that is wiped when this is dropped.
+pub(crate) struct StatusLine {
+    is_shown: bool,
+}
+
+impl StatusLine {
+    pub(crate) fn new() -> Self {
+        Self { is_shown: io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb") }
+    }
+
+    pub(crate) fn show(&self, activity: impl Display) {
+        if self.is_shown {
+            let _ = io::stderr().write_all(format!("\r\x1b[K{activity}").as_bytes());
+        }
+    }
+}
+
+impl Drop for StatusLine {
+    fn drop(&mut self) {
+        self.show("");
+    }
+}
+
 /// Writes to standard output. A reader that leaves early, as `head` does, is no failure.
 pub(crate) fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Failure> {
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());

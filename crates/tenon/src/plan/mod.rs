@@ -1,6 +1,9 @@
 //! `tenon plan`.
 
+mod drift;
+mod html;
 mod moves;
+mod picture;
 mod report;
 mod table;
 
@@ -8,26 +11,28 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use tenon_check::Fault;
+use tenon_cluster::Pace;
 use tenon_manifests::Printable;
 use tenon_model::{Plan, Snapshot};
 use tenon_scheduler::{Progress, Scheduler};
 
-use crate::input::InputArgs;
-use crate::output::{self, Failure, Format, Outcome, Palette};
+use crate::input::{Input, InputArgs};
+use crate::output::{self, Failure, Format, Outcome, Palette, StatusLine};
 use crate::scheduling::SchedulingArgs;
+use crate::words::counted;
 use report::Report;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Exits with 0 if every pod is placed, 1 if some are not, and 2 on bad input.")]
 pub(crate) struct Args {
-    #[command(flatten)]
-    input: InputArgs,
     /// How to print the plan
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: Output,
     /// Also print the moves that would make the nodes in the input cheaper
     #[arg(long)]
     consolidate: bool,
+    #[command(flatten)]
+    input: InputArgs,
     #[command(flatten)]
     scheduling: SchedulingArgs,
 }
@@ -37,18 +42,23 @@ enum Output {
     Table,
     Json,
     Yaml,
+    Html,
 }
 
 pub(crate) fn run(args: &Args) -> Outcome {
     let input = args.input.load()?;
     let snapshot = &input.snapshot;
     let settings = args.scheduling.settings();
+    let status = StatusLine::new();
+    status.show("planning");
     let started = Instant::now();
     let mut scheduler = Scheduler::new(settings.clone());
     let plan = scheduler.plan(snapshot, &Progress::default());
-    let consolidate = || tenon_disruption::consolidate(snapshot, &input.unpaced_fleet(), &args.scheduling.disruption());
+    let consolidate =
+        || tenon_disruption::consolidate(snapshot, &input.fleet(Pace::Ignored), &args.scheduling.disruption());
     let moves = args.consolidate.then(consolidate);
     let solve_time = started.elapsed();
+    drop(status);
 
     let faults = tenon_check::check(snapshot, &settings, &plan);
     if !faults.is_empty() {
@@ -59,14 +69,33 @@ pub(crate) fn run(args: &Args) -> Outcome {
     }
     let mut report = Report::new(snapshot, &plan, scheduler.lower_bound(snapshot, &plan), solve_time);
     if let Some(moves) = &moves {
-        report.add_moves(snapshot, moves);
+        warn_of_nodes_left_alone(&input);
+        report.add_moves(&input, moves);
     }
+    report.drifted = drift::of_edits(&input);
     match args.output {
         Output::Table => output::print(|out| table::write(out, &report, Palette::of(&std::io::stdout())))?,
         Output::Json => output::emit(&report, Format::Json)?,
         Output::Yaml => output::emit(&report, Format::Yaml)?,
+        Output::Html => {
+            let sides = picture::before_and_after(&input, &settings, &plan, moves.as_deref().unwrap_or_default());
+            output::print(|out| html::write(out, &report, &sides))?;
+        }
     }
     Ok(ExitCode::from(u8::from(!report.unschedulable.is_empty())))
+}
+
+/// Without this, a saving of nothing would look like a verdict on the cluster.
+fn warn_of_nodes_left_alone(input: &Input) {
+    let (owned, unowned): (Vec<_>, Vec<_>) = input.snapshot.nodes.iter().partition(|node| node.pool.is_some());
+    if owned.is_empty() && !unowned.is_empty() {
+        output::note("no node belongs to a NodePool; --adopt NODEPOOL shows what Tenon would save if they did");
+    }
+    let unpriced = owned.iter().filter(|node| input.price(node).is_none()).count();
+    if unpriced > 0 {
+        let nodes = counted(unpriced, "node");
+        output::warn(format_args!("no price is known for {nodes}; pass --catalog with their instance types and zones"));
+    }
 }
 
 /// A faulty plan is not printed, so each fault comes with enough of its claim to find it by.

@@ -7,8 +7,9 @@ use tenon_manifests::Printable;
 use tenon_model::Price;
 
 use super::report::{Move, Report};
-use super::table::{BOLD, HOURS_PER_MONTH, counted, grouped, money};
+use super::table::BOLD;
 use crate::output::Palette;
+use crate::words::{HOURS_PER_MONTH, counted, grouped, money};
 
 /// The moves after these share one row.
 const SHOWN: usize = 40;

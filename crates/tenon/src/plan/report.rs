@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use serde::{Serialize, Serializer};
-use tenon_disruption::price_of;
-use tenon_model::{InstanceType, Node, Plan, PlannedClaim, Pod, Price, Reason, Resources, Snapshot};
+use tenon_model::{InstanceType, Plan, PlannedClaim, Pod, Price, Reason, Resources, Snapshot};
+
+use super::drift::Drift;
+use crate::input::Input;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -13,6 +15,7 @@ pub(super) struct Report<'p> {
     pub(super) existing_nodes: Vec<ExistingNode<'p>>,
     pub(super) unschedulable: Vec<Unschedulable<'p>>,
     pub(super) moves: Vec<Move<'p>>,
+    pub(super) drifted: Vec<Drift<'p>>,
     /// What the pools' nodes in the input cost, if moves were looked for.
     #[serde(skip)]
     pub(super) fleet_price: Option<Price>,
@@ -91,6 +94,7 @@ impl<'p> Report<'p> {
             existing_nodes: existing.collect(),
             unschedulable: unplaced.chain(ignored).collect(),
             moves: Vec::new(),
+            drifted: Vec::new(),
             fleet_price: None,
             cost_per_hour: plan.cost(),
             lower_bound_per_hour: lower_bound,
@@ -98,9 +102,9 @@ impl<'p> Report<'p> {
         }
     }
 
-    pub(super) fn add_moves(&mut self, snapshot: &'p Snapshot, moves: &'p [tenon_disruption::Move]) {
-        let pool_of = |node: &Node| snapshot.pools.iter().find(|pool| node.pool.as_ref() == Some(&pool.name));
-        self.fleet_price = Some(snapshot.nodes.iter().filter_map(|node| price_of(node, pool_of(node)?)).sum());
+    pub(super) fn add_moves(&mut self, input: &'p Input, moves: &'p [tenon_disruption::Move]) {
+        let snapshot = &input.snapshot;
+        self.fleet_price = Some(snapshot.nodes.iter().filter_map(|node| input.price(node)).sum());
         self.moves.extend(moves.iter().map(|found| Move {
             reason: found.cause.as_str(),
             remove: found.remove.iter().map(|&node| &*snapshot.nodes[node].name).collect(),

@@ -10,11 +10,10 @@ use tenon_manifests::Printable;
 use tenon_model::{Price, Resources, keys};
 
 use super::moves;
-use super::report::{Claim, PodName, Report};
+use super::report::{Claim, Report};
 use crate::output::Palette;
+use crate::words::{HOURS_PER_MONTH, counted, grouped, money, share};
 
-/// A twelfth of a year, as cloud bills reckon it.
-pub(super) const HOURS_PER_MONTH: f64 = 730.0;
 const BAR_WIDTH: usize = 8;
 const FULL: &str = "█";
 const EMPTY: &str = "░";
@@ -24,13 +23,25 @@ const NAMED_NODES: usize = 10;
 pub(super) const BOLD: Style = Style::new().bold();
 
 pub(super) fn write(out: &mut dyn Write, report: &Report<'_>, palette: Palette) -> io::Result<()> {
-    let sections = [new_nodes, existing_nodes, unschedulable, moves::table].map(|section| section(report, palette));
+    let sections = [
+        new_nodes(report, palette),
+        existing_nodes(report, palette),
+        listed("Unschedulable", AnsiColor::Red, &unschedulable(report), palette),
+        listed("Would drift", AnsiColor::Yellow, &drifted(report), palette),
+        moves::table(report, palette),
+    ];
     for lines in sections.iter().filter(|lines| !lines.is_empty()) {
         writeln!(out, "{}\n", lines.join("\n"))?;
     }
-    writeln!(out, "{}", palette.paint(BOLD, summary(report)))?;
-    gap(report).iter().try_for_each(|line| writeln!(out, "{line}"))?;
-    moves::summary(report).iter().try_for_each(|line| writeln!(out, "{}", palette.paint(BOLD, line)))
+    conclusions(report).iter().try_for_each(|line| writeln!(out, "{}", palette.paint(BOLD, line)))
+}
+
+/// The sentences that sum the plan up.
+pub(super) fn conclusions(report: &Report<'_>) -> Vec<String> {
+    let drifted = report.drifted.len();
+    let drift = (drifted > 0).then(|| format!("The edit would drift {}.", counted(drifted, "node")));
+    let all = [Some(summary(report)), gap(report), drift, moves::summary(report)];
+    all.iter().flatten().flat_map(|text| text.lines()).map(Into::into).collect()
 }
 
 fn gap(report: &Report<'_>) -> Option<String> {
@@ -80,8 +91,7 @@ impl<'p> Group<'p> {
     }
 
     fn bar(&self, resource: &str) -> String {
-        let room = self.allocatable.get(resource).as_f64();
-        let share = if room > 0.0 { (self.requests.get(resource).as_f64() / room).clamp(0.0, 1.0) } else { 0.0 };
+        let share = share(&self.requests, &self.allocatable, resource);
         let full = (share * BAR_WIDTH as f64).round() as usize;
         format!("{}{} {:3.0}%", FULL.repeat(full), EMPTY.repeat(BAR_WIDTH - full), share * 100.0)
     }
@@ -133,15 +143,30 @@ fn existing_nodes(report: &Report<'_>, palette: Palette) -> Vec<String> {
     heading.into_iter().chain(named).chain(rest).collect()
 }
 
-fn unschedulable(report: &Report<'_>, palette: Palette) -> Vec<String> {
-    let mut by_reason = BTreeMap::<String, Vec<PodName<'_>>>::new();
-    for run in report.unschedulable.chunk_by(|a, b| a.reason == b.reason) {
-        by_reason.entry(run[0].reason.to_string()).or_default().extend(run.iter().map(|entry| entry.pod));
-    }
-    let mut groups: Vec<_> = by_reason.into_iter().collect();
-    groups.sort_by_key(|(_, pods)| Reverse(pods.len()));
-    let heading = (!groups.is_empty()).then(|| palette.paint(AnsiColor::Red.on_default().bold(), "Unschedulable"));
-    let lines = groups.iter().map(|(reason, pods)| format!("  {}\n    {}", some(pods), Printable(reason)));
+/// Some pods' names, and the reason that they share.
+pub(super) fn unschedulable(report: &Report<'_>) -> Vec<(String, String)> {
+    let runs = report.unschedulable.chunk_by(|a, b| a.reason == b.reason);
+    by_reason(runs.map(|run| (run[0].reason.to_string(), run.iter().map(|entry| entry.pod))))
+}
+
+pub(super) fn drifted(report: &Report<'_>) -> Vec<(String, String)> {
+    by_reason(
+        report.drifted.iter().map(|drift| (format!("NodePool {}: {}", drift.node_pool, drift.cause), [drift.node])),
+    )
+}
+
+/// The largest group first.
+fn by_reason<N: ToString>(runs: impl Iterator<Item = (String, impl IntoIterator<Item = N>)>) -> Vec<(String, String)> {
+    let mut groups = BTreeMap::<String, Vec<N>>::new();
+    runs.for_each(|(reason, names)| groups.entry(reason).or_default().extend(names));
+    let mut groups: Vec<_> = groups.into_iter().collect();
+    groups.sort_by_key(|(_, names)| Reverse(names.len()));
+    groups.into_iter().map(|(reason, names)| (some(&names), reason)).collect()
+}
+
+fn listed(heading: &str, colour: AnsiColor, groups: &[(String, String)], palette: Palette) -> Vec<String> {
+    let heading = (!groups.is_empty()).then(|| palette.paint(colour.on_default().bold(), heading));
+    let lines = groups.iter().map(|(names, reason)| format!("  {names}\n    {}", Printable(reason)));
     heading.into_iter().chain(lines).collect()
 }
 
@@ -170,38 +195,8 @@ fn summary(report: &Report<'_>) -> String {
 }
 
 /// The first few names, and how many more there are.
-fn some(pods: &[PodName<'_>]) -> String {
+fn some(pods: &[impl ToString]) -> String {
     let named: Vec<String> = pods.iter().take(NAMED_PODS).map(ToString::to_string).collect();
     let named = Printable(&named.join(", ")).to_string();
     if pods.len() > NAMED_PODS { format!("{named} and {} more", grouped(pods.len() - NAMED_PODS)) } else { named }
-}
-
-pub(super) fn counted(count: usize, noun: &str) -> String {
-    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
-}
-
-pub(super) fn money(dollars: f64, decimals: usize) -> String {
-    let text = format!("{dollars:.decimals$}");
-    let (whole, fraction) = text.split_at(text.find('.').unwrap_or(text.len()));
-    grouped(whole) + fraction
-}
-
-/// With a comma between thousands.
-pub(super) fn grouped(number: impl ToString) -> String {
-    let mut digits = number.to_string();
-    for position in (1..digits.len()).rev().skip(2).step_by(3) {
-        digits.insert(position, ',');
-    }
-    digits
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn thousands_are_grouped_after_rounding() {
-        assert_eq!([grouped(0), grouped(999), grouped(1000), grouped(1_234_567)], ["0", "999", "1,000", "1,234,567"]);
-        assert_eq!([money(0.0864, 4), money(999.999, 2)], ["0.0864", "1,000.00"]);
-    }
 }

@@ -1,0 +1,138 @@
+//! The fields that a snapshot keeps. All others are dropped, so a field that Kubernetes gains cannot leak a secret.
+//!
+//! A mask has the shape of its object. `true` keeps a whole value, and a mask on a list holds for each item.
+
+use serde_json::{Value, json};
+use tenon_api::names::annotation::DO_NOT_DISRUPT;
+use tenon_cluster::{MOVE, PLANNED_PODS, REPLACES};
+
+const ANNOTATIONS: [&str; 11] = [
+    DO_NOT_DISRUPT,
+    MOVE,
+    PLANNED_PODS,
+    REPLACES,
+    "controller.kubernetes.io/pod-deletion-cost",
+    "deprecated.daemonset.template.generation",
+    "kubernetes.io/config.mirror",
+    "pv.kubernetes.io/bind-completed",
+    "storageclass.beta.kubernetes.io/is-default-class",
+    "storageclass.kubernetes.io/is-default-class",
+    "volume.beta.kubernetes.io/storage-class",
+];
+
+pub(crate) fn apply(mask: &Value, value: &mut Value) {
+    match (mask, value) {
+        (Value::Object(_), Value::Array(items)) => items.iter_mut().for_each(|item| apply(mask, item)),
+        (Value::Object(masks), Value::Object(fields)) => {
+            fields.retain(|name, field| masks.get(name).map(|mask| apply(mask, field)).is_some());
+        }
+        _ => {}
+    }
+}
+
+/// Keeps the fields that are named, separated by spaces, and those in `nested` as their masks say.
+fn with(names: &str, mut nested: Value) -> Value {
+    names.split_whitespace().for_each(|name| nested[name] = true.into());
+    nested
+}
+
+fn only(names: &str) -> Value {
+    with(names, nothing())
+}
+
+pub(crate) fn nothing() -> Value {
+    json!({})
+}
+
+pub(crate) fn metadata() -> Value {
+    with(
+        "name namespace uid generation labels creationTimestamp deletionTimestamp ownerReferences",
+        json!({"annotations": only(&ANNOTATIONS.join(" "))}),
+    )
+}
+
+fn pod_spec() -> Value {
+    let container =
+        with("name resources restartPolicy", json!({"ports": only("containerPort hostPort hostIP protocol")}));
+    let volume = json!({
+        "persistentVolumeClaim": only("claimName"),
+        "ephemeral": {"volumeClaimTemplate": {"metadata": metadata(), "spec": only("storageClassName")}},
+        "awsElasticBlockStore": only("volumeID"),
+        "gcePersistentDisk": only("pdName"),
+        "azureDisk": only("diskURI"),
+    });
+    with(
+        "affinity hostNetwork nodeName nodeSelector overhead priority priorityClassName resourceClaims resources \
+         runtimeClassName schedulerName schedulingGates terminationGracePeriodSeconds tolerations \
+         topologySpreadConstraints",
+        json!({"containers": container, "initContainers": container, "volumes": with("name", volume)}),
+    )
+}
+
+pub(crate) fn pod() -> Value {
+    let container = only("name resources allocatedResources");
+    let conditions = only("type status reason");
+    let status = json!({"conditions": conditions, "containerStatuses": container, "initContainerStatuses": container});
+    json!({"spec": pod_spec(), "status": with("phase nominatedNodeName startTime", status)})
+}
+
+pub(crate) fn daemon_set() -> Value {
+    json!({"spec": with("selector", json!({"template": {"metadata": metadata(), "spec": pod_spec()}}))})
+}
+
+pub(crate) fn node() -> Value {
+    let status = with("allocatable capacity", json!({"conditions": only("type status")}));
+    json!({"spec": only("providerID taints unschedulable"), "status": status})
+}
+
+pub(crate) fn volume_claim() -> Value {
+    json!({"spec": only("storageClassName volumeName"), "status": only("phase")})
+}
+
+/// Of an in-tree volume, only the kind counts.
+pub(crate) fn volume() -> Value {
+    let sources = json!({
+        "csi": only("driver"), "awsElasticBlockStore": {}, "azureDisk": {}, "azureFile": {}, "cinder": {},
+        "gcePersistentDisk": {}, "portworxVolume": {}, "vsphereVolume": {},
+    });
+    json!({"spec": with("nodeAffinity", sources)})
+}
+
+pub(crate) fn budget() -> Value {
+    with("spec", json!({"status": only("disruptionsAllowed expectedPods observedGeneration")}))
+}
+
+pub(crate) fn runtime_class() -> Value {
+    only("handler overhead scheduling")
+}
+
+pub(crate) fn priority_class() -> Value {
+    only("globalDefault value")
+}
+
+pub(crate) fn storage_class() -> Value {
+    only("allowedTopologies provisioner volumeBindingMode")
+}
+
+pub(crate) fn csi_node() -> Value {
+    json!({"spec": {"drivers": only("allocatable name")}})
+}
+
+pub(crate) fn node_claim() -> Value {
+    let conditions = json!({"conditions": only("type status reason lastTransitionTime")});
+    with("spec", json!({"status": with("allocatable capacity lastPodEventTime nodeName providerID", conditions)}))
+}
+
+pub(crate) fn node_pool() -> Value {
+    only("spec")
+}
+
+/// What shapes a node, and what a class is not valid without. User data and tags are left out.
+pub(crate) fn node_class() -> Value {
+    let spec = only(
+        "amiFamily amiSelectorTerms blockDeviceMappings capacityReservationSelectorTerms connectionTracking cpuOptions \
+         instanceProfile instanceStorePolicy ipPrefixCount kubelet networkInterfaces placementGroupSelector role \
+         securityGroupSelectorTerms subnetSelectorTerms",
+    );
+    json!({"spec": spec})
+}

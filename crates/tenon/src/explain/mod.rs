@@ -1,0 +1,114 @@
+//! `tenon explain`.
+//!
+//! ```text
+//! constraint   each thing that a pod, its nearest pool or a neighbour insists on, and the cluster without it
+//! search       the fewest that clash and the fewest to give up, found by planning again
+//! edit         the smallest change to a manifest that gives one up
+//! ```
+
+mod constraint;
+mod edit;
+mod node;
+mod pod;
+mod search;
+mod world;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::str::FromStr;
+
+use anstyle::Style;
+use serde::Serialize;
+use tenon_manifests::Printable;
+
+use crate::input::InputArgs;
+use crate::output::{self, Failure, Format, Outcome, Palette};
+use crate::scheduling::SchedulingArgs;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// pod/NAME, pod/NAMESPACE/NAME, node/NAME or nodeclaim/NAME
+    #[arg(value_name = "KIND/NAME")]
+    subject: Subject,
+    /// How to print the explanation
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Output,
+    #[command(flatten)]
+    input: InputArgs,
+    #[command(flatten)]
+    scheduling: SchedulingArgs,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Output {
+    #[value(alias = "table")]
+    Text,
+    Json,
+    Yaml,
+}
+
+#[derive(Clone, Debug)]
+enum Subject {
+    Pod { namespace: Option<String>, name: String },
+    Node(String),
+}
+
+impl FromStr for Subject {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match *text.split('/').collect::<Vec<_>>() {
+            ["pod" | "pods" | "po", name] => Ok(Self::Pod { namespace: None, name: name.into() }),
+            ["pod" | "pods" | "po", namespace, name] => {
+                Ok(Self::Pod { namespace: Some(namespace.into()), name: name.into() })
+            }
+            ["node" | "nodes" | "no" | "nodeclaim" | "nodeclaims", name] => Ok(Self::Node(name.into())),
+            _ => Err("must be pod/NAME or node/NAME"),
+        }
+    }
+}
+
+/// An explanation as people read it.
+trait Story: Serialize {
+    fn headline(&self) -> String;
+    /// Each heading and its lines. A heading without lines is not printed.
+    fn sections(&self) -> Vec<(String, Vec<String>)>;
+}
+
+pub(crate) fn run(args: &Args) -> Outcome {
+    let input = args.input.load()?;
+    match &args.subject {
+        Subject::Pod { namespace, name } => {
+            let namespace = namespace.as_ref().unwrap_or(&input.namespace);
+            print(&pod::explain(&input, &args.scheduling.settings(), namespace, name)?, args.output)
+        }
+        Subject::Node(name) => print(&node::explain(&input, &args.scheduling.disruption(), name)?, args.output),
+    }?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn print(story: &impl Story, format: Output) -> Result<(), Failure> {
+    match format {
+        Output::Text => output::print(|out| write(out, story, Palette::of(&io::stdout()))),
+        Output::Json => output::emit(story, Format::Json),
+        Output::Yaml => output::emit(story, Format::Yaml),
+    }
+}
+
+fn write(out: &mut dyn Write, story: &impl Story, palette: Palette) -> io::Result<()> {
+    writeln!(out, "{}", Printable(&story.headline()))?;
+    for (heading, lines) in story.sections().iter().filter(|(_, lines)| !lines.is_empty()) {
+        writeln!(out, "\n{}", palette.paint(Style::new().bold(), Printable(heading)))?;
+        lines.iter().try_for_each(|line| writeln!(out, "  {}", Printable(line)))?;
+    }
+    Ok(())
+}
+
+/// The error for a subject that is not there, with the names among `known` that are most like it.
+fn not_found(kind: &str, name: &str, known: impl Iterator<Item = String>) -> Failure {
+    let bare = name.rsplit('/').next().unwrap_or(name);
+    let (alike, others): (Vec<_>, Vec<_>) = known.partition(|other| other.contains(bare));
+    let some: Vec<_> = alike.iter().chain(&others).take(3).map(|other| format!("{kind}/{other}")).collect();
+    let hint = if some.is_empty() { String::new() } else { format!("\n  hint: try {}", Printable(&some.join(", "))) };
+    Failure::Input(format!("{kind} {} is not in the input{hint}", Printable(name)))
+}

@@ -1,0 +1,171 @@
+//! Why a node was launched, what it costs, and why it is still there.
+
+use jiff::Timestamp;
+use serde::Serialize;
+use tenon_api::NodeClaim;
+use tenon_api::names::condition::DRIFTED;
+use tenon_cluster::{PLANNED_PODS, Pace, REPLACES};
+use tenon_disruption::{Cause, Keep, Move, Settings};
+use tenon_model::{LabelSource, Node, Text, keys};
+
+use super::{Story, not_found};
+use crate::input::Input;
+use crate::output::Failure;
+use crate::words::{HOURS_PER_MONTH, counted, money, share};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Explanation {
+    node: Text,
+    node_pool: Option<Text>,
+    stays: bool,
+    /// What keeps it, or the move that would remove it.
+    reason: String,
+    advice: Option<String>,
+    launch: Vec<String>,
+    price_per_hour: Option<f64>,
+    #[serde(skip)]
+    cost: Vec<String>,
+}
+
+pub(super) fn explain(input: &Input, settings: &Settings, name: &str) -> Result<Explanation, Failure> {
+    let nodes = &input.snapshot.nodes;
+    let Some(index) = nodes.iter().position(|node| &*node.name == name || node.claim.as_deref() == Some(name)) else {
+        return Err(not_found("node", name, nodes.iter().map(|node| node.name.to_string())));
+    };
+    let node = &*nodes[index];
+    let claim = node.claim.as_deref().and_then(|claim| input.manifests.claims.get(claim));
+    let mut fleet = input.fleet(Pace::Heeded);
+    if claim.is_none() {
+        // Files often leave claims out, and the controller's caution about that would hide every other answer.
+        fleet.nodes[index] = input.fleet(Pace::Ignored).nodes.swap_remove(index);
+    }
+    let outcome = tenon_disruption::explain(&input.snapshot, &fleet, settings, index);
+    let (reason, advice) = match &outcome {
+        Ok(found) => (described(found), None),
+        Err(keep) => (keep.to_string(), advice(input, keep)),
+    };
+    Ok(Explanation {
+        node: node.name.clone(),
+        node_pool: node.pool.clone(),
+        stays: outcome.is_err(),
+        reason,
+        advice,
+        launch: claim.map_or_else(|| vec![without_claim(node).into()], launch),
+        price_per_hour: input.price(node).map(|price| price.dollars()),
+        cost: cost(input, node),
+    })
+}
+
+fn described(found: &Move) -> String {
+    let types: Vec<_> = found.launch.iter().filter_map(|claim| Some(&*claim.instance_types.first()?.name)).collect();
+    let to = if types.is_empty() { "other nodes".into() } else { format!("a new {}", types.join(" and a new ")) };
+    let pods = match found.evictions {
+        0 => String::new(),
+        count => format!(" and its {} would move to {to}", counted(count, "pod")),
+    };
+    let cause = found.cause.as_str().to_lowercase();
+    format!("it is {cause}{pods}, which saves ${} an hour", money(found.saving.dollars(), 4))
+}
+
+fn advice(input: &Input, keep: &Keep) -> Option<String> {
+    Some(match keep {
+        Keep::Unowned => "Pass --adopt NODEPOOL to see what Tenon would do if it owned the node.".into(),
+        Keep::Protected => "Remove karpenter.sh/do-not-disrupt from the Node's metadata.annotations.".into(),
+        Keep::ProtectedPod(pod) => format!("Let pod {pod} finish, or remove the annotation from it."),
+        Keep::Guarded { guard, .. } => {
+            format!("Run more ready replicas, or loosen spec.minAvailable or spec.maxUnavailable of {guard}.")
+        }
+        Keep::GuardedTwice(_) => "Narrow the budgets' spec.selector so that only one covers the pod.".into(),
+        Keep::Never(pool) => format!("Set spec.disruption.consolidateAfter of NodePool {pool} to a duration."),
+        Keep::Restless => "Wait, or shorten the NodePool's spec.disruption.consolidateAfter.".into(),
+        Keep::NotEmpty(pool) => {
+            format!("Set spec.disruption.consolidationPolicy of NodePool {pool} to WhenEmptyOrUnderutilized.")
+        }
+        Keep::Budget { pool, cause } => match next_opening(input, pool, *cause) {
+            Some(time) => format!("Wait until {time}, or loosen spec.disruption.budgets of NodePool {pool}."),
+            None => {
+                format!("Loosen spec.disruption.budgets of NodePool {pool}. Nodes that are going or unready use them.")
+            }
+        },
+        Keep::Unpriced => "Pass --catalog with the node's instance type, zone and capacity type.".into(),
+        Keep::SmallSaving { .. } => "Lower --eviction-cost to trade more evictions for a smaller bill.".into(),
+        Keep::SpotGate => "Pass --feature-gates SpotToSpotConsolidation=true.".into(),
+        Keep::LittleChoice => "Allow more instance types in the NodePool's spec.template.spec.requirements.".into(),
+        Keep::NoCheaperFit(_) => "`tenon plan --consolidate` shows whether it can go together with other nodes.".into(),
+        _ => return None,
+    })
+}
+
+/// When the pool's windows next let a node go, all else being as it is.
+fn next_opening(input: &Input, pool: &Text, cause: Cause) -> Option<Timestamp> {
+    const MOST_CHANGES: usize = 200;
+    let cluster = &input.manifests.cluster;
+    let changes = std::iter::successors(Some(input.now), |time| cluster.next_budget_change(*time));
+    let is_open = |time: &Timestamp| cluster.pool_budgets(*time).get(pool).is_some_and(|it| it.left.free(cause) > 0);
+    changes.skip(1).take(MOST_CHANGES).find(is_open)
+}
+
+fn without_claim(node: &Node) -> &'static str {
+    match node.pool {
+        Some(_) => "Its NodeClaim is not in the input. The controller removes only nodes that have one.",
+        None => "No NodePool launched it.",
+    }
+}
+
+fn launch(claim: &NodeClaim) -> Vec<String> {
+    let metadata = &claim.metadata;
+    let annotation = |key: &str| metadata.annotations.as_ref()?.get(key);
+    let planned = annotation(PLANNED_PODS).map(|list| {
+        let counts = list.split(',').filter_map(|entry| entry.split_once('=')?.1.parse::<u32>().ok());
+        counts.map(|count| count as usize).sum::<usize>()
+    });
+    let purpose = match (annotation(REPLACES), planned) {
+        (Some(replaced), _) => format!("to replace {replaced}"),
+        (None, Some(0)) => "for no pod in particular".into(),
+        (None, Some(pods)) => format!("for {}", counted(pods, "pending pod")),
+        (None, None) => "by another controller".into(),
+    };
+    let when = metadata.creation_timestamp.as_ref().map(|time| format!(" at {}", time.0)).unwrap_or_default();
+    let mut lines =
+        vec![format!("NodeClaim {} was made{when} {purpose}.", metadata.name.as_deref().unwrap_or_default())];
+    if let Some(requests) = claim.spec.requests().and_then(|list| tenon_api::resources(list).ok()) {
+        let each: Vec<_> = requests.iter().map(|(name, amount)| format!("{name} {amount}")).collect();
+        lines.push(format!("It asked for {}, DaemonSets included.", each.join(", ")));
+    }
+    let conditions = claim.status.iter().flat_map(|status| &status.conditions);
+    let drift = conditions.filter(|condition| condition.type_ == DRIFTED && condition.status == "True");
+    lines.extend(drift.map(|it| format!("It has been drifted since {} ({}).", it.last_transition_time.0, it.reason)));
+    lines
+}
+
+fn cost(input: &Input, node: &Node) -> Vec<String> {
+    let what: Vec<_> =
+        [keys::INSTANCE_TYPE, keys::CAPACITY_TYPE, keys::ZONE].iter().filter_map(|key| node.label(key)).collect();
+    let what = if what.is_empty() { String::new() } else { format!(" ({})", what.join(", ")) };
+    let price = match input.price(node).map(|price| price.dollars()) {
+        Some(hourly) => format!("${} an hour, ${} a month", money(hourly, 4), money(hourly * HOURS_PER_MONTH, 2)),
+        None => "No price is known".into(),
+    };
+    let [cpu, memory] = [keys::CPU, keys::MEMORY].map(|name| share(&node.requested, &node.allocatable, name) * 100.0);
+    let pods = counted(node.pods.len(), "pod");
+    vec![
+        format!("{price}{what}."),
+        format!("With {pods}, {cpu:.0}% of its CPU and {memory:.0}% of its memory are requested."),
+    ]
+}
+
+impl Story for Explanation {
+    fn headline(&self) -> String {
+        format!("Node {} {} {}.", self.node, if self.stays { "stays because" } else { "can go:" }, self.reason)
+    }
+
+    fn sections(&self) -> Vec<(String, Vec<String>)> {
+        let sections = [
+            ("What to do", self.advice.iter().cloned().collect()),
+            ("Launch", self.launch.clone()),
+            ("Cost", self.cost.clone()),
+        ];
+        sections.into_iter().map(|(heading, lines)| (heading.into(), lines)).collect()
+    }
+}

@@ -1,0 +1,186 @@
+//! Why a pod is pending.
+
+use serde::Serialize;
+use tenon_cluster::PodInfo;
+use tenon_model::{Plan, Pod, Reason, Refusal, Settings, Text};
+use tenon_scheduler::{Progress, Scheduler};
+
+use super::constraint::{Object, Origin};
+use super::edit::Edit;
+use super::search::{Findings, search};
+use super::world::World;
+use super::{Story, not_found};
+use crate::input::Input;
+use crate::output::{Failure, StatusLine};
+use crate::words::{counted, money};
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Explanation {
+    pod: String,
+    /// `Unschedulable`, `Planned`, `Bound` or `NotWaiting`.
+    state: &'static str,
+    /// For an unschedulable pod, the message of its FailedScheduling Event.
+    reason: String,
+    clash: Vec<Origin>,
+    fixes: Vec<Vec<Edit>>,
+    /// What to do where no edit can be tried.
+    advice: Vec<String>,
+    other_pools: Vec<OtherPool>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct OtherPool {
+    node_pool: Text,
+    reason: String,
+}
+
+const UNSCHEDULABLE: &str = "Unschedulable";
+
+pub(super) fn explain(input: &Input, settings: &Settings, namespace: &str, name: &str) -> Result<Explanation, Failure> {
+    let (snapshot, full_name) = (&input.snapshot, format!("{namespace}/{name}"));
+    let Some(info) = input.manifests.cluster.pod(namespace, name) else {
+        let ignored = snapshot.ignored.iter().map(|pod| format!("{}/{}", pod.namespace, pod.name));
+        return Err(not_found("pod", &full_name, snapshot.pending.iter().map(Pod::to_string).chain(ignored)));
+    };
+    let short = |state, reason| Explanation { pod: full_name.clone(), state, reason, ..Explanation::default() };
+    if let Some(ignored) = snapshot.ignored.iter().find(|pod| (&*pod.namespace, &*pod.name) == (namespace, name)) {
+        let (clash, advice) = obstacle(&ignored.reason, &info);
+        return Ok(Explanation { clash, advice, ..short(UNSCHEDULABLE, ignored.reason.to_string()) });
+    }
+    let Some(pod) = snapshot.pending.iter().position(|pod| (&*pod.profile.namespace, &*pod.name) == (namespace, name))
+    else {
+        return Ok(short(if info.node.is_some() { "Bound" } else { "NotWaiting" }, not_waiting(&info)));
+    };
+    let status = StatusLine::new();
+    status.show("planning");
+    let mut scheduler = Scheduler::new(settings.clone());
+    let plan = scheduler.plan(snapshot, &Progress::default());
+    let Some(unplaced) = plan.unplaced.iter().find(|unplaced| unplaced.pods.contains(&pod)) else {
+        return Ok(short("Planned", place(input, &plan, pod)));
+    };
+    let reason = &unplaced.reason;
+    let mut refusals = scheduler.refusals(snapshot, pod);
+    let named = match reason {
+        Reason::Refused { nearest: it, .. } | Reason::PartnerAtLimit { refusal: it, .. } => Some(&it.pool),
+        _ => None,
+    };
+    refusals.sort_by_key(|(pool, _)| Some(pool) != named);
+    let mut told = short(UNSCHEDULABLE, reason.to_string());
+    told.other_pools = other_pools(input, refusals.get(1..).unwrap_or_default());
+    match refusals.first().and_then(|(name, _)| snapshot.pools.iter().position(|pool| pool.name == *name)) {
+        Some(pool) => {
+            status.show("trying edits");
+            let world = World::new(snapshot.clone(), pod, pool);
+            let Findings { clash, fixes } = search(&mut scheduler, &world, reason);
+            (told.clash, told.fixes) = (clash.iter().map(|constraint| constraint.origin(&world)).collect(), fixes);
+            if told.fixes.is_empty() {
+                told.advice.push("No edit of the pod or of the nearest NodePool was found that places it.".into());
+            }
+        }
+        None => told.advice.push("Add a NodePool, or a node that suits the pod.".into()),
+    }
+    Ok(told)
+}
+
+fn not_waiting(pod: &PodInfo) -> String {
+    match &pod.node {
+        _ if pod.finished => "it has finished".into(),
+        Some(node) => format!("it is bound to node {node}"),
+        None if pod.deleted_at.is_some() => "it is being deleted".into(),
+        None => {
+            "it is not waiting for a new node: it has a scheduling gate, belongs to one node, is preempting others, \
+                 or has not been tried by its scheduler yet"
+                .into()
+        }
+    }
+}
+
+fn place(input: &Input, plan: &Plan, pod: usize) -> String {
+    let existing = plan.assignments.iter().filter(|assignment| assignment.pods.contains(&pod));
+    let existing = existing.map(|assignment| format!("it fits on node {}", input.snapshot.nodes[assignment.node].name));
+    let new = plan.claims.iter().filter(|claim| claim.pods.contains(&pod)).filter_map(|claim| {
+        Some(format!(
+            "NodePool {} would launch a node for it and {}: {}, {}, in {}, at ${} an hour",
+            claim.pool.name,
+            counted(claim.pods.len() - 1, "other pod"),
+            claim.instance_types.first()?.name,
+            claim.offering.capacity_type,
+            claim.offering.zone,
+            money(claim.offering.price.dollars(), 4),
+        ))
+    });
+    existing.chain(new).collect()
+}
+
+fn other_pools(input: &Input, refusals: &[(Text, Option<Refusal>)]) -> Vec<OtherPool> {
+    const ABLE: &str = "has nodes that suit the pod, but none where the rules between pods allow it";
+    let tried = refusals.iter().map(|(pool, refusal)| OtherPool {
+        node_pool: pool.clone(),
+        reason: refusal.as_ref().map_or(ABLE.into(), Refusal::to_string),
+    });
+    let is_idle = |name: &str| input.snapshot.pools.iter().all(|pool| &*pool.name != name);
+    let idle = input.manifests.pools.iter().filter(|(name, _)| is_idle(name)).map(|(name, pool)| OtherPool {
+        node_pool: name.as_str().into(),
+        reason: match pool.spec.replicas {
+            Some(_) => "has spec.replicas, so it launches nothing for pods".into(),
+            None => "is being deleted".into(),
+        },
+    });
+    tried.chain(idle).collect()
+}
+
+/// For a pod that is left out of planning.
+fn obstacle(reason: &Reason, pod: &PodInfo) -> (Vec<Origin>, Vec<String>) {
+    let (field, says, advice) = match reason {
+        Reason::Invalid { field, cause } => (&**field, cause.to_string(), "Correct the field.".to_owned()),
+        Reason::BrokenVolume { claim, .. } => (
+            "spec.volumes",
+            format!("mounts PersistentVolumeClaim {claim}"),
+            format!("Bind {claim} to a volume, or create it with a StorageClass that has WaitForFirstConsumer."),
+        ),
+        Reason::ResourceClaim(claim) => (
+            "spec.resourceClaims",
+            format!("uses {claim}"),
+            "Request the device as an extended resource, or keep nodes for the pod in a static NodePool.".to_owned(),
+        ),
+        _ => (
+            "spec.affinity.nodeAffinity",
+            "karpenter.sh/nodepool DoesNotExist".to_owned(),
+            "Remove that expression, or add a node that no NodePool owns.".to_owned(),
+        ),
+    };
+    let object = Object::namespaced("Pod", &pod.namespace, &pod.name);
+    (vec![Origin { object, field: field.into(), says }], vec![advice])
+}
+
+impl Story for Explanation {
+    fn headline(&self) -> String {
+        let state = if self.state == UNSCHEDULABLE { "gets no node" } else { "is not stuck" };
+        format!("Pod {} {state}: {}.", self.pod, self.reason)
+    }
+
+    fn sections(&self) -> Vec<(String, Vec<String>)> {
+        let width =
+            |text: fn(&Origin) -> String| self.clash.iter().map(|it| text(it).chars().count()).max().unwrap_or(0);
+        let (objects, fields) = (width(|origin| origin.object.to_string()), width(|origin| origin.field.clone()));
+        let clash = self
+            .clash
+            .iter()
+            .map(|Origin { object, field, says }| format!("{:objects$}  {field:fields$}  {says}", object.to_string()));
+        let heading = if self.clash.len() == 1 { "No node can meet this" } else { "No node can meet these together" };
+        let fixes = self.fixes.iter().enumerate().map(|(index, edits)| {
+            let heading = match (index, edits.len()) {
+                (0, 1) => "To fix it",
+                (0, _) => "To fix it, make all of these edits",
+                _ => "Or",
+            };
+            let lines = edits.iter().map(|edit| format!("{}: {}", edit.object, edit.text));
+            (heading.into(), lines.collect())
+        });
+        let others = self.other_pools.iter().map(|pool| format!("{} {}", pool.node_pool, pool.reason));
+        let last = [("What to do".into(), self.advice.clone()), ("Other NodePools".into(), others.collect())];
+        [(heading.into(), clash.collect())].into_iter().chain(fixes).chain(last).collect()
+    }
+}

@@ -1,0 +1,148 @@
+//! Reading a running cluster, through a client that cannot write.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::ValueHint;
+use http::header::{HeaderValue, USER_AGENT};
+use http::{Method, Request};
+use jiff::{Timestamp, Unit};
+use kube::api::ListParams;
+use kube::client::Body;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
+use serde::Deserialize;
+use tenon_manifests::{LISTINGS, Listing, Printable, SnapshotFile};
+use tenon_runtime::{chain, status_code};
+use tower::BoxError;
+
+use crate::output::{Failure, StatusLine};
+
+const AGENT: &str = concat!("tenon/", env!("CARGO_PKG_VERSION"));
+const PAGE_SIZE: u32 = 500;
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub(crate) struct ClusterArgs {
+    /// The kubeconfig file, in place of those in KUBECONFIG or ~/.kube/config
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context, in place of its current one
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    /// How long to wait for each page of objects
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = duration)]
+    pub(crate) request_timeout: Duration,
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let duration = text.parse::<jiff::SignedDuration>().ok().and_then(|duration| Duration::try_from(duration).ok());
+    duration.filter(|duration| !duration.is_zero()).ok_or("must be a time above zero, such as 30s or 2m")
+}
+
+/// A cluster's objects, and the namespace of its context.
+pub(crate) struct Reading {
+    pub(crate) file: SnapshotFile,
+    pub(crate) namespace: String,
+}
+
+#[derive(Deserialize)]
+struct Page {
+    metadata: kube::core::ListMeta,
+    items: Option<Vec<serde_json::Value>>,
+}
+
+impl ClusterArgs {
+    pub(crate) fn names_a_cluster(&self) -> bool {
+        self.kubeconfig.is_some() || self.context.is_some()
+    }
+
+    pub(crate) fn read(&self) -> Result<Reading, Failure> {
+        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+            let mut config = self.config().await?;
+            config.headers.push((USER_AGENT, HeaderValue::from_static(AGENT)));
+            let (server, namespace) = (config.cluster_url.to_string(), config.default_namespace.clone());
+            let client = read_only(Client::try_from(config).map_err(|error| failure("cannot make a client", &error))?);
+            let now = Timestamp::now();
+            let mut file = SnapshotFile::new(now.round(Unit::Second).unwrap_or(now));
+            for listing in &LISTINGS {
+                let listed = self.list(&client, listing, &mut file).await;
+                listed.map_err(|error| failure(&format!("cannot list {} at {server}", listing.plural), &*error))?;
+            }
+            Ok(Reading { file, namespace })
+        })
+    }
+
+    /// Found as kubectl finds it.
+    pub(crate) async fn config(&self) -> Result<Config, Failure> {
+        let unusable = |error| failure("cannot use the kubeconfig", &error);
+        let file = match self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
+            Ok(file) => file,
+            Err(error) if self.names_a_cluster() || std::env::var_os("KUBECONFIG").is_some() => {
+                return Err(unusable(error));
+            }
+            Err(error) => return Config::incluster().map_err(|_| unusable(error)),
+        };
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        Config::from_custom_kubeconfig(file, &options).await.map_err(unusable)
+    }
+
+    async fn list(&self, client: &Client, listing: &Listing, file: &mut SnapshotFile) -> Result<(), BoxError> {
+        let root = if listing.api_version.contains('/') { "apis" } else { "api" };
+        let collection = kube::core::Request::new(format!("/{root}/{}/{}", listing.api_version, listing.plural));
+        let (mut params, mut count, status) = (ListParams::default().limit(PAGE_SIZE), 0, StatusLine::new());
+        loop {
+            status.show(format_args!("reading {}: {count}", listing.plural));
+            let page = tokio::time::timeout(self.request_timeout, client.request::<Page>(collection.list(&params)?));
+            let page = match page.await.map_err(|_| format!("no answer within {:?}", self.request_timeout))? {
+                // A cluster that has never run Karpenter or Tenon lacks their kinds.
+                Err(error) if status_code(&error) == Some(404) && listing.api_version.starts_with("karpenter.") => {
+                    return Ok(());
+                }
+                Err(kube::Error::Api(status)) => return Err(status.message.into()),
+                page => page?,
+            };
+            let items = page.items.unwrap_or_default();
+            count += items.len();
+            file.add(listing, items);
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(());
+            }
+        }
+    }
+}
+
+fn failure(what: &str, error: &(dyn std::error::Error + 'static)) -> Failure {
+    Failure::Input(Printable(&format!("{what}: {}", chain(error))).to_string())
+}
+
+/// A client that sends nothing but GET, whatever rights its user has.
+pub(crate) fn read_only(client: Client) -> Client {
+    let namespace = client.default_namespace().to_owned();
+    let service = tower::service_fn(move |request: Request<Body>| {
+        let client = client.clone();
+        async move {
+            if request.method() != Method::GET {
+                return Err(BoxError::from("this client only reads"));
+            }
+            Ok(client.send(request).await?)
+        }
+    });
+    Client::new(service, namespace)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn only_get_is_sent() {
+        let server = tower::service_fn(|_| async { Ok::<_, BoxError>(http::Response::new(Body::empty())) });
+        let client = read_only(Client::new(server, "default"));
+        for method in [Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE] {
+            let request = Request::builder().method(&method).uri("/api").body(Vec::new()).unwrap();
+            assert_eq!(client.request_text(request).await.is_ok(), method == Method::GET, "{method}");
+        }
+    }
+}

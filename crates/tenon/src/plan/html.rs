@@ -1,0 +1,166 @@
+//! A plan as one page, with no script and nothing to fetch.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::io::{self, Write};
+
+use tenon_manifests::Printable;
+use tenon_model::{LabelSource, Pod, Price, keys};
+
+use super::picture::{Fate, Side, Tile};
+use super::report::Report;
+use super::table;
+use crate::words::{HOURS_PER_MONTH, counted, grouped, money, share};
+
+/// The most nodes drawn on each side. Those that change come first.
+const MOST_TILES: usize = 300;
+const MOST_LISTED: usize = 24;
+const HEAD: &str = concat!(
+    "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n<title>Tenon plan</title>\n",
+    "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n",
+    "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n<style>\n",
+    include_str!("page.css"),
+    "</style>\n<h1>Tenon plan</h1>",
+);
+
+/// Users' text, in an element or a quoted attribute.
+struct Escaped<'a>(&'a str);
+
+impl fmt::Display for Escaped<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Printable(self.0).to_string().chars().try_for_each(|c| match c {
+            '&' | '<' | '>' | '"' | '\'' => write!(f, "&#{};", u32::from(c)),
+            _ => write!(f, "{c}"),
+        })
+    }
+}
+
+/// A colour for each workload, the largest first.
+struct Hues(BTreeMap<String, usize>);
+
+impl Hues {
+    fn of(&self, pod: &Pod) -> usize {
+        self.0.get(&workload(pod)).copied().unwrap_or(0)
+    }
+}
+
+/// Pods do not name their Deployments, so this is the label that most do, or else the name without its last part.
+fn workload(pod: &Pod) -> String {
+    let label =
+        ["app.kubernetes.io/name", "app", "k8s-app", "job-name"].iter().find_map(|key| pod.profile.labels.label(key));
+    let stem = pod.name.rsplit_once('-').map_or(&*pod.name, |(stem, _)| stem);
+    format!("{}/{}", pod.profile.namespace, label.unwrap_or(stem))
+}
+
+fn by_workload<'a>(pods: impl Iterator<Item = &'a Pod>) -> Vec<(String, usize)> {
+    let mut counts = BTreeMap::<String, usize>::new();
+    pods.filter(|pod| pod.profile.daemon_set.is_none()).for_each(|pod| *counts.entry(workload(pod)).or_default() += 1);
+    let mut counts: Vec<_> = counts.into_iter().collect();
+    counts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+    counts
+}
+
+pub(super) fn write(out: &mut dyn Write, report: &Report<'_>, [before, after]: &[Side; 2]) -> io::Result<()> {
+    writeln!(out, "{HEAD}")?;
+    table::conclusions(report).iter().try_for_each(|line| writeln!(out, "<p class=\"sum\">{}</p>", Escaped(line)))?;
+    for (heading, groups) in [("Unschedulable", table::unschedulable(report)), ("Would drift", table::drifted(report))]
+    {
+        if !groups.is_empty() {
+            writeln!(out, "<section class=\"alert\"><h2>{heading}</h2><dl>")?;
+            for (names, reason) in &groups {
+                writeln!(out, "<dt>{}</dt><dd>{}</dd>", Escaped(names), Escaped(reason))?;
+            }
+            writeln!(out, "</dl></section>")?;
+        }
+    }
+    let workloads = by_workload(before.tiles.iter().flat_map(|tile| &tile.node.pods).chain(&before.pending));
+    // Steps of the golden angle keep neighbours far apart.
+    let hues =
+        Hues(workloads.iter().enumerate().map(|(rank, (name, _))| (name.clone(), (210 + rank * 137) % 360)).collect());
+    chips(out, &workloads, &hues)?;
+    writeln!(
+        out,
+        "<p class=\"dim\">A block is a pod, as wide as its request; point at it for its name. Grey is a DaemonSet, \
+        and pale is a pod that stays where it is."
+    )?;
+    if !report.moves.is_empty() {
+        writeln!(out, "Evicted pods are drawn where they fit, and kube-scheduler may choose otherwise.")?;
+    }
+    writeln!(out, "</p><main>")?;
+    side(out, "Before", before, &hues)?;
+    side(out, "After", after, &hues)?;
+    writeln!(out, "</main>\n</html>")
+}
+
+fn chips(out: &mut dyn Write, workloads: &[(String, usize)], hues: &Hues) -> io::Result<()> {
+    write!(out, "<ul class=\"chips\">")?;
+    for (name, count) in workloads.iter().take(MOST_LISTED) {
+        let hue = hues.0.get(name).unwrap_or(&0);
+        write!(out, "<li style=\"--h:{hue}\">{} × {}</li>", Escaped(name), grouped(count))?;
+    }
+    if workloads.len() > MOST_LISTED {
+        write!(out, "<li class=\"more\">and {} more</li>", grouped(workloads.len() - MOST_LISTED))?;
+    }
+    writeln!(out, "</ul>")
+}
+
+fn side(out: &mut dyn Write, heading: &str, side: &Side, hues: &Hues) -> io::Result<()> {
+    let hourly = side.tiles.iter().filter_map(|tile| tile.price).sum::<Price>().dollars();
+    let (nodes, monthly) = (counted(side.tiles.len(), "node"), money(hourly * HOURS_PER_MONTH, 2));
+    let unpriced = match side.tiles.iter().filter(|tile| tile.price.is_none()).count() {
+        0 => String::new(),
+        count => format!(" · {} without a price", grouped(count)),
+    };
+    writeln!(
+        out,
+        "<section><h2>{heading}</h2><p>{nodes} · ${} an hour · ${monthly} a month{unpriced}</p>",
+        money(hourly, 4)
+    )?;
+    if !side.pending.is_empty() {
+        writeln!(out, "<div class=\"pending\"><b>{} without a node</b>", counted(side.pending.len(), "pod"))?;
+        chips(out, &by_workload(side.pending.iter()), hues)?;
+        writeln!(out, "</div>")?;
+    }
+    let mut tiles: Vec<&Tile> = side.tiles.iter().collect();
+    tiles.sort_by_key(|tile| tile.fate);
+    writeln!(out, "<div class=\"nodes\">")?;
+    tiles.iter().take(MOST_TILES).try_for_each(|each| tile(out, each, hues))?;
+    writeln!(out, "</div>")?;
+    if tiles.len() > MOST_TILES {
+        writeln!(out, "<p class=\"dim\">and {}</p>", counted(tiles.len() - MOST_TILES, "more node"))?;
+    }
+    writeln!(out, "</section>")
+}
+
+fn tile(out: &mut dyn Write, Tile { node, price, fate, residents }: &Tile, hues: &Hues) -> io::Result<()> {
+    let fate = match fate {
+        Fate::Launched => "launched",
+        Fate::Removed => "removed",
+        Fate::Filled | Fate::Kept => "kept",
+    };
+    let price = price.map(|price| format!("${}/h", money(price.dollars(), 4))).unwrap_or_default();
+    let kind = Escaped(node.label(keys::INSTANCE_TYPE).unwrap_or("unknown type"));
+    writeln!(out, "<article class=\"{fate}\"><h3>{kind} <small>{fate}</small><span>{price}</span></h3>")?;
+    let facts = [keys::NODE_POOL, keys::CAPACITY_TYPE, keys::ZONE].iter().filter_map(|key| node.label(key));
+    writeln!(
+        out,
+        "<p class=\"dim\">{}</p>",
+        Escaped(&[&*node.name].into_iter().chain(facts).collect::<Vec<_>>().join(" · "))
+    )?;
+    for (title, resource) in [("CPU", keys::CPU), ("Memory", keys::MEMORY)] {
+        write!(out, "<div class=\"row\">{title}<div class=\"bar\">")?;
+        for (index, pod) in node.pods.iter().enumerate() {
+            let requests = &pod.profile.shape.requests;
+            let class = match pod.profile.daemon_set {
+                Some(_) => "daemon",
+                None if index < *residents && fate != "removed" => "stays",
+                None => "moves",
+            };
+            let (width, hue) = (share(requests, &node.allocatable, resource) * 100.0, hues.of(pod));
+            let tip = format!("{pod}: {} of {resource}", requests.get(resource));
+            write!(out, "<i class=\"{class}\" style=\"width:{width:.2}%;--h:{hue}\" title=\"{}\"></i>", Escaped(&tip))?;
+        }
+        writeln!(out, "</div>{:.0}%</div>", share(&node.requested, &node.allocatable, resource) * 100.0)?;
+    }
+    writeln!(out, "</article>")
+}

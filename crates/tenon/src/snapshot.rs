@@ -1,0 +1,30 @@
+//! `tenon snapshot`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::ValueHint;
+use tenon_manifests::{Manifests, Options};
+
+use crate::input::Input;
+use crate::live::ClusterArgs;
+use crate::output::{self, Outcome};
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "The file goes to standard output. It has no environment values, commands, images or secrets.")]
+pub(crate) struct Args {
+    /// The instance types and prices to record, in place of the built-in catalog
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    catalog: Option<PathBuf>,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+pub(crate) fn run(args: &Args) -> Outcome {
+    let catalog = args.catalog.as_deref().map(tenon_manifests::read_catalog).transpose()?;
+    let mut file = args.cluster.read()?.file;
+    let input = Input::new(Manifests::read_with(&[], &Options { base: Some(&file), ..Options::default() })?, catalog)?;
+    input.manifests.catalogs.iter().for_each(|(class, catalog)| file.add_catalog(class.as_deref(), catalog));
+    output::print(|out| file.write(out))?;
+    Ok(ExitCode::SUCCESS)
+}
