@@ -10,7 +10,7 @@ endif
 TARGET_DIRECTORY = $(shell $(CARGO) metadata --format-version 1 --no-deps | sed 's/.*"target_directory":"\([^"]*\)".*/\1/')
 TENON = "$(TARGET_DIRECTORY)/debug/tenon"
 
-.PHONY: help demo test e2e lint crds programs build-demo build-tests
+.PHONY: help demo test e2e lint crds dist programs build-demo build-tests
 .PHONY: bench bench-plans bench-consolidate bench-index bench-live bench-solver build-bench
 .NOTPARALLEL:
 
@@ -35,6 +35,10 @@ lint: ## Check formatting, lints and that the chart's CRDs are current
 
 crds: build-demo ## Regenerate the chart's CRDs from the Rust types
 	hack/crds $(TENON)
+
+dist: ## Build a release archive in dist/; AWS=0 leaves out the AWS provider
+	$(CARGO) build --locked --release --package tenon $(if $(filter 0,$(AWS)),,--features aws)
+	@hack/dist "$(TARGET_DIRECTORY)/release/tenon"
 
 # docs/performance.md describes these variables and targets.
 SCENARIOS ?= services-200 uniform-1k reserved-1k unique-2k services-3k tenants-3k diverse-5k gpu-8k services-10k \
