@@ -186,6 +186,7 @@ fn read(path: &Path) -> Result<(Vec<Value>, Vec<Value>), Error> {
     tenon_manifests::Manifests::read(&[tenon_manifests::Source::Path(path.into())])
         .map_err(|error| Error::Run(error.to_string()))?;
     let text = fs::read_to_string(path).map_err(Error::in_file(path))?;
+    // One by one, since the YAML reader limits the size of all that it is given at once.
     let documents = text.split("\n---\n").map(serde_saphyr::from_str::<Value>);
     let mut objects = documents.collect::<Result<Vec<_>, _>>().map_err(Error::in_file(path))?;
     objects.retain(|object| !object.is_null());
