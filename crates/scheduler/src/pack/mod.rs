@@ -28,10 +28,10 @@ use greedy::{Manner, Packer};
 use market::Market;
 use scarcity::Precedence;
 
-/// The steps of search grow with the kinds of pod and with their number, each up to a limit. A step takes about 5 ns.
+/// The steps of search grow with the kinds of pod and with their number, each up to a limit. A step takes about 10 ns.
 const STEPS_PER_PIECE: usize = 50_000;
 const MOST_PIECES: usize = 30;
-const STEPS_PER_POD: usize = 300;
+const STEPS_PER_POD: usize = 120;
 const MOST_PODS: usize = 20_000;
 /// Fewer pods than this are packed sooner than a thread starts.
 const PODS_FOR_THREADS: u64 = 64;

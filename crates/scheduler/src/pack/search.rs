@@ -13,6 +13,8 @@ use crate::budget::Funds;
 const NEIGHBOURS: usize = 24;
 /// Within this share of the fractional optimum, there is nothing left to look for.
 const CLOSE_ENOUGH: f64 = 0.004;
+/// A packing this far from it gets all of its steps. A closer one has less to gain, and gets fewer.
+const WIDE_GAP: f64 = 0.04;
 /// A trial that costs no more is taken, since it moves the spare room around.
 const LEEWAY: f64 = 1e-9;
 
@@ -28,7 +30,7 @@ struct Search<'s, 'f> {
     funds: Funds,
 }
 
-/// Spends about `steps`. The bins must have been paid for out of `funds`.
+/// Spends up to `steps`. The bins must have been paid for out of `funds`.
 pub(super) fn improve(packer: &mut Packer, bins: &mut Vec<Bin>, funds: &mut Funds, steps: usize, progress: &Progress) {
     let floor = packer.floor;
     let all = heap(bins.iter().flat_map(|bin| bin.entries.iter().copied()));
@@ -42,6 +44,7 @@ pub(super) fn improve(packer: &mut Packer, bins: &mut Vec<Bin>, funds: &mut Fund
     let mut search =
         Search { packer, random: SmallRng::seed_from_u64(0), values, paid, bins: Vec::new(), funds: funds.clone() };
     bins.drain(..).for_each(|bin| search.insert(bin));
+    let steps = (steps as f64 * ((cost / ideal - 1.0) / WIDE_GAP).clamp(0.0, 1.0).powi(2)) as usize;
     while search.packer.steps - start < steps && cost > ideal && !progress.is_stopped() {
         if let Some(trial) = search.trial() {
             cost += trial.change;
