@@ -4,6 +4,7 @@
 mod aws;
 mod constraints;
 mod crd_parity;
+mod disruption;
 mod ec2_node_class;
 mod fake_cloud;
 mod hold;

@@ -1,0 +1,88 @@
+//! Nodes that no longer match their pool are replaced before they are drained.
+
+use tenon_e2e::{Cluster, condition, deployment, is_true, label, names};
+use tenon_model::keys::INSTANCE_TYPE;
+
+use super::*;
+
+#[test]
+fn a_replacement_that_never_becomes_ready_halts_the_pool_until_it_is_mended() {
+    let cluster = Cluster::start();
+    let tenon = cluster.tenon().flag("move-timeout", "20s").start();
+    cluster.apply(pool_of("compute-2"));
+    cluster.apply(deployment("web", 2).one_per_node());
+    let (pods, old) = (names(&cluster.wait_for_running("web", 2)), claim_names(&cluster));
+    cluster.change_faults(&tenon, "unready-nodes=all");
+    cluster.apply(pool_of("compute-2").template_metadata("labels: {release: broken}"));
+
+    let drifted = cluster.wait_for("a claim drifts", || condition(&cluster.claims()[0], "Drifted"));
+    assert_eq!(drifted.reason, "NodePoolDrifted");
+    assert!(drifted.message.contains("spec.template.metadata.labels[release]"), "{drifted:?}");
+    wait_for_event(&cluster, "DisruptionHalted", "was not initialized");
+    cluster.wait_until("the move is undone", || claim_names(&cluster) == old && !is_any_closed(&cluster));
+    assert_eq!(names(&cluster.pods("web")), pods);
+    assert_eq!(tenon.metric(r#"tenon_disruption_halted{nodepool="default",reason="Drifted"}"#), Some(1.0));
+
+    cluster.change_faults(&tenon, "");
+    cluster.apply(pool_of("compute-2").template_metadata("labels: {release: mended}"));
+    wait_for_others(&cluster, &old, 2);
+    assert!(cluster.wait_for_running("web", 2).iter().all(|pod| label(&cluster.node_of(pod), "release") == "mended"));
+    assert_eq!(
+        tenon.metric(
+            r#"karpenter_nodeclaims_created_total{min_values_relaxed="false",nodepool="default",reason="provisioned"}"#
+        ),
+        Some(2.0)
+    );
+}
+
+#[test]
+fn drift_by_requirements_can_be_taken_back_and_a_grace_period_lets_it_past_a_protected_pod() {
+    let cluster = Cluster::start();
+    let _tenon = cluster.tenon().start();
+    let pool = |types, nodes| {
+        let budgets = format!("disruption: {{budgets: [{{nodes: '{nodes}', reasons: [Drifted]}}]}}");
+        pool_of(types).spec(&budgets).template("terminationGracePeriod: 5s")
+    };
+    cluster.apply(pool("compute-2", 0));
+    cluster.apply(deployment("web", 1).template_metadata("annotations: {karpenter.sh/do-not-disrupt: 'true'}"));
+    cluster.wait_for_running("web", 1);
+    let old = claim_names(&cluster);
+
+    cluster.apply(pool("general-2", 0));
+    let drifted = cluster.wait_for("the claim drifts", || condition(&cluster.claims()[0], "Drifted"));
+    assert!(drifted.reason == "RequirementsDrifted" && drifted.message.contains(INSTANCE_TYPE), "{drifted:?}");
+    wait_for_event(&cluster, "DisruptionBlocked", "allow no more Drifted nodes");
+    cluster.apply(pool("general-2, compute-2", 0));
+    cluster.wait_until("the claim matches again", || !is_true(&cluster.claims()[0], "Drifted"));
+
+    cluster.apply(pool("general-2", 1));
+    wait_for_others(&cluster, &old, 1);
+    assert_eq!(label(&cluster.node_of(&cluster.wait_for_running("web", 1)[0]), INSTANCE_TYPE), "general-2");
+}
+
+#[test]
+fn a_static_pool_follows_its_scale_subresource_and_replaces_what_drifts() {
+    let cluster = Cluster::start();
+    let tenon = cluster.tenon().flag("feature-gates", "StaticCapacity=true").start();
+    cluster.apply(pool_of("compute-2").spec("{replicas: 2, limits: {nodes: 3}, disruption: {consolidateAfter: 0s}}"));
+    let has = |count: usize| {
+        let size = || cluster.kubectl("get nodepool default --subresource scale -o jsonpath={.status.replicas}");
+        cluster.wait_until(&format!("the pool has {count} nodes"), || {
+            cluster.wait_for_ready_claims().len() == count && size() == count.to_string()
+        });
+    };
+    has(2);
+    cluster.kubectl("scale nodepool default --replicas 5");
+    has(3);
+    cluster.apply(deployment("web", 1));
+    let pods = names(&cluster.wait_for_running("web", 1));
+    cluster.kubectl("scale nodepool default --replicas 1");
+    has(1);
+    assert_eq!(names(&cluster.pods("web")), pods);
+
+    let old = claim_names(&cluster);
+    cluster.patch("nodepool/default", "spec: {template: {metadata: {labels: {release: next}}}}");
+    wait_for_others(&cluster, &old, 1);
+    assert_eq!(label(&cluster.node_of(&cluster.wait_for_running("web", 1)[0]), "release"), "next");
+    assert_eq!(tenon.metric("karpenter_nodeclaims_created_total"), Some(4.0));
+}
