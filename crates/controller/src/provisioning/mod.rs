@@ -29,7 +29,7 @@ const RECHECK: Duration = Duration::from_secs(10);
 /// While kube-scheduler is filling new nodes, it is asked this often whether it is done.
 const SETTLING_POLL: Duration = Duration::from_millis(500);
 /// A pass is put off for that no longer than this, however many nodes open in a row.
-const LONGEST_DEFERRAL: Duration = Duration::from_secs(60);
+const LONGEST_DEFERRAL: Duration = Duration::from_secs(120);
 /// A solve is cut short here, and what it has found is launched.
 const SOLVE_TIMEOUT: Duration = Duration::from_secs(60);
 
