@@ -104,8 +104,7 @@ fn json_has_the_fields_that_scripts_rely_on() {
         "reservationID": null, "pricePerHour": 0.1, "requests": {"cpu": "1500m", "memory": "2Gi", "pods": "1"},
         "instanceTypeOptions": ["small", "large"], "pods": ["default/web-0"],
     });
-    let expected =
-        json!({"nodeClaims": [claim], "existingNodes": [], "unschedulable": [], "moves": [], "costPerHour": 0.1});
+    let expected = json!({"nodeClaims": [claim], "existingNodes": [], "unschedulable": [], "moves": [], "drifted": [], "costPerHour": 0.1});
     assert_eq!((run.code, found, run.stderr), (Some(0), expected, String::new()));
     assert!(bound > 0.0 && bound <= 0.1, "{bound}");
 }

@@ -63,3 +63,22 @@ fn mistakes_are_placed_and_explained() {
         assert_mentions(&parse(text).unwrap_err().to_string(), &[part]);
     }
 }
+
+#[test]
+fn messy_variants_read_as_the_clean_file() {
+    let clean = "instanceTypes:\n- name: small\n  allocatable: {cpu: 500m, memory: 1Gi, pods: \"20\"}\n  \
+        offerings:\n  - {zone: a, capacityType: spot, price: 0.25}\n";
+    let yaml = "---\n# prices\n\"instanceTypes\":\n  - offerings: [{price: 25e-2, available: yes, capacityType: 'spot', zone: a}]\n    \
+        allocatable: {pods: 20, memory: 1073741824, cpu: .5}\n    name: 'small'\n...\n---\n";
+    let json = "{\n\t\"version\": 1, \"instanceTypes\": [{\"allocatable\": {\"memory\": \"1024Mi\", \"pods\": 2e1, \"cpu\": 0.50},\n\
+        \"offerings\": [{\"price\": \"0.250\", \"zone\": \"\\u0061\", \"capacityType\": \"spot\"}], \"name\": \"small\"}]}";
+    let expected = parse(clean).unwrap();
+    for text in [clean, yaml, json] {
+        for text in [text.to_owned(), text.replace('\n', "\r"), format!("\u{feff}{}", text.replace('\n', "\r\n"))] {
+            let wide = |unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect();
+            for bytes in [text.clone().into_bytes(), wide(u16::to_le_bytes), wide(u16::to_be_bytes)] {
+                assert_eq!(parse(bytes).unwrap(), expected, "{text:?}");
+            }
+        }
+    }
+}

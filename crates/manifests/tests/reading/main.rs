@@ -5,6 +5,7 @@ mod catalogs;
 mod errors;
 mod forms;
 mod mutations;
+mod snapshots;
 mod workloads;
 
 use std::sync::Arc;

@@ -114,6 +114,27 @@ proptest! {
     }
 
     #[test]
+    fn quantities(text in "[-+]?[0-9]{0,25}[.]?[0-9]{0,25}([eE][-+]?[0-9]{0,12}|[numkKMGTPE]i?)?", mutations in mutations()) {
+        for text in [text.clone(), String::from_utf8_lossy(&mutate(&text, &mutations)).into_owned()] {
+            if let Ok(quantity) = text.parse::<tenon_model::Quantity>() {
+                // Digits past the nineteenth round up.
+                let again: tenon_model::Quantity = quantity.to_string().parse().unwrap();
+                assert!((again - quantity).as_f64().abs() <= quantity.as_f64().abs() * 1e-18, "{text:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn durations(text in "([0-9]{1,22}[hms]){1,4}|Never", mutations in mutations()) {
+        for text in [text.clone(), String::from_utf8_lossy(&mutate(&text, &mutations)).into_owned()] {
+            if let Ok(Some(duration)) = tenon_api::DurationText::from(&*text).duration() {
+                let seconds = tenon_api::DurationText::from(&*format!("{}s", duration.as_secs()));
+                assert_eq!(seconds.duration().ok(), Some(Some(duration)), "{text:?}");
+            }
+        }
+    }
+
+    #[test]
     fn catalog_files(mutations in mutations()) {
         match catalogs::parse(mutate(CATALOG, &mutations)) {
             Ok(catalog) => {

@@ -192,9 +192,11 @@ impl Constraint {
             Self::MinValues(key) => {
                 at(of_pool, POOL_REQUIREMENTS, format!("minValues {} on {key}", min_values(pool, key)))
             }
-            Self::Limit(name) => {
-                at(of_pool, "spec.limits", format!("{name} {}, with {} in use", limit(pool, name), used(world, name)))
-            }
+            Self::Limit(name) => at(
+                of_pool,
+                "spec.limits",
+                format!("{name} {}, of which {} is used before this plan", limit(pool, name), used(world, name)),
+            ),
             Self::Selector(key) => at(of_pod, "spec.nodeSelector", wanted([&shape.node_selector], key)),
             Self::NodeTerms(key) => at(of_pod, NODE_AFFINITY, wanted(&shape.node_terms, key)),
             Self::Spread(Spread { topology_key, max_skew, min_domains, .. }) => {

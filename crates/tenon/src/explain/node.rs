@@ -89,7 +89,11 @@ fn advice(input: &Input, keep: &Keep) -> Option<String> {
             }
         },
         Keep::Unpriced => "Pass --catalog with the node's instance type, zone and capacity type.".into(),
-        Keep::SmallSaving { .. } => "Lower --eviction-cost to trade more evictions for a smaller bill.".into(),
+        Keep::SmallSaving { .. } => {
+            "A move must save --eviction-cost for each pod, and a few percent of the price if it launches a node."
+                .into()
+        }
+        Keep::Inherited => "Pass --replace-inherited-nodes to the controller.".into(),
         Keep::SpotGate => "Pass --feature-gates SpotToSpotConsolidation=true.".into(),
         Keep::LittleChoice => "Allow more instance types in the NodePool's spec.template.spec.requirements.".into(),
         Keep::NoCheaperFit(_) => "`tenon plan --consolidate` shows whether it can go together with other nodes.".into(),

@@ -44,8 +44,8 @@ pub(super) fn of_edits(input: &Input) -> Vec<Drift<'_>> {
 
 /// The fields that change the template's hash.
 fn changed_fields(old: &NodePool, new: &NodePool) -> Vec<&'static str> {
-    type Copy = fn(&mut tenon_api::Template, tenon_api::Template);
-    let fields: [(&str, Copy); 7] = [
+    type Transfer = fn(&mut tenon_api::Template, tenon_api::Template);
+    let fields: [(&str, Transfer); 7] = [
         ("labels", |to, from| to.metadata.labels = from.metadata.labels),
         ("annotations", |to, from| to.metadata.annotations = from.metadata.annotations),
         ("nodeClassRef", |to, from| to.spec.node_class_ref = from.spec.node_class_ref),
@@ -54,7 +54,7 @@ fn changed_fields(old: &NodePool, new: &NodePool) -> Vec<&'static str> {
         ("expireAfter", |to, from| to.spec.expire_after = from.spec.expire_after),
         ("terminationGracePeriod", |to, from| to.spec.termination_grace_period = from.spec.termination_grace_period),
     ];
-    let differs = |copy: Copy| {
+    let differs = |copy: Transfer| {
         let mut edited = old.clone();
         copy(&mut edited.spec.template, new.spec.template.clone());
         edited.template_hash() != old.template_hash()

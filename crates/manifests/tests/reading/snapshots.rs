@@ -1,0 +1,71 @@
+//! Snapshot files, and files laid over them.
+
+use serde_json::{Value, json};
+use tenon_manifests::{LISTINGS, Manifests, Options, SnapshotFile, Source};
+use tenon_model::{Catalog, InstanceType};
+
+use crate::{CATALOG, POOL, WEB, assert_mentions, catalogs, edit, error, read, snapshot_of, stream};
+
+fn file(kind: &str, objects: Vec<Value>) -> SnapshotFile {
+    let mut file = SnapshotFile::new("2026-01-05T12:00:00Z".parse().unwrap());
+    file.add(LISTINGS.iter().find(|listing| listing.kind == kind).unwrap(), objects);
+    file
+}
+
+fn text(file: &SnapshotFile) -> String {
+    let mut bytes = Vec::new();
+    file.write(&mut bytes).unwrap();
+    String::from_utf8(bytes).unwrap()
+}
+
+fn pod(name: &str, reason: &str) -> Value {
+    let container = json!({
+        "name": "main", "image": "SECRET", "command": ["SECRET"], "args": ["SECRET"], "newField": "SECRET",
+        "env": [{"name": "A", "value": "SECRET"}], "resources": {"requests": {"cpu": "2"}},
+        "livenessProbe": {"exec": {"command": ["SECRET"]}},
+    });
+    json!({
+        "metadata": {"name": name, "labels": {"app": "web"}, "annotations": {"last-applied": "SECRET"}},
+        "spec": {
+            "containers": [container], "initContainers": [container],
+            "volumes": [{"name": "v", "secret": {"secretName": "SECRET"}}],
+        },
+        "status": {"conditions": [{"type": "PodScheduled", "status": "False", "reason": reason, "message": "SECRET"}]},
+    })
+}
+
+#[test]
+fn only_what_decides_a_plan_is_kept() {
+    let pods = text(&file("Pod", vec![pod("stuck", "Unschedulable")]));
+    let class = json!({"metadata": {"name": "a"}, "spec": {"userData": "SECRET", "tags": {"a": "SECRET"}}});
+    assert!(!pods.contains("SECRET") && !text(&file("EC2NodeClass", vec![class])).contains("SECRET"));
+    assert_eq!(snapshot_of(read(pods)).pending[0].profile.shape.requests.get("cpu").units(), 2);
+}
+
+#[test]
+fn a_file_is_laid_over_pods_that_keep_the_meaning_they_had_in_the_cluster() {
+    let base = file("Pod", vec![pod("stuck", "Unschedulable"), pod("gated", "SchedulingGated")]);
+    let overlay = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&overlay, stream(&[POOL, &edit(WEB, "replicas: 2", "replicas: 3")])).unwrap();
+    let options = Options { base: Some(&base), ..Options::default() };
+    let manifests = Manifests::read_with(&[Source::Path(overlay.path().into())], &options).unwrap();
+    let names: Vec<_> = snapshot_of(manifests).pending.iter().map(|pod| pod.name.to_string()).collect();
+    assert_eq!(names, ["stuck", "web-0"]);
+}
+
+#[test]
+fn a_catalog_comes_back_exactly() {
+    let listed = catalogs::parse(CATALOG).unwrap();
+    let types = listed.instance_types().iter();
+    let estimated = Catalog::new(types.map(|it| InstanceType { memory_is_estimated: true, ..InstanceType::clone(it) }));
+    let mut file = file("Pod", Vec::new());
+    file.add_catalog(Some("default"), &estimated);
+    assert_eq!(*read(text(&file)).catalogs[&Some("default".into())], estimated);
+}
+
+#[test]
+fn a_bad_object_of_a_cluster_is_a_warning_and_another_version_an_error() {
+    let text = text(&file("Pod", vec![pod("stuck", "Unschedulable")]));
+    assert_eq!(read(text.replace("\"cpu\":\"2\"", "\"cpu\":\"two\"")).warnings.iter().count(), 1);
+    assert_mentions(&error(text.replace("tenon.sh/v1", "tenon.sh/v2")), &["reads only tenon.sh/v1"]);
+}
