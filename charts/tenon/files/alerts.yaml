@@ -24,6 +24,12 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: Too many orphans to collect safely. Check the cloud account and the cluster's name.
+  - alert: TenonDisruptionHalted
+    expr: max by (nodepool, reason) (tenon_disruption_halted) == 1
+    for: 30m
+    labels: {severity: warning}
+    annotations:
+      summary: A failed move or the drift breaker stops a NodePool's moves. Its Events say why.
   - alert: TenonPlanBrokeARule
     expr: sum(increase(tenon_plan_faults_total[15m])) > 0
     labels: {severity: warning}
@@ -42,10 +48,15 @@ groups:
     annotations:
       summary: A tenth of solves take more than 10 s. Check the controller's CPU limit.
   - alert: TenonNodesDoNotStart
-    expr: sum by (nodepool, reason) (increase(karpenter_nodeclaims_disrupted_total{reason=~"launch_timeout|registration_timeout"}[30m])) > 0
+    # A series begins at 1, so the first timeout is no increase.
+    expr: |
+      sum by (nodepool, reason) (
+        increase(karpenter_nodeclaims_disrupted_total{reason=~".+_timeout"}[30m]) > 0
+        or (karpenter_nodeclaims_disrupted_total{reason=~".+_timeout"} unless karpenter_nodeclaims_disrupted_total offset 30m)
+      )
     labels: {severity: warning}
     annotations:
-      summary: Claims get no instance or no Node in time. Their TimedOut Events say why.
+      summary: Claims get no instance or no working Node in time. Their TimedOut Events say why.
   - alert: TenonCloudCallsFail
     expr: sum by (method) (rate(karpenter_cloudprovider_errors_total[10m])) / sum by (method) (rate(karpenter_cloudprovider_duration_seconds_count[10m])) > 0.5
     for: 15m

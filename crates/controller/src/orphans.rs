@@ -41,7 +41,7 @@ pub(crate) async fn run(context: &Context, stop: &CancellationToken) {
     let searches = async {
         for wait in first.chain(std::iter::repeat(interval)) {
             sleep(wait).await;
-            if let Err(error) = search(context).await {
+            if let Err(error) = context.observer.meters.step("orphans", search(context)).await {
                 tracing::error!(error = chain(&error), "the search for orphans failed");
             }
         }

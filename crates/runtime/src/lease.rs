@@ -75,7 +75,9 @@ impl Election {
     /// Returns once this replica leads.
     pub async fn win(&mut self) {
         while !self.attempt().await {
-            sleep(RETRY).await;
+            // The try that may win is made as soon as it may.
+            let left = self.seen.as_ref().and_then(|(lease, since)| duration(lease).checked_sub(since.elapsed()));
+            sleep(left.filter(|left| !left.is_zero()).unwrap_or(RETRY).min(RETRY)).await;
         }
         tracing::info!(lease = self.name, identity = self.identity, "became the leader");
     }
@@ -153,8 +155,7 @@ impl Election {
     }
 
     fn is_a_rivals(&self, lease: &Lease, unchanged_for: Duration) -> bool {
-        let seconds = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds).unwrap_or(LEASE_SECONDS);
-        !["", &self.identity].contains(&holder(lease)) && unchanged_for.as_secs() < seconds.unsigned_abs().into()
+        !["", &self.identity].contains(&holder(lease)) && unchanged_for < duration(lease)
     }
 
     fn claimed(&self, mut lease: Lease) -> Lease {
@@ -169,6 +170,11 @@ impl Election {
         spec.renew_time = now;
         lease
     }
+}
+
+fn duration(lease: &Lease) -> Duration {
+    let seconds = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds).unwrap_or(LEASE_SECONDS);
+    Duration::from_secs(seconds.unsigned_abs().into())
 }
 
 fn holder(lease: &Lease) -> &str {
@@ -246,6 +252,8 @@ mod tests {
             history.push(leaders);
             sleep(Duration::from_millis(100)).await;
         }
+        // The lease, and one wait in which the rival had not yet seen its last renewal.
+        assert_eq!(history[600 + 172], [1]);
         history.dedup();
         assert_eq!(history, [vec![], vec![0], vec![], vec![1]]);
     }

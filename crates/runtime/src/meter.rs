@@ -28,7 +28,7 @@ struct Shared {
 }
 
 /// A step that is under way until it is dropped.
-pub struct Step {
+pub(crate) struct Step {
     meters: Meters,
     number: u64,
     name: &'static str,
@@ -61,8 +61,15 @@ impl Meters {
         Ok(Self(Arc::new(shared)))
     }
 
-    /// Notes that the loop `name` begins a step.
-    pub fn begin(&self, name: &'static str) -> Step {
+    /// Runs one step of the loop `name`.
+    pub async fn step<E>(&self, name: &'static str, work: impl Future<Output = Result<(), E>>) -> Result<(), E> {
+        let step = self.begin(name);
+        let outcome = work.await;
+        step.end(outcome.is_ok().then_some(Next::Rest));
+        outcome
+    }
+
+    pub(crate) fn begin(&self, name: &'static str) -> Step {
         let (mut under_way, began) = (lock(&self.0.under_way), Instant::now());
         let number = under_way.last_key_value().map_or(0, |(last, _)| last + 1);
         under_way.insert(number, (name, began));
@@ -87,7 +94,7 @@ impl Meters {
 
 impl Step {
     /// Counts the step. `next` is `None` if it failed.
-    pub fn end(self, next: Option<Next>) {
+    pub(crate) fn end(self, next: Option<Next>) {
         let result = match next {
             None => "error",
             Some(Next::Rest) => "success",

@@ -101,7 +101,8 @@ async fn start(args: &Args) -> Result<(), Error> {
     let Wiring { client, leadership, events, registry } = wiring;
     let (settings, own_metrics) = (args.settings(), registry.clone());
     let steering_client = restrain(connection.client()?, args.steering_rate(), leadership.clone());
-    let parts = Parts { client, steering_client, provider: cloud, leadership, events, registry, clock, random, settings };
+    let parts =
+        Parts { client, steering_client, provider: cloud, leadership, events, registry, clock, random, settings };
     let controller = Controller::new(parts)?;
 
     let (scraped, probed) = (controller.clone(), controller.clone());

@@ -141,7 +141,7 @@ impl Planner<'_> {
             context.queues.decisions.next().await;
             if !context.is_synced() {
                 context.queues.decisions.again_after(LONGEST_WAIT);
-            } else if let Err(error) = self.pass().await {
+            } else if let Err(error) = context.observer.meters.step("disruption", self.pass()).await {
                 tracing::error!(%error, "deciding on moves failed");
                 context.queues.decisions.again_after(LONGEST_WAIT);
             }

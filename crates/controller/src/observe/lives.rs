@@ -17,22 +17,38 @@ use crate::objects::{ClaimExt, ObjectExt};
 
 const POD_STARTUP: &str = "karpenter_pods_startup_duration_seconds";
 const NODE_TERMINATION: &str = "karpenter_nodes_termination_duration_seconds";
-const INSTANCE_TERMINATION: &str = "karpenter_nodeclaims_instance_termination_duration_seconds";
 
 pub(crate) struct Lives {
     pod_startup: Summary,
     /// By pool.
     node_termination: Mutex<BTreeMap<String, Summary>>,
+    node_lifetime: HistogramVec,
+    claim_termination: HistogramVec,
     instance_termination: HistogramVec,
 }
 
 impl Lives {
     pub(super) fn new(registry: &Registry) -> prometheus::Result<Self> {
-        let options = HistogramOpts::new(INSTANCE_TERMINATION, "The time that the cloud took to end an instance.");
-        let instance_termination =
-            HistogramVec::new(options.buckets(exponential_buckets(1.0, 2.0, 11)?), &["nodepool"])?;
-        registry.register(Box::new(instance_termination.clone()))?;
-        Ok(Self { pod_startup: Summary::default(), node_termination: Mutex::default(), instance_termination })
+        let doubling = |name: &str, help: &str, (first, count): (f64, usize)| {
+            let options = HistogramOpts::new(name, help).buckets(exponential_buckets(first, 2.0, count)?);
+            let histogram = HistogramVec::new(options, &["nodepool"])?;
+            registry.register(Box::new(histogram.clone())).map(|()| histogram)
+        };
+        Ok(Self {
+            pod_startup: Summary::default(),
+            node_termination: Mutex::default(),
+            node_lifetime: doubling("karpenter_nodes_lifetime_duration_seconds", "A Node's last age.", (900.0, 13))?,
+            claim_termination: doubling(
+                "karpenter_nodeclaims_termination_duration_seconds",
+                "The time from a NodeClaim's deletion to its end.",
+                (1.0, 12),
+            )?,
+            instance_termination: doubling(
+                "karpenter_nodeclaims_instance_termination_duration_seconds",
+                "The time that the cloud took to end an instance.",
+                (1.0, 11),
+            )?,
+        })
     }
 
     pub(crate) fn pods_started(&self, startups: &[Duration]) {
@@ -42,10 +58,11 @@ impl Lives {
     /// Notes that the cloud has ended the instance of these Nodes.
     pub(crate) fn ended(&self, claim: Option<&NodeClaim>, nodes: &[Arc<Node>], now: Timestamp) {
         for node in nodes {
-            let took = between(node.metadata.deletion_timestamp.as_ref().map_or(now, |time| time.0), now);
-            lock(&self.node_termination).entry(node.pool().into()).or_default().observe(took);
+            lock(&self.node_termination).entry(node.pool().into()).or_default().observe(since_deletion(&**node, now));
+            self.node_lifetime.with_label_values(&[node.pool()]).observe(between(node.created_at(), now).as_secs_f64());
         }
         if let Some(claim) = claim {
+            self.claim_termination.with_label_values(&[claim.pool()]).observe(since_deletion(claim, now).as_secs_f64());
             // Without the condition, the cloud ended the instance at the first asking.
             let asked = conditions::find(claim.conditions(), INSTANCE_TERMINATING);
             let took = between(asked.map_or(now, |condition| condition.last_transition_time.0), now);
@@ -61,4 +78,8 @@ impl Lives {
             summary.write(page, NODE_TERMINATION, &LabelText::default().with("nodepool", pool));
         }
     }
+}
+
+fn since_deletion(object: &impl ObjectExt, now: Timestamp) -> Duration {
+    between(object.meta().deletion_timestamp.as_ref().map_or(now, |time| time.0), now)
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use tenon_api::NodePool;
 use tenon_model::{Plan, Snapshot, Text};
-use tenon_runtime::{Next, Random, lock};
+use tenon_runtime::{Random, lock};
 use tenon_scheduler::{Progress, Scheduler};
 use tokio::task::{JoinError, spawn_blocking};
 use tokio::time::{Instant, sleep};
@@ -77,10 +77,7 @@ pub(crate) async fn run(context: &Context, stop: &CancellationToken) {
         let is_settled = context.state().index.settle(context.clock.now());
         if is_settled || !provisioner.defer(call) {
             provisioner.deferred_since = None;
-            let step = context.observer.meters.begin(PROVISIONER);
-            let outcome = provisioner.pass().await;
-            step.end(outcome.is_ok().then_some(Next::Rest));
-            if let Err(error) = outcome {
+            if let Err(error) = context.observer.meters.step(PROVISIONER, provisioner.pass()).await {
                 tracing::error!(%error, "planning failed");
                 provisioner.scheduler = new_scheduler(context);
             }

@@ -4,48 +4,40 @@ pub(crate) mod doctor;
 pub(crate) mod handback;
 
 use std::fmt::{Debug, Display};
-use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Api, Client, Config, ResourceExt};
+use kube::{Api, Client, ResourceExt};
 use serde::de::DeserializeOwned;
 use tenon_controller::{KARPENTER_POD_LABEL, TENON_POD_LABEL};
-use tenon_runtime::{Leadership, Rate, chain, printable, restrain, status_code};
+use tenon_runtime::{chain, printable, status_code};
 
-use crate::output::{Failure, Outcome};
+use crate::live;
+use crate::output::{self, Failure, Outcome};
 
 const PAGE: u32 = 500;
-const RATE: Rate = Rate { per_second: 100, burst: 100 };
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// The most requests in flight.
+const AT_ONCE: usize = 8;
 const LONGEST_MESSAGE: usize = 1024;
 
 #[derive(Debug, clap::Args)]
-struct ClusterArgs {
-    /// The context to use, of the kubeconfig that KUBECONFIG names [default: its current one]
-    #[arg(long, value_name = "NAME")]
-    context: Option<String>,
+struct Installation {
     /// The namespace that Tenon is installed in, or will be
     #[arg(long, short, value_name = "NAMESPACE", default_value = "kube-system", value_parser = object_name)]
     namespace: String,
+    #[command(flatten)]
+    access: live::ClusterArgs,
 }
 
-impl ClusterArgs {
-    /// Runs a command against the cluster. As with the controller, whatever kubectl last pointed at is never guessed.
+impl Installation {
+    /// Runs a command against the cluster.
     fn run(&self, command: impl AsyncFnOnce(Client) -> Outcome) -> Outcome {
-        let unusable = |error| cannot("use the kubeconfig that KUBECONFIG names", &error);
-        let file = Kubeconfig::from_env().map_err(unusable)?.ok_or_else(|| {
-            Failure::Input("KUBECONFIG is not set\n  For kubectl's usual cluster, set it to ~/.kube/config.".into())
-        })?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         runtime.map_err(|error| cannot("set the process up", &error))?.block_on(async {
-            let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-            let mut config = Config::from_custom_kubeconfig(file, &options).await.map_err(unusable)?;
-            config.connect_timeout = Some(CONNECT_TIMEOUT);
-            crate::output::note(format_args!("the cluster is {}", config.cluster_url));
-            let client = Client::try_from(config).map_err(|error| cannot("make a Kubernetes client", &error))?;
-            command(restrain(client, RATE, Leadership::uncontested())).await
+            let mut config = self.access.config().await?;
+            config.read_timeout = Some(self.access.request_timeout);
+            output::note(format_args!("the cluster is {}", config.cluster_url));
+            command(Client::try_from(config).map_err(|error| cannot("make a Kubernetes client", &error))?).await
         })
     }
 }

@@ -82,7 +82,7 @@ fn of_crd(name: &str, crd: Option<&CustomResourceDefinition>) -> Vec<Finding> {
         let fact = format!("uninstalling the Helm release {release} would delete the CRD {name}, and all its objects");
         let remedy = format!(
             "Run helm upgrade on {release} with --reuse-values and \
-             --set 'additionalAnnotations.helm\\.sh/resource-policy=keep'. Annotating the CRD by hand is not enough."
+             --set 'additionalAnnotations.helm\\.sh/resource-policy=keep'. An annotation made by hand is not enough."
         );
         found.push(problem(fact, remedy));
     }

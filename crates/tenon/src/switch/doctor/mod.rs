@@ -9,14 +9,14 @@ use std::process::ExitCode;
 use anstyle::AnsiColor;
 use tenon_runtime::printable;
 
-use super::{ClusterArgs, LONGEST_MESSAGE, object_name};
+use super::{Installation, LONGEST_MESSAGE, object_name};
 use crate::output::{self, Outcome, Palette};
 use findings::{Finding, Level};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    cluster: ClusterArgs,
+    cluster: Installation,
     /// The name of Tenon's Helm release
     #[arg(long, value_name = "NAME", default_value = "tenon", value_parser = object_name)]
     release: String,

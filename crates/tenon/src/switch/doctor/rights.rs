@@ -1,13 +1,13 @@
 //! The rights that the controller needs, and which of them a ServiceAccount lacks.
 
-use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
 use kube::api::PostParams;
 use kube::{Api, Client};
 
 use super::Args;
 use crate::output::Failure;
-use crate::switch::cannot;
+use crate::switch::{AT_ONCE, cannot};
 
 /// A group, its resources, and the verbs on each, in every namespace.
 const EVERYWHERE: [(&str, &str, &str); 12] = [
@@ -41,7 +41,8 @@ pub(super) async fn lacking(client: &Client, args: &Args) -> Result<Vec<String>,
         let answer = answer.map_err(|error| cannot("ask what the ServiceAccount may do", &error))?;
         Ok::<_, Failure>(answer.status.is_none_or(|status| !status.allowed).then_some(right))
     };
-    Ok(try_join_all(needed(args).into_iter().map(review)).await?.into_iter().flatten().collect())
+    let answers: Vec<_> = stream::iter(needed(args)).map(review).buffered(AT_ONCE).try_collect().await?;
+    Ok(answers.into_iter().flatten().collect())
 }
 
 fn needed(args: &Args) -> Vec<(String, ResourceAttributes)> {

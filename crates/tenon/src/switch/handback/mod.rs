@@ -14,13 +14,12 @@ use tenon_controller::TENON_POD_LABEL;
 use tenon_runtime::{printable, status_code};
 
 use super::{
-    CLAIM, CLASS, ClusterArgs, Kind, LONGEST_MESSAGE, NODE, POOL, cannot, full_name, has_condition, karpenter_pods,
-    live_pods, object_name, some_of,
+    AT_ONCE, CLAIM, CLASS, Installation, Kind, LONGEST_MESSAGE, NODE, POOL, cannot, full_name, has_condition,
+    karpenter_pods, live_pods, object_name, some_of,
 };
 use crate::output::{self, Failure, Outcome};
 use edits::{Claims, edit};
 
-const AT_ONCE: usize = 8;
 /// A Node is written by its kubelet too, so a conflict is no failure yet.
 const ATTEMPTS: usize = 5;
 /// A leader renews its Lease every 2 s, and stops acting after 10 s without a renewal.
@@ -29,7 +28,7 @@ const LEASE_WATCH: Duration = Duration::from_secs(10);
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    cluster: ClusterArgs,
+    cluster: Installation,
     /// The Lease that shows whether Tenon still leads
     #[arg(long, value_name = "NAME", default_value = "karpenter-leader-election", value_parser = object_name)]
     leader_election_name: String,
