@@ -86,6 +86,11 @@ impl Tenon {
         http_get(self.health_port, path).is_some()
     }
 
+    /// The loopback port of `/metrics`.
+    pub fn metrics_port(&self) -> u16 {
+        self.metrics_port
+    }
+
     /// The text of `/metrics`.
     pub fn metrics(&self) -> String {
         http_get(self.metrics_port, "/metrics").expect("/metrics is served")

@@ -3,11 +3,18 @@
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Once};
 
 static PATH: LazyLock<String> = LazyLock::new(|| {
     run(Command::new(repository().join("hack/programs")).stderr(Stdio::inherit())).trim_end().to_owned()
 });
+
+/// Makes sure that [`program`] finds `prometheus` and `promtool`, which few tests need.
+pub fn install_prometheus() {
+    static INSTALLED: Once = Once::new();
+    let mut programs = Command::new(repository().join("hack/programs"));
+    INSTALLED.call_once(|| drop(run(programs.args(["prometheus", "promtool"]).stderr(Stdio::inherit()))));
+}
 
 /// The root of the repository.
 pub fn repository() -> &'static Path {

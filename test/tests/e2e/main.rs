@@ -11,6 +11,7 @@ mod hold;
 mod launching;
 mod operating;
 mod pools;
+mod production;
 mod refusal;
 mod removal;
 mod set_up;
