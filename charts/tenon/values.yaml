@@ -92,6 +92,8 @@ settings:
   interruptionQueue: ""
   # "auto" holds new nodes for their planned pods. It adds the right to patch pods, and a policy that narrows it.
   hold: "off"
+  # Only reports what it would launch and save, and gets no right to write.
+  shadow: false
   # Tenon stands by while a Karpenter pod is live in one of these, or in the release's namespace.
   karpenterNamespaces: [kube-system, karpenter]
   featureGates:

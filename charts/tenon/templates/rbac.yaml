@@ -5,6 +5,17 @@ kind: ClusterRole
 metadata:
   {{- include "tenon.metadata" (dict "root" . "clusterWide" true) | nindent 2 }}
 rules:
+{{- if .Values.settings.shadow }}
+- apiGroups: [karpenter.sh]
+  resources: [nodepools, nodeclaims]
+  verbs: [get, list, watch]
+- apiGroups: [karpenter.k8s.aws]
+  resources: [ec2nodeclasses]
+  verbs: [get, list, watch]
+- apiGroups: [""]
+  resources: [nodes, pods]
+  verbs: [list, watch]
+{{- else }}
 - apiGroups: [karpenter.sh]
   resources: [nodepools]
   verbs: [get, list, watch, patch]
@@ -33,6 +44,7 @@ rules:
 - apiGroups: [""]
   resources: [pods/eviction, events]
   verbs: [create]
+{{- end }}
 - apiGroups: [""]
   resources: [namespaces, persistentvolumes, persistentvolumeclaims]
   verbs: [list, watch]
@@ -59,6 +71,7 @@ metadata:
   {{- include "tenon.metadata" (dict "root" . "clusterWide" true) | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ quote $name }}}
 subjects: [{{ toJson $subject }}]
+{{- if not .Values.settings.shadow }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -80,6 +93,7 @@ metadata:
   {{- include "tenon.metadata" (dict "root" .) | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ quote $name }}}
 subjects: [{{ toJson $subject }}]
+{{- end }}
 ---
 # New nodes are told the address of the cluster's DNS.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -38,6 +38,7 @@ mod provisioning;
 mod repair;
 mod rival;
 mod settings;
+mod shadow;
 mod state;
 mod statics;
 mod termination;
@@ -58,6 +59,7 @@ use tokio_util::sync::CancellationToken;
 use context::Context;
 pub use rival::{KARPENTER_POD_LABEL, TENON_POD_LABEL};
 pub use settings::Settings;
+pub use shadow::Shadow;
 
 /// All that the controller has of the outside world.
 pub struct Parts {

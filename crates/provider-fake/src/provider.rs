@@ -52,14 +52,10 @@ struct State {
 }
 
 impl FakeProvider {
-    /// Checks that the cluster has no real machines, and takes up the instances that it already holds.
-    pub async fn start(config: kube::Config, settings: FakeSettings) -> Result<Self, FakeError> {
+    /// A cloud that knows its catalog and no instance. Until it is used for more than that, it makes no request.
+    pub fn idle(config: kube::Config, settings: FakeSettings) -> Result<Self, FakeError> {
         let wire = Wire::new(config)?;
-        // Before the instances are listed, so that a Node with no instance has really lost it.
-        let with_nodes = guard::check_all::<Node>(&wire).await?;
-        guard::check_all::<NodeClaim>(&wire).await?;
-
-        let provider = Self {
+        Ok(Self {
             store: Store::new(wire.clone()),
             kubelets: Kubelets::on(wire.clone()),
             wire,
@@ -71,7 +67,15 @@ impl FakeProvider {
                 faults_text: String::new(),
             }),
             refusal: OnceLock::new(),
-        };
+        })
+    }
+
+    /// Checks that the cluster has no real machines, and takes up the instances that it already holds.
+    pub async fn start(config: kube::Config, settings: FakeSettings) -> Result<Self, FakeError> {
+        let provider = Self::idle(config, settings)?;
+        // Before the instances are listed, so that a Node with no instance has really lost it.
+        let with_nodes = guard::check_all::<Node>(&provider.wire).await?;
+        guard::check_all::<NodeClaim>(&provider.wire).await?;
         provider.set_faults(provider.store.faults().await?.unwrap_or_default());
         for (id, record) in provider.store.list().await? {
             provider.switch_on(id, &record);

@@ -30,7 +30,8 @@ impl Leadership {
         Self(None)
     }
 
-    pub(crate) fn contested() -> Self {
+    /// Not held until an [`Election`] wins it, and so never without one.
+    pub fn contested() -> Self {
         Self(Some(Arc::new(Mutex::new(Instant::now()))))
     }
 

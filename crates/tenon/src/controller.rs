@@ -19,7 +19,7 @@ use futures::future::{LocalBoxFuture, OptionFuture, join};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use prometheus::Registry;
-use tenon_controller::{Controller, Parts};
+use tenon_controller::{Controller, Parts, Shadow};
 use tenon_runtime::{Clock, Election, Leadership, Random, Recorder, Reply, chain, restrain, serve};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -92,7 +92,12 @@ async fn start(args: &Args) -> Result<(), Error> {
 
     let (clock, random, registry) = (Clock::SYSTEM, Random::new(entropy()), Registry::new());
     let election = connection.election(&args.election, clock, entropy())?;
-    let leadership = election.as_ref().map_or_else(Leadership::uncontested, Election::leadership);
+    // Both the client and the cloud refuse to write for a replica that does not lead.
+    let leadership = match &election {
+        _ if args.shadow => Leadership::contested(),
+        Some(election) => election.leadership(),
+        None => Leadership::uncontested(),
+    };
     let client = restrain(connection.client()?, args.rate(), leadership.clone());
     let (events, send_events) = Recorder::new(client.clone(), EVENT_SOURCE, clock);
     tokio::spawn(send_events);
@@ -115,10 +120,16 @@ async fn start(args: &Args) -> Result<(), Error> {
         _ => None,
     }));
     let stop = CancellationToken::new();
-    let lookout = Lookout::new(&controller, &args.election.karpenter_namespaces, &own_metrics)?;
+    let work = if args.shadow {
+        let (shadow, stop) = (Shadow::new(&controller, &own_metrics)?, &stop);
+        async move { stop.run_until_cancelled(shadow.run()).await }.map(|_| Ok(())).boxed_local()
+    } else {
+        let lookout = Lookout::new(&controller, &args.election.karpenter_namespaces, &own_metrics)?;
+        lead(&controller, election, as_leader(controller.disrupted_claims()), lookout, &stop).boxed_local()
+    };
     // Unlike `select!`, this polls only the part that was woken.
     let mut parts = FuturesUnordered::from_iter([
-        lead(&controller, election, as_leader(controller.disrupted_claims()), lookout, &stop).boxed_local(),
+        work,
         shut_down(&stop).boxed_local(),
         always.map(Err).boxed_local(),
         controller.follow().map(Ok).boxed_local(),

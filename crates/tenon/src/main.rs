@@ -9,8 +9,8 @@ mod live;
 mod output;
 mod plan;
 mod scheduling;
-mod switch;
 mod snapshot;
+mod switch;
 mod words;
 
 use std::process::ExitCode;

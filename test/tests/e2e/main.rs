@@ -12,6 +12,7 @@ mod launching;
 mod operating;
 mod pools;
 mod production;
+mod read_only;
 mod refusal;
 mod removal;
 mod set_up;

@@ -31,6 +31,10 @@ pub(crate) struct Args {
     #[arg(long, env, value_name = "BOOL", default_value = "false", value_parser = BoolishValueParser::new())]
     #[arg(action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub(super) disable_cluster_state_observability: bool,
+    /// Change nothing, and report what would be launched and saved
+    #[arg(long, env, value_name = "BOOL", default_value = "false", value_parser = BoolishValueParser::new())]
+    #[arg(action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub(super) shadow: bool,
     /// The most requests a second to the API server
     #[arg(long, env, value_name = "N", default_value = "200")]
     kube_client_qps: NonZeroU32,

@@ -57,7 +57,7 @@ pub(super) struct Provider {
 pub(super) async fn start(all: &Args, config: &kube::Config, wiring: &Wiring) -> Result<Provider, Error> {
     let args = &all.provider;
     match args.cloud_provider {
-        Kind::Fake => fake(args, config).await,
+        Kind::Fake => fake(args, config, all.shadow).await,
         Kind::Aws if args.catalog.is_some() || args.fake_boot_time.is_some() => {
             Err(Error::Usage("--catalog and --fake-boot-time need --cloud-provider fake"))
         }
@@ -65,16 +65,21 @@ pub(super) async fn start(all: &Args, config: &kube::Config, wiring: &Wiring) ->
     }
 }
 
-async fn fake(args: &ProviderArgs, config: &kube::Config) -> Result<Provider, Error> {
+async fn fake(args: &ProviderArgs, config: &kube::Config, is_shadow: bool) -> Result<Provider, Error> {
     let catalog = args.catalog.as_deref().map(tenon_manifests::read_catalog).transpose().map_err(failed)?;
     let settings = FakeSettings {
         catalog: catalog.unwrap_or_else(built_in_catalog),
         boot_time: args.fake_boot_time.unwrap_or(FAKE_BOOT_TIME),
     };
-    let fake = Arc::new(FakeProvider::start(config.clone(), settings).await.map_err(failed)?);
+    // Its simulated kubelets write to the cluster, so a shadow takes only its catalog.
+    let config = config.clone();
+    let fake =
+        if is_shadow { FakeProvider::idle(config, settings) } else { FakeProvider::start(config, settings).await };
+    let fake = Arc::new(fake.map_err(failed)?);
     Ok(Provider {
         cloud: fake.clone(),
-        always: async move { failed(fake.run().await) }.boxed_local(),
+        always: async move { if is_shadow { std::future::pending().await } else { failed(fake.run().await) } }
+            .boxed_local(),
         as_leader: Box::new(|_| async {}.boxed_local()),
     })
 }
