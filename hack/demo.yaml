@@ -8,7 +8,7 @@ spec:
     spec:
       nodeClassRef: {group: fake.tenon.sh, kind: FakeNodeClass, name: default}
       requirements:
-      - {key: fake.tenon.sh/gpus, operator: In, values: ["0"]}
+      - {key: karpenter.sh/capacity-type, operator: In, values: [spot, on-demand]}
 ---
 apiVersion: karpenter.sh/v1
 kind: NodePool
@@ -19,7 +19,7 @@ spec:
     spec:
       nodeClassRef: {group: fake.tenon.sh, kind: FakeNodeClass, name: default}
       requirements:
-      - {key: fake.tenon.sh/gpus, operator: Gt, values: ["0"]}
+      - {key: karpenter.sh/capacity-type, operator: In, values: [spot, on-demand]}
       taints:
       - {key: nvidia.com/gpu, effect: NoSchedule}
 ---
@@ -123,6 +123,7 @@ spec:
   template:
     metadata: {labels: {app: recommender}}
     spec:
+      nodeSelector: {karpenter.sh/nodepool: gpu}
       tolerations: [{key: nvidia.com/gpu, operator: Exists}]
       containers:
       - {name: main, image: example.invalid/recommender, resources: {limits: {cpu: 4, memory: 16Gi, nvidia.com/gpu: 1}}}
