@@ -8,7 +8,7 @@ ARG TENON_COMMIT=""
 WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/source/target \
-    cargo build --locked --release --package tenon --features aws && cp target/release/tenon /tenon
+    cargo build --locked --release --package tenon && cp target/release/tenon /tenon
 
 FROM ${BASE}
 COPY --from=build /tenon /usr/local/bin/tenon

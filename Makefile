@@ -4,7 +4,7 @@ CARGO ?= cargo
 ifeq ($(AWS),0)
 PACKAGES := --locked --workspace --exclude tenon-provider-aws --no-default-features
 else
-PACKAGES := --locked --workspace --features tenon/aws,tenon-e2e/aws
+PACKAGES := --locked --workspace --features tenon-e2e/aws
 endif
 
 TARGET_DIRECTORY = $(shell $(CARGO) metadata --format-version 1 --no-deps | sed 's/.*"target_directory":"\([^"]*\)".*/\1/')
@@ -37,7 +37,7 @@ crds: build-demo ## Regenerate the chart's CRDs from the Rust types
 	hack/crds $(TENON)
 
 dist: ## Build a release archive in dist/; AWS=0 leaves out the AWS provider
-	$(CARGO) build --locked --release --package tenon $(if $(filter 0,$(AWS)),,--features aws)
+	$(CARGO) build --locked --release --package tenon $(if $(filter 0,$(AWS)),--no-default-features)
 	@hack/dist "$(TARGET_DIRECTORY)/release/tenon"
 
 # docs/performance.md describes these variables and targets.

@@ -53,7 +53,7 @@ fn live() -> Result<Catalog, Failure> {
 
 #[cfg(not(feature = "aws"))]
 fn live() -> Result<Catalog, Failure> {
-    Err(Failure::Input("this build has no AWS provider: build with --features aws, or pass --built-in".into()))
+    Err(Failure::Input("this build has no AWS provider: build with the feature `aws`, or pass --built-in".into()))
 }
 
 /// Each NodeClass that has no catalog gets the built-in one as it shapes it, or as a plain AL2023 class would.

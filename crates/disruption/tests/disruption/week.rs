@@ -127,7 +127,7 @@ impl Week {
     }
 
     fn is_guard_spent(&self) -> bool {
-        self.minute / 60 % 3 == 0
+        (self.minute / 60).is_multiple_of(3)
     }
 
     fn fleet(&self) -> Fleet {

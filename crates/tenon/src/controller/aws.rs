@@ -95,7 +95,7 @@ fn refresh_interval(text: &str) -> Result<Duration, String> {
 
 #[cfg(not(feature = "aws"))]
 pub(super) async fn start(_: &Args, _: &kube::Config, _: &Wiring) -> Result<Provider, Error> {
-    Err(Error::Usage("this build has no AWS provider: build with --features aws, or pass --cloud-provider fake"))
+    Err(Error::Usage("this build has no AWS provider: build with the feature `aws`, or pass --cloud-provider fake"))
 }
 
 #[cfg(feature = "aws")]
