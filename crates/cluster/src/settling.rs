@@ -2,13 +2,14 @@
 //!
 //! Until then the node's promises stand, since its pods may yet be bound, and a plan made now would buy nodes for a
 //! state that is about to change. Afterwards a pod that is still pending is not coming, and must be planned for afresh.
-//! kube-scheduler shows that it has tried a pod again by rewording the pod's `PodScheduled` condition.
+//! kube-scheduler shows that it has tried a pod again by rewording the pod's `PodScheduled` condition. It does not try
+//! one for a node that has no room for it.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use tenon_model::{Pod, Profile, ProfileKey, Text};
+use tenon_model::{Pod, Profile, ProfileKey, Resources, Text};
 
 use crate::Cluster;
 use crate::nodes::{Machine, PROMISE_LIMIT};
@@ -36,13 +37,16 @@ impl Settling {
     }
 }
 
-/// When the earliest and the latest of some pods were last refused.
-#[derive(Clone, Copy)]
-struct Refusals(Timestamp, Timestamp);
+/// The waiting pods of one kind: what each asks for, and when the earliest and the latest were last refused.
+struct Waiting<'a> {
+    requests: &'a Resources,
+    earliest: Timestamp,
+    latest: Timestamp,
+}
 
-impl Refusals {
-    fn and(self, other: Self) -> Self {
-        Self(self.0.min(other.0), self.1.max(other.1))
+impl Waiting<'_> {
+    fn fit(&self, used: &Resources, allocatable: &Resources) -> bool {
+        self.requests.iter().all(|(name, amount)| used.get(name) + amount <= allocatable.get(name))
     }
 }
 
@@ -59,21 +63,27 @@ impl Cluster {
             self.fleet.machines().filter(is_new).partition(|machine| self.settling.is_settled(*machine));
         let claim = |machine: &Machine<'_>| Some(machine.claim?.name.clone());
         let mut settled: HashSet<Text> = settled.iter().filter_map(claim).collect();
-        let (mut keys, mut refusals) = (HashMap::new(), HashMap::<_, Refusals>::new());
+        let (mut keys, mut waiting) = (HashMap::new(), HashMap::new());
         for pod in self.pods.waiting().filter(|pod| !open.is_empty() && pod.obstacle.is_none()) {
-            let own = Refusals(pod.refusal.seen, pod.refusal.seen);
-            refusals.entry(self.promise_key(pod, &mut keys)).and_modify(|all| *all = all.and(own)).or_insert(own);
+            let (requests, seen) = (&pod.info.profile.shape.requests, pod.refusal.seen);
+            let first = Waiting { requests, earliest: seen, latest: seen };
+            let kind = waiting.entry(self.promise_key(pod, &mut keys)).or_insert(first);
+            (kind.earliest, kind.latest) = (kind.earliest.min(seen), kind.latest.max(seen));
         }
         let mut is_done = true;
         for machine in open {
             let Some(node) = machine.node else { continue };
             let mut left: HashMap<_, _> = machine.promises(now).0.iter().map(|due| (due.profile, due.count)).collect();
+            let mut used = Resources::default();
             for pod in self.pods.on(&node.name).filter(|pod| pod.info.is_active()) {
+                used.add(&pod.info.profile.shape.requests);
                 left.entry(self.promise_key(pod, &mut keys)).and_modify(|count| *count = count.saturating_sub(1));
             }
-            let awaited = left.iter().filter(|(_, count)| **count > 0).filter_map(|(key, _)| refusals.get(key));
-            let Some(Refusals(earliest, latest)) = awaited.copied().reduce(Refusals::and) else { continue };
-            let all_were_tried = node.unchanged_since.duration_since(earliest) <= WATCH_SKEW;
+            let awaited = || left.iter().filter(|(_, count)| **count > 0).filter_map(|(key, _)| waiting.get(key));
+            let Some(latest) = awaited().map(|kind| kind.latest).max() else { continue };
+            let all_were_tried = awaited()
+                .filter(|kind| kind.fit(&used, &node.allocatable))
+                .all(|kind| node.unchanged_since.duration_since(kind.earliest) <= WATCH_SKEW);
             let calm = now.duration_since(latest.max(node.unchanged_since).max(self.settling.last_bind));
             if node.is_held || calm < if all_were_tried { QUIET } else { SILENCE } {
                 is_done = false;

@@ -55,6 +55,19 @@ fn a_refusal_from_before_the_node_opened_does_not_count_when_it_is_seen_again() 
 }
 
 #[test]
+fn pods_that_the_node_has_no_room_left_for_are_not_waited_for() {
+    let mut world = opened("");
+    let stranger = |cores: &str| {
+        let spec = format!("spec: {{containers: [{{name: main, resources: {{requests: {{cpu: {cores}}}}}}}]}}");
+        bound(&format!("takes-{cores}"), &spec)
+    };
+    world.at(11).add(stranger("3000m"));
+    assert_eq!(world.verdict(13), BUSY);
+    world.add(stranger("1m"));
+    assert_eq!(world.verdict(13), DONE);
+}
+
+#[test]
 fn promises_stand_while_pods_are_being_bound_but_not_for_ever() {
     let mut world = opened("");
     for second in (20..120).step_by(10) {
