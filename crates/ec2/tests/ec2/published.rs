@@ -13,9 +13,17 @@ use crate::{class, reference};
 const NOT_COMPARED: [&str; 4] =
     ["karpenter.k8s.aws/instance-network-bandwidth", resource::POD_ENI, keys::REGION, label::TENANCY];
 
-/// It is EC2's own figure in other units. The two sources give different figures for a few whole families, so
-/// it is counted by itself.
 const CLOCK_SPEED: &str = "karpenter.k8s.aws/instance-cpu-sustained-clock-speed-mhz";
+
+/// Where moto's specifications are not those that the table was made from: the starts of names, and what then differs.
+const SOURCES_DIFFER: [(&[&str], &[&str]); 2] = [
+    (&["i7i.", "i7ie.", "m9g.", "m9gd."], &[CLOCK_SPEED]),
+    (&["i7ie.48xlarge", "i7ie.metal-48xl", "i8ge.48xlarge", "i8ge.metal-48xl"], &[keys::PODS, keys::MEMORY]),
+];
+
+fn sources_differ(name: &str, key: &str) -> bool {
+    SOURCES_DIFFER.iter().any(|(starts, keys)| keys.contains(&key) && starts.iter().any(|it| name.starts_with(it)))
+}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -31,12 +39,12 @@ struct Entry {
 }
 
 #[test]
-fn nearly_every_type_has_the_published_labels_and_allocatable() {
+fn labels_and_allocatable_are_as_published_wherever_the_specifications_agree() {
     let Some(path) = reference("ec2-expected.json") else { return };
     let table: Table = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
     let shaper = Shaper::new(&class("{}").spec, &ShapeSettings::in_region("us-east-1")).unwrap();
     let specs: BTreeMap<_, _> = built_in().specs().map(|spec| (&spec.name, spec)).collect();
-    let (mut compared, mut differing, mut only_in_clock_speed) = (0, 0, 0);
+    let (mut compared, mut agreeing, mut unexplained) = (0, 0, Vec::new());
     for entry in &table.instance_types {
         let Some(spec) = specs.get(&entry.name) else { continue };
         let ours = shaper.instance_type(spec, None, Vec::new());
@@ -48,14 +56,13 @@ fn nearly_every_type_has_the_published_labels_and_allocatable() {
         entry.allocatable.iter().for_each(|(key, text)| note(1, key, text.parse::<Quantity>().unwrap().to_string()));
         sides.retain(|key, [ours, theirs]| ours != theirs && !NOT_COMPARED.contains(key));
         compared += 1;
-        if !sides.is_empty() {
-            *(if sides.keys().eq([&CLOCK_SPEED]) { &mut only_in_clock_speed } else { &mut differing }) += 1;
-            println!("{}, ours and published: {sides:?}", entry.name);
+        agreeing += usize::from(sides.is_empty());
+        for (key, values) in sides {
+            println!("{} {key}, ours and published: {values:?}", entry.name);
+            unexplained.extend((!sources_differ(&entry.name, key)).then(|| format!("{} {key}", entry.name)));
         }
     }
-    let agreeing = compared - differing - only_in_clock_speed;
-    println!("{agreeing} of {compared} types agree, and {only_in_clock_speed} more in all but the clock speed");
+    println!("{agreeing} of {compared} types agree");
     assert!(compared > 1000, "only {compared} types are in both");
-    assert!(differing * 200 <= compared, "{differing} of {compared} types differ, which is over 0.5%");
-    assert!(only_in_clock_speed * 20 <= compared, "{only_in_clock_speed} of {compared} clock speeds differ");
+    assert!(unexplained.is_empty(), "{unexplained:?}");
 }
