@@ -9,15 +9,15 @@ use tenon_model::{
     Requirement, Requirements, Selector, Spread, Taint, Text, keys,
 };
 
-use super::world::{World, reshaped};
+use crate::world::{World, reshaped};
 
-pub(super) const NODE_AFFINITY: &str = "spec.affinity.nodeAffinity";
-pub(super) const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
-pub(super) const POOL_REQUIREMENTS: &str = "spec.template.spec.requirements";
-pub(super) const POOL_LABELS: &str = "spec.template.metadata.labels";
+pub(crate) const NODE_AFFINITY: &str = "spec.affinity.nodeAffinity";
+pub(crate) const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+pub(crate) const POOL_REQUIREMENTS: &str = "spec.template.spec.requirements";
+pub(crate) const POOL_LABELS: &str = "spec.template.metadata.labels";
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Constraint {
+pub(crate) enum Constraint {
     /// What the pool says of a label, or fails to say.
     PoolLabel(Text),
     Taint(Taint),
@@ -41,8 +41,8 @@ pub(super) enum Constraint {
 }
 
 /// An object of the cluster.
-#[derive(Clone, Debug, Serialize)]
-pub(super) struct Object {
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Object {
     kind: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     namespace: Option<Text>,
@@ -50,15 +50,16 @@ pub(super) struct Object {
 }
 
 impl Object {
-    pub(super) fn namespaced(kind: &'static str, namespace: &Text, name: &Text) -> Self {
+    /// An object in a namespace.
+    pub fn namespaced(kind: &'static str, namespace: &Text, name: &Text) -> Self {
         Self { kind, namespace: Some(namespace.clone()), name: name.clone() }
     }
 
-    pub(super) fn pod(pod: &Pod) -> Self {
+    pub(crate) fn pod(pod: &Pod) -> Self {
         Self::namespaced("Pod", &pod.profile.namespace, &pod.name)
     }
 
-    pub(super) fn pool(pool: &Pool) -> Self {
+    pub(crate) fn pool(pool: &Pool) -> Self {
         Self { kind: "NodePool", namespace: None, name: pool.name.clone() }
     }
 }
@@ -72,15 +73,18 @@ impl std::fmt::Display for Object {
 
 /// Where a constraint is written, and what it says.
 #[derive(Debug, Serialize)]
-pub(super) struct Origin {
-    pub(super) object: Object,
-    pub(super) field: String,
-    pub(super) says: String,
+pub struct Origin {
+    /// The object that has it.
+    pub object: Object,
+    /// Its path there.
+    pub field: String,
+    /// In words.
+    pub says: String,
 }
 
 impl Constraint {
     /// All of them, in the order in which it is best to give them up.
-    pub(super) fn all(world: &World, reason: &Reason) -> Vec<Self> {
+    pub(crate) fn all(world: &World, reason: &Reason) -> Vec<Self> {
         let (pool, shape) = (world.pool(), world.shape());
         let mut all: Vec<_> = pool_keys(world).into_iter().map(Self::PoolLabel).collect();
         all.extend(
@@ -109,7 +113,7 @@ impl Constraint {
     }
 
     /// Whether the reason speaks of it. Of several clashes, the one that the reason gives is shown.
-    pub(super) fn is_named_by(&self, reason: &Reason) -> bool {
+    pub(crate) fn is_named_by(&self, reason: &Reason) -> bool {
         use {Constraint as C, Refusal as R};
         match (self, reason) {
             (C::Spread(_), Reason::Spread { .. } | Reason::MinDomains { .. })
@@ -136,7 +140,7 @@ impl Constraint {
     }
 
     /// Takes it out of the world.
-    pub(super) fn lift(&self, world: &mut World) {
+    pub(crate) fn lift(&self, world: &mut World) {
         match self {
             Self::PoolLabel(key) => {
                 let anything = Requirement::new::<Text>(Operator::NotIn, []).ok();
@@ -176,7 +180,7 @@ impl Constraint {
         }
     }
 
-    pub(super) fn origin(&self, world: &World) -> Origin {
+    pub(crate) fn origin(&self, world: &World) -> Origin {
         let (pool, pod, shape) = (world.pool(), world.pod(), world.shape());
         let at = |object, field: &str, says| Origin { object, field: field.into(), says };
         let (of_pool, of_pod) = (Object::pool(pool), Object::pod(pod));
@@ -297,18 +301,18 @@ fn without(requirements: &Requirements, key: &Text) -> Requirements {
 }
 
 /// Replaces all that the pool says of a label.
-pub(super) fn set_pool_label(pool: &mut Pool, key: &Text, wanted: Option<Requirement>, value: Option<Text>) {
+pub(crate) fn set_pool_label(pool: &mut Pool, key: &Text, wanted: Option<Requirement>, value: Option<Text>) {
     pool.requirements = without(&pool.requirements, key);
     wanted.into_iter().for_each(|wanted| pool.requirements.add(key.clone(), wanted));
     let others = pool.labels.iter().filter(|(other, _)| *other != key).map(|(a, b)| (a.clone(), b.clone()));
     pool.labels = others.chain(value.map(|value| (key.clone(), value))).collect();
 }
 
-pub(super) fn min_values(pool: &Pool, key: &Text) -> usize {
+pub(crate) fn min_values(pool: &Pool, key: &Text) -> usize {
     pool.min_values.iter().find(|floor| floor.key == *key).map_or(0, |floor| floor.count)
 }
 
-pub(super) fn limit(pool: &Pool, name: &str) -> Quantity {
+pub(crate) fn limit(pool: &Pool, name: &str) -> Quantity {
     let nodes = pool.limits.nodes.filter(|_| name == keys::NODES).and_then(|nodes| i64::try_from(nodes).ok());
     nodes.map_or_else(|| pool.limits.resources.get(name), Quantity::from_units)
 }

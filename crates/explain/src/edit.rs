@@ -5,18 +5,20 @@ use serde_json::{Value, json};
 use tenon_model::{LabelSource, Node, Operator, PodAffinityTerm, Quantity, Requirement, Requirements};
 use tenon_model::{Spread, Taint, Text, Toleration, keys};
 
-use super::constraint::{self, Constraint, NODE_AFFINITY, Object, POOL_LABELS, POOL_REQUIREMENTS, REQUIRED};
-use super::world::{World, reshaped};
+use crate::constraint::{self, Constraint, NODE_AFFINITY, Object, POOL_LABELS, POOL_REQUIREMENTS, REQUIRED};
+use crate::world::{World, reshaped};
 
+/// A change to one field of one object.
 #[derive(Debug, Serialize)]
-pub(super) struct Edit {
-    pub(super) object: Object,
+pub struct Edit {
+    /// The object to change.
+    pub object: Object,
     /// `[*]` stands for each item of a list.
     field: String,
     #[serde(flatten)]
     change: Change,
     /// The change in words.
-    pub(super) text: String,
+    pub text: String,
 }
 
 #[derive(Debug, Serialize)]
@@ -43,12 +45,12 @@ enum Change {
 type Place<'a> = &'a mut dyn FnMut(&World) -> Option<Node>;
 
 /// No edit moves a volume or ends a shortage.
-pub(super) fn is_editable(constraint: &Constraint) -> bool {
+pub(crate) fn is_editable(constraint: &Constraint) -> bool {
     !matches!(constraint, Constraint::Volume(_) | Constraint::Supply(_))
 }
 
 /// The edit and the world after it, if giving the constraint up gets the pod a node.
-pub(super) fn smallest(constraint: &Constraint, world: &World, place: Place<'_>) -> Option<(World, Edit)> {
+pub(crate) fn smallest(constraint: &Constraint, world: &World, place: Place<'_>) -> Option<(World, Edit)> {
     let lifted = changed(world, |world| constraint.lift(world));
     let node = is_editable(constraint).then(|| place(&lifted))??;
     let pod = Object::pod(world.pod());

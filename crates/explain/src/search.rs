@@ -1,59 +1,53 @@
 //! Finds what clashes and what to change. The scheduler is the only judge, so an explanation cannot stray from it.
 
 use tenon_model::Reason;
-use tenon_scheduler::Scheduler;
 
-use super::constraint::Constraint;
-use super::edit::{self, Edit};
-use super::world::World;
+use crate::constraint::Constraint;
+use crate::edit::{self, Edit};
+use crate::judge::Judge;
+use crate::world::World;
 
 /// More ways out than this are not worth their time.
 const MOST_FIXES: usize = 3;
 
-pub(super) struct Findings {
-    /// They cannot all hold, and any fewer can.
-    pub(super) clash: Vec<Constraint>,
-    /// Each list of edits gets the pod a node.
-    pub(super) fixes: Vec<Vec<Edit>>,
-}
-
-pub(super) fn search(scheduler: &mut Scheduler, world: &World, reason: &Reason) -> Findings {
+/// The constraints that clash, and lists of edits that each get the pod a node.
+pub(crate) fn search(judge: &mut Judge, world: &World, reason: &Reason) -> (Vec<Constraint>, Vec<Vec<Edit>>) {
     let all = Constraint::all(world, reason);
     let alone = world.alone();
     // Alone, a pod would miss the pending pods that it follows and the domains of other pools.
     let is_own_fault = matches!(reason, Reason::Refused { .. } | Reason::NamedHost { .. })
-        && alone.place(scheduler).is_none()
+        && judge.place(&alone).is_none()
         && world.shape().affinities.is_empty();
     let stage = if is_own_fault { &alone } else { world };
 
     let mut suspects = all.clone();
     suspects.sort_by_key(|constraint| (constraint.is_named_by(reason), !matches!(constraint, Constraint::Request(_))));
-    let innocent = most(&suspects, &mut |lifted| without(stage, lifted).place(scheduler).is_none());
+    let innocent = most(&suspects, &mut |lifted| judge.place(&without(stage, lifted)).is_none());
     let clash: Vec<_> = all.iter().filter(|constraint| !innocent.contains(constraint)).cloned().collect();
 
-    let singles = clash.iter().filter_map(|one| edits(scheduler, world, std::slice::from_ref(one)));
+    let singles = clash.iter().filter_map(|one| edits(judge, world, std::slice::from_ref(one)));
     let mut fixes: Vec<_> = singles.take(MOST_FIXES).collect();
     if fixes.is_empty() {
-        fixes.extend(fewest_edits(scheduler, world, &all));
+        fixes.extend(fewest_edits(judge, world, &all));
     }
-    Findings { clash, fixes }
+    (clash, fixes)
 }
 
 /// For a pod with several things wrong: gives up everything, and takes back as much as leaves it its node.
-fn fewest_edits(scheduler: &mut Scheduler, world: &World, all: &[Constraint]) -> Option<Vec<Edit>> {
+fn fewest_edits(judge: &mut Judge, world: &World, all: &[Constraint]) -> Option<Vec<Edit>> {
     let dearest_first: Vec<_> = all.iter().rev().filter(|constraint| edit::is_editable(constraint)).cloned().collect();
     let rest =
         |kept: &[Constraint]| dearest_first.iter().rev().filter(|it| !kept.contains(it)).cloned().collect::<Vec<_>>();
-    without(world, &dearest_first).place(scheduler)?;
-    let kept = most(&dearest_first, &mut |kept| without(world, &rest(kept)).place(scheduler).is_some());
-    edits(scheduler, world, &rest(&kept))
+    judge.place(&without(world, &dearest_first))?;
+    let kept = most(&dearest_first, &mut |kept| judge.place(&without(world, &rest(kept))).is_some());
+    edits(judge, world, &rest(&kept))
 }
 
 /// An edit for each constraint, each as small as it can be while those after it are still lifted.
-fn edits(scheduler: &mut Scheduler, world: &World, constraints: &[Constraint]) -> Option<Vec<Edit>> {
+fn edits(judge: &mut Judge, world: &World, constraints: &[Constraint]) -> Option<Vec<Edit>> {
     let (mut world, mut edits) = (world.clone(), Vec::new());
     for (index, constraint) in constraints.iter().enumerate() {
-        let mut place = |world: &World| without(world, &constraints[index + 1..]).place(scheduler);
+        let mut place = |world: &World| judge.place(&without(world, &constraints[index + 1..]));
         let (edited, edit) = edit::smallest(constraint, &world, &mut place)?;
         place(&edited)?;
         world = edited;

@@ -47,7 +47,8 @@ fn plan_explain_and_snapshot_agree_with_the_controller_and_write_nothing() {
     let live = format!("--from-cluster --catalog {}", catalog.display());
     let huge = names(&cluster.pods("huge")).pop_first().unwrap();
     let told = json(&cluster, &format!("explain pod/{huge} {live}"));
-    assert_eq!(told["reason"].as_str(), event.message.as_deref());
+    assert_eq!(told["event"].as_str(), event.message.as_deref());
+    assert!(event.message.unwrap().contains("To fix it: in the pod, lower its containers' requests of cpu"));
     let node = names(&cluster.nodes()).pop_first().unwrap();
     let told = json(&cluster, &format!("explain node/{node} {live}"));
     assert!(told["reason"].as_str().unwrap().contains("consolidateAfter: Never"), "{told}");

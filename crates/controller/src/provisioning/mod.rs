@@ -1,5 +1,6 @@
 //! One pass: take a snapshot, plan, check the plan, create its claims, and tell the pods.
 
+mod advice;
 pub(crate) mod claims;
 mod feedback;
 mod report;
@@ -44,7 +45,7 @@ struct Provisioner<'a> {
     solves: u64,
     random: Random,
     feedback: Feedback,
-    reporter: Reporter,
+    reporter: &'a Reporter,
     deferred_since: Option<Instant>,
 }
 
@@ -63,6 +64,11 @@ struct Placement<'a> {
 }
 
 pub(crate) async fn run(context: &Context, stop: &CancellationToken) {
+    let reporter = Reporter::new();
+    tokio::join!(provision(context, stop, &reporter), stop.run_until_cancelled(reporter.advise(context)));
+}
+
+async fn provision(context: &Context, stop: &CancellationToken, reporter: &Reporter) {
     let mut provisioner = Provisioner {
         context,
         stop,
@@ -70,7 +76,7 @@ pub(crate) async fn run(context: &Context, stop: &CancellationToken) {
         solves: 0,
         random: context.random.split(),
         feedback: Feedback::default(),
-        reporter: Reporter::new(),
+        reporter,
         deferred_since: None,
     };
     while let Some(call) = stop.run_until_cancelled(context.batcher.next()).await {

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use tenon_model::{Pod, Reason};
+use tenon_model::{Pod, Reason, Snapshot, Unplaced};
 use tenon_runtime::{Event, Limiter, Rate, Severity};
 
+use super::advice::Adviser;
 use super::{Placement, Solved};
 use crate::context::Context;
 use crate::metrics::{PROVISIONER, count};
@@ -14,7 +15,7 @@ use crate::state::State;
 const NOMINATIONS: Rate = Rate { per_second: 5, burst: 10 };
 /// Leaves room in the queue of events for other news. Pods that are left out have their turn in a later pass.
 const FAILURES: Rate = Rate { per_second: 25, burst: 250 };
-const FAILURE_HOLD: Duration = Duration::from_secs(300);
+pub(super) const FAILURE_HOLD: Duration = Duration::from_secs(300);
 const POOL_HOLD: Duration = Duration::from_secs(60);
 const FAULTY: &str =
     "the node that was planned for the pod failed Tenon's own check, and was not launched; see the log";
@@ -22,11 +23,23 @@ const FAULTY: &str =
 pub(super) struct Reporter {
     nominations: Limiter,
     failures: Limiter,
+    adviser: Adviser,
 }
 
 impl Reporter {
     pub(super) fn new() -> Self {
-        Self { nominations: Limiter::new(NOMINATIONS), failures: Limiter::new(FAILURES) }
+        Self { nominations: Limiter::new(NOMINATIONS), failures: Limiter::new(FAILURES), adviser: Adviser::default() }
+    }
+
+    /// Explains the pods that passes leave out, for ever.
+    pub(super) async fn advise(&self, context: &Context) {
+        self.adviser.run(context, self).await;
+    }
+
+    pub(super) fn tell_unplaced(&self, context: &Context, snapshot: &Snapshot, group: &Unplaced, message: &str) {
+        let (state, pods) = (&*context.state(), group.pods.iter().filter_map(|pod| snapshot.pending.get(*pod)));
+        let failures = pods.filter_map(|pod| failure(state, &pod.profile.namespace, &pod.name, message));
+        context.events.publish_within(&self.failures, failures);
     }
 
     /// `stuck` are pods that the plan says nothing bad of, and what holds each of them up.
@@ -53,10 +66,10 @@ impl Reporter {
 
         let fail = |pod: &Pod, message: &str| failure(state, &pod.profile.namespace, &pod.name, message);
         let stuck = stuck.filter_map(|(pod, message)| fail(pod, message));
-        let unplaced = plan.unplaced.iter().flat_map(|unplaced| {
-            let message = unplaced.reason.to_string();
-            pods(&unplaced.pods).into_iter().filter_map(move |pod| fail(pod, &message))
-        });
+        let unplaced =
+            plan.unplaced.iter().zip(self.adviser.messages(snapshot, plan)).flat_map(|(unplaced, message)| {
+                pods(&unplaced.pods).into_iter().filter_map(move |pod| fail(pod, message.as_ref()?))
+            });
         let dropped = faulty.iter().filter_map(|claim| plan.claims.get(*claim)).flat_map(|claim| pods(&claim.pods));
         let ignored = snapshot.ignored.iter().filter(|pod| pod.reason != Reason::OptedOut);
         let ignored = ignored.filter_map(|pod| failure(state, &pod.namespace, &pod.name, &pod.reason.to_string()));

@@ -1,17 +1,7 @@
 //! `tenon explain`.
-//!
-//! ```text
-//! constraint   each thing that a pod, its nearest pool or a neighbour insists on, and the cluster without it
-//! search       the fewest that clash and the fewest to give up, found by planning again
-//! edit         the smallest change to a manifest that gives one up
-//! ```
 
-mod constraint;
-mod edit;
 mod node;
 mod pod;
-mod search;
-mod world;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

@@ -2,13 +2,10 @@
 
 use serde::Serialize;
 use tenon_cluster::PodInfo;
+use tenon_explain::{Edit, Findings, Judge, Object, Origin};
 use tenon_model::{Plan, Pod, Reason, Refusal, Settings, Text};
 use tenon_scheduler::{Progress, Scheduler};
 
-use super::constraint::{Object, Origin};
-use super::edit::Edit;
-use super::search::{Findings, search};
-use super::world::World;
 use super::{Story, not_found};
 use crate::input::Input;
 use crate::output::{Failure, StatusLine};
@@ -20,8 +17,10 @@ pub(super) struct Explanation {
     pod: String,
     /// `Unschedulable`, `Planned`, `Bound` or `NotWaiting`.
     state: &'static str,
-    /// For an unschedulable pod, the message of its FailedScheduling Event.
     reason: String,
+    /// For an unschedulable pod, the message of its FailedScheduling Event.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    event: Option<String>,
     clash: Vec<Origin>,
     fixes: Vec<Vec<Edit>>,
     /// What to do where no edit can be tried.
@@ -47,7 +46,8 @@ pub(super) fn explain(input: &Input, settings: &Settings, namespace: &str, name:
     let short = |state, reason| Explanation { pod: full_name.clone(), state, reason, ..Explanation::default() };
     if let Some(ignored) = snapshot.ignored.iter().find(|pod| (&*pod.namespace, &*pod.name) == (namespace, name)) {
         let (clash, advice) = obstacle(&ignored.reason, &info);
-        return Ok(Explanation { clash, advice, ..short(UNSCHEDULABLE, ignored.reason.to_string()) });
+        let reason = ignored.reason.to_string();
+        return Ok(Explanation { clash, advice, event: Some(reason.clone()), ..short(UNSCHEDULABLE, reason) });
     }
     let Some(pod) = snapshot.pending.iter().position(|pod| (&*pod.profile.namespace, &*pod.name) == (namespace, name))
     else {
@@ -55,33 +55,26 @@ pub(super) fn explain(input: &Input, settings: &Settings, namespace: &str, name:
     };
     let status = StatusLine::new();
     status.show("planning");
-    let mut scheduler = Scheduler::new(settings.clone());
-    let plan = scheduler.plan(snapshot, &Progress::default());
+    let plan = Scheduler::new(settings.clone()).plan(snapshot, &Progress::default());
     let Some(unplaced) = plan.unplaced.iter().find(|unplaced| unplaced.pods.contains(&pod)) else {
         return Ok(short("Planned", place(input, &plan, pod)));
     };
     let reason = &unplaced.reason;
-    let mut refusals = scheduler.refusals(snapshot, pod);
-    let named = match reason {
-        Reason::Refused { nearest: it, .. } | Reason::PartnerAtLimit { refusal: it, .. } => Some(&it.pool),
-        _ => None,
+    status.show("trying edits");
+    let findings = Findings::of(&mut Judge::new(settings.clone(), u64::MAX), snapshot, pod, reason).unwrap_or_default();
+    let advice = match (&findings.refusals[..], &findings.fixes[..]) {
+        ([], _) => vec!["Add a NodePool, or a node that suits the pod.".into()],
+        (_, []) => vec!["No edit of the pod or of the nearest NodePool was found that places it.".into()],
+        _ => Vec::new(),
     };
-    refusals.sort_by_key(|(pool, _)| Some(pool) != named);
-    let mut told = short(UNSCHEDULABLE, reason.to_string());
-    told.other_pools = other_pools(input, refusals.get(1..).unwrap_or_default());
-    match refusals.first().and_then(|(name, _)| snapshot.pools.iter().position(|pool| pool.name == *name)) {
-        Some(pool) => {
-            status.show("trying edits");
-            let world = World::new(snapshot.clone(), pod, pool);
-            let Findings { clash, fixes } = search(&mut scheduler, &world, reason);
-            (told.clash, told.fixes) = (clash.iter().map(|constraint| constraint.origin(&world)).collect(), fixes);
-            if told.fixes.is_empty() {
-                told.advice.push("No edit of the pod or of the nearest NodePool was found that places it.".into());
-            }
-        }
-        None => told.advice.push("Add a NodePool, or a node that suits the pod.".into()),
-    }
-    Ok(told)
+    Ok(Explanation {
+        event: Some(findings.message(&snapshot.pending[pod], reason)),
+        other_pools: other_pools(input, findings.refusals.get(1..).unwrap_or_default()),
+        clash: findings.clash,
+        fixes: findings.fixes,
+        advice,
+        ..short(UNSCHEDULABLE, reason.to_string())
+    })
 }
 
 fn not_waiting(pod: &PodInfo) -> String {

@@ -71,6 +71,16 @@ fn every_suggested_fix_places_the_pod() {
 }
 
 #[test]
+fn the_event_has_the_reason_the_first_fix_and_the_clash() {
+    let objects = objects::of(&cases("pods.yaml")[1]);
+    let expected = "NodePool default cannot launch a node with kubernetes.io/arch In [arm64], which the pod requires. \
+        To fix it: in NodePool default, add arm64 to the values of kubernetes.io/arch in spec.template.spec.requirements. \
+        In the way: spec.template.spec.requirements of NodePool default (kubernetes.io/arch In [amd64]); \
+        spec.nodeSelector of the pod (kubernetes.io/arch In [arm64])";
+    assert_eq!(json("explain pod/web-0", &objects)["event"], expected);
+}
+
+#[test]
 fn a_pod_that_is_not_stuck_is_told_where_it_goes() {
     let told = text("explain pod/web-0 -n shop", &objects::of(&json!({})));
     assert!(told.starts_with("Pod shop/web-0 is not stuck: NodePool default would launch a node"), "{told}");

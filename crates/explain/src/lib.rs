@@ -1,0 +1,65 @@
+//! Finds what keeps a pod from a node, and the edit that would fix it. It is pure.
+//!
+//! ```text
+//! constraint   each thing that a pod, its nearest pool or a neighbour insists on, and the cluster without it
+//! search       the fewest that clash and the fewest to give up, found by planning again
+//! edit         the smallest change to a manifest that gives one up
+//! ```
+
+mod constraint;
+mod edit;
+mod judge;
+mod search;
+mod world;
+
+use tenon_model::{Pod, Reason, Refusal, Snapshot, Text};
+
+pub use constraint::{Object, Origin};
+pub use edit::Edit;
+pub use judge::Judge;
+use world::World;
+
+/// Why one pod gets no node.
+#[derive(Debug, Default)]
+pub struct Findings {
+    /// Each pool and why it launches nothing for the pod, the nearest first. The rest is about that one. A pool has no
+    /// refusal if only rules between pods stand in its way.
+    pub refusals: Vec<(Text, Option<Refusal>)>,
+    /// They cannot all hold, and any fewer can.
+    pub clash: Vec<Origin>,
+    /// Each list of edits gets the pod a node.
+    pub fixes: Vec<Vec<Edit>>,
+}
+
+impl Findings {
+    /// For a pending pod that a plan has left out for this reason. `None` if the judge runs out of work.
+    pub fn of(judge: &mut Judge, snapshot: &Snapshot, pod: usize, reason: &Reason) -> Option<Self> {
+        snapshot.pending.get(pod)?;
+        let mut refusals = judge.refusals(snapshot, pod)?;
+        let named = match reason {
+            Reason::Refused { nearest: it, .. } | Reason::PartnerAtLimit { refusal: it, .. } => Some(&it.pool),
+            _ => None,
+        };
+        refusals.sort_by_key(|(pool, _)| Some(pool) != named);
+        let nearest = refusals.first().and_then(|(name, _)| snapshot.pools.iter().position(|pool| pool.name == *name));
+        let Some(pool) = nearest else { return Some(Self::default()) };
+        let world = World::new(snapshot.clone(), pod, pool);
+        let (clash, fixes) = search::search(judge, &world, reason);
+        let clash = clash.iter().map(|constraint| constraint.origin(&world)).collect();
+        (!judge.is_spent()).then_some(Self { refusals, clash, fixes })
+    }
+
+    /// The reason, the first fix and the clash in one line, for an Event. It holds for the pod's replicas too, and the
+    /// clash comes last because an Event is cut to size.
+    pub fn message(&self, pod: &Pod, reason: &Reason) -> String {
+        let own = Object::pod(pod);
+        let name = |object: &Object| if *object == own { "the pod".into() } else { object.to_string() };
+        let edits = self.fixes.first().into_iter().flatten().map(|it| format!("in {}, {}", name(&it.object), it.text));
+        let clash = self.clash.iter().map(|it| format!("{} of {} ({})", it.field, name(&it.object), it.says));
+        let sentence = |opening: &str, parts: Vec<String>| match parts[..] {
+            [] => String::new(),
+            _ => format!(". {opening}: {}", parts.join("; ")),
+        };
+        format!("{reason}{}{}", sentence("To fix it", edits.collect()), sentence("In the way", clash.collect()))
+    }
+}
