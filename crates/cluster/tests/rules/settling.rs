@@ -1,9 +1,10 @@
 //! A new node's promises stand until kube-scheduler has had its say.
 
 use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::Node;
 
 use crate::claims::{LAUNCHED, claim, reached, three_planned_pods};
-use crate::{NOW, World, bound, node, pod};
+use crate::{NOW, World, bound, object, pod};
 
 const OPENS: i64 = 10;
 
@@ -14,8 +15,12 @@ fn time(second: i64) -> Timestamp {
 /// The node that was planned for the pods `a`, `b` and `c` becomes ready at [`OPENS`].
 fn opened(node_rest: &str) -> World {
     let (mut world, planned) = three_planned_pods();
-    world.at(OPENS).add(claim(&[&planned, LAUNCHED, &reached("Initialized")])).add(node(node_rest));
+    world.at(OPENS).add(claim(&[&planned, LAUNCHED, &reached("Initialized")])).add(roomy(node_rest));
     world
+}
+
+fn roomy(rest: &str) -> Node {
+    object(&["metadata: {name: node}, spec: {providerID: id}, status: {allocatable: {cpu: '4', pods: '110'}}", rest])
 }
 
 impl World {
@@ -71,7 +76,7 @@ fn pods_that_the_node_has_no_room_left_for_are_not_waited_for() {
 fn promises_stand_while_pods_are_being_bound_but_not_for_ever() {
     let mut world = opened("");
     for second in (20..120).step_by(10) {
-        let other = "metadata: {labels: {app: other}}";
+        let other = "metadata: {labels: {app: other}}, spec: {containers: [{name: main}]}";
         world.at(second).add(pod(&format!("p{second}"), other)).add(bound(&format!("p{second}"), other));
         assert_eq!(world.verdict(second + 9), BUSY);
     }
@@ -83,7 +88,7 @@ fn a_held_node_is_not_settled_and_the_refusals_during_its_hold_count() {
     let mut world = opened("spec: {taints: [{key: tenon.sh/hold, effect: NoSchedule}]}");
     world.at(11).refuse("a", "skew").refuse("b", "skew").refuse("c", "skew");
     assert_eq!(world.verdict(20), BUSY);
-    assert_eq!(world.at(20).add(node("")).verdict(20), DONE);
+    assert_eq!(world.at(20).add(roomy("")).verdict(20), DONE);
 }
 
 #[test]
