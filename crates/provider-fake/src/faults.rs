@@ -1,5 +1,6 @@
 //! What the fake cloud gets wrong on purpose.
 
+use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -12,6 +13,8 @@ const MAX_DELAY: Duration = Duration::from_secs(3600);
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Faults {
     sold_out: Vec<OfferingPattern>,
+    /// The reason for each claim, by its name.
+    pub(crate) drifted: BTreeMap<String, String>,
     pub(crate) launch_delay: Duration,
     pub(crate) failed_launches: Times,
     pub(crate) lost_replies: Times,
@@ -50,6 +53,7 @@ impl Faults {
         let (name, value) = entry.split_once('=').ok_or("NAME=VALUE")?;
         match name {
             "sold-out" => self.sold_out.push(value.parse()?),
+            "drifted" => self.drifted.extend([parse_drift(value).ok_or("CLAIM/REASON, the reason in letters")?]),
             "launch-delay" => self.launch_delay = parse_delay(value).ok_or("a duration of at most 1h, such as 5s")?,
             "failed-launches" => self.failed_launches = value.parse()?,
             "lost-replies" => self.lost_replies = value.parse()?,
@@ -58,8 +62,10 @@ impl Faults {
             "failed-listings" => self.failed_listings = value.parse()?,
             "failed-terminations" => self.failed_terminations = value.parse()?,
             _ => {
-                return Err("one of sold-out, launch-delay, failed-launches, lost-replies, unregistered-nodes, \
-                            unready-nodes, failed-listings and failed-terminations");
+                return Err(
+                    "one of sold-out, drifted, launch-delay, failed-launches, lost-replies, unregistered-nodes, \
+                            unready-nodes, failed-listings and failed-terminations",
+                );
             }
         }
         Ok(())
@@ -79,6 +85,12 @@ impl FromStr for Faults {
         }
         Ok(faults)
     }
+}
+
+fn parse_drift(text: &str) -> Option<(String, String)> {
+    let (claim, reason) = text.split_once('/')?;
+    let is_word = !reason.is_empty() && reason.bytes().all(|byte| byte.is_ascii_alphabetic());
+    (is_word && !claim.is_empty()).then(|| (claim.into(), reason.into()))
 }
 
 fn parse_delay(text: &str) -> Option<Duration> {
@@ -154,6 +166,8 @@ mod tests {
             "failed-launches=-1",
             "launch-delay=-1s",
             "launch-delay=2h",
+            "drifted=claim",
+            "drifted=claim/two-words",
             "sold-out=a/b",
             "sold-out=general*/*/*",
             "sold-out=*/*/cheap",

@@ -298,6 +298,10 @@ impl CloudProvider for FakeProvider {
         lock(&self.state).market.vacate(id);
         Ok(Termination::Gone)
     }
+
+    async fn drift(&self, claim: &NodeClaim) -> Result<Option<String>, CloudError> {
+        Ok(lock(&self.state).faults.drifted.get(&claim.name_any()).cloned())
+    }
 }
 
 fn failed(reason: &str, message: impl std::fmt::Display) -> CloudError {

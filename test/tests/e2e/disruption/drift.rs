@@ -1,6 +1,6 @@
 //! Nodes that no longer match their pool are replaced before they are drained.
 
-use tenon_e2e::{Cluster, condition, deployment, is_true, label, names};
+use tenon_e2e::{Cluster, Tenon, condition, deployment, is_true, label, names};
 use tenon_model::keys::INSTANCE_TYPE;
 
 use super::*;
@@ -85,4 +85,37 @@ fn a_static_pool_follows_its_scale_subresource_and_replaces_what_drifts() {
     wait_for_others(&cluster, &old, 1);
     assert_eq!(label(&cluster.node_of(&cluster.wait_for_running("web", 1)[0]), "release"), "next");
     assert_eq!(tenon.metric("karpenter_nodeclaims_created_total"), Some(4.0));
+}
+
+#[test]
+fn the_providers_drift_replaces_a_node_but_not_most_of_a_pool_until_that_is_allowed() {
+    let cluster = Cluster::start();
+    let tenon = cluster.tenon().start();
+    let pool = pool_of("compute-2").spec("disruption: {consolidateAfter: Never, budgets: [{nodes: '100%'}]}");
+    cluster.apply(pool);
+    cluster.apply(deployment("web", 4).one_per_node());
+    cluster.wait_for_running("web", 4);
+    // A controller that starts checks every claim at once.
+    let restart = |tenon: Tenon, claims: &BTreeSet<String>, reason: &str| {
+        tenon.kill();
+        cluster.set_faults(&claims.iter().map(|claim| format!("drifted={claim}/{reason} ")).collect::<String>());
+        cluster.tenon().start()
+    };
+
+    let one: BTreeSet<_> = claim_names(&cluster).into_iter().take(1).collect();
+    let tenon = restart(tenon, &one, "AMIDrift");
+    let drifted =
+        cluster.wait_for("the claim drifts", || cluster.claims().iter().find_map(|it| condition(it, "Drifted")));
+    assert!(drifted.reason == "AMIDrift" && drifted.message.contains("no longer matches"), "{drifted:?}");
+    wait_for_others(&cluster, &one, 4);
+    assert_eq!(evicted(&cluster).len(), 1);
+
+    let all = claim_names(&cluster);
+    let tenon = restart(tenon, &all, "SubnetDrift");
+    wait_for_event(&cluster, "MassDrift", "4 of 4 nodes");
+    cluster.holds_for(5, "no node is replaced", || claim_names(&cluster) == all && !is_any_closed(&cluster));
+    assert_eq!(tenon.metric(r#"tenon_disruption_halted{nodepool="default",reason="Drifted"}"#), Some(1.0));
+    cluster.kubectl("annotate nodepool default tenon.sh/allow-mass-drift=true");
+    wait_for_others(&cluster, &all, 4);
+    cluster.wait_for_running("web", 4);
 }
