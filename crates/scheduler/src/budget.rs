@@ -1,9 +1,11 @@
 //! What new nodes draw on together: their pools' limits and the slots of reservations.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 use tenon_model::{NodeStage, Quantity, Refusal, Resources, Snapshot, Text, keys};
 
-use crate::shop::{Choice, Shop};
+use crate::shop::{Choice, Shop, Stock};
 use crate::vector::UNIT;
 
 /// An amount taken from an account.
@@ -45,10 +47,10 @@ pub(crate) struct Budget {
 }
 
 impl Budget {
-    pub(crate) fn new(snapshot: &Snapshot) -> Self {
+    pub(crate) fn new(snapshot: &Snapshot, stocks: &[Arc<Stock>]) -> Self {
         let mut budget = Self::default();
         budget.open_limits(snapshot);
-        budget.open_reservations(snapshot);
+        budget.open_reservations(snapshot, stocks);
         budget
     }
 
@@ -83,22 +85,14 @@ impl Budget {
         }
     }
 
-    fn open_reservations(&mut self, snapshot: &Snapshot) {
-        let mut seen = Vec::new();
-        for catalog in snapshot.pools.iter().map(|pool| &pool.catalog) {
-            if seen.iter().any(|known| std::sync::Arc::ptr_eq(known, catalog)) {
-                continue;
-            }
-            seen.push(catalog.clone());
-            let offerings = catalog.instance_types().iter().flat_map(|instance_type| &instance_type.offerings);
-            for reservation in offerings.filter_map(|offering| offering.reservation.as_ref()) {
-                let free = i64::from(reservation.free);
-                match self.reservations.get(&reservation.id) {
-                    Some(&account) => self.funds.0[account] = self.funds.0[account].min(free),
-                    None => {
-                        let account = self.open(free, Refusal::ReservationsFull);
-                        self.reservations.insert(reservation.id.clone(), account);
-                    }
+    fn open_reservations(&mut self, snapshot: &Snapshot, stocks: &[Arc<Stock>]) {
+        for reservation in stocks.iter().flat_map(|stock| &stock.reservations) {
+            let free = i64::from(reservation.free);
+            match self.reservations.get(&reservation.id) {
+                Some(&account) => self.funds.0[account] = self.funds.0[account].min(free),
+                None => {
+                    let account = self.open(free, Refusal::ReservationsFull);
+                    self.reservations.insert(reservation.id.clone(), account);
                 }
             }
         }

@@ -62,6 +62,7 @@ impl<'a> Pass<'a> {
         let lanes = Lanes::new(classes.iter().map(|class| class.sample), is_stated);
         let sizes = classes.iter().map(|class| lanes.size(class.sample)).collect();
         let shapes: Vec<&PodShape> = classes.iter().map(Class::shape).collect();
+        let budget = Budget::new(snapshot, source.stocks);
         let mut shop = source.shop(snapshot, settings, &classes, lanes);
         let mut taints =
             snapshot.pools.iter().map(|pool| &pool.taints).chain(snapshot.nodes.iter().map(|node| &node.taints));
@@ -71,7 +72,7 @@ impl<'a> Pass<'a> {
             snapshot,
             settings,
             progress,
-            budget: Budget::new(snapshot),
+            budget,
             quotes: Quotes::default(),
             topology: Topology::new(snapshot, &classes, &mut shop, settings.preferences),
             fleet,

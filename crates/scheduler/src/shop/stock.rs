@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
-use tenon_model::{Catalog, InstanceType, LabelSource, Offering, Text};
+use tenon_model::{Catalog, InstanceType, LabelSource, Offering, Reservation, Text};
 
 use crate::FxIndexSet;
 use crate::vector::Lane;
@@ -21,6 +21,8 @@ pub(super) enum Oddity {
 #[derive(Debug)]
 pub(crate) struct Stock {
     pub(crate) catalog: Arc<Catalog>,
+    /// Those of its offerings, in the catalog's order.
+    pub(crate) reservations: Vec<Reservation>,
     /// The index of each offer's type, and of the offering within it.
     offers: Vec<(u32, u32)>,
     oddities: Vec<Option<Oddity>>,
@@ -66,7 +68,9 @@ impl Stock {
             drivers.extend(instance_type.volume_limits.keys().cloned());
         }
         priced.sort_unstable();
+        let offerings = types.iter().flat_map(|instance_type| &instance_type.offerings);
         Self {
+            reservations: offerings.filter_map(|offering| offering.reservation.clone()).collect(),
             offers: priced.into_iter().map(|(_, kind, index)| (kind, index)).collect(),
             oddities: types.iter().map(|instance_type| oddity(instance_type)).collect(),
             resources,
