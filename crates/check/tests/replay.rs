@@ -245,3 +245,26 @@ fn the_checker_accepts_what_the_replay_does() {
     });
     assert!(placed > 0);
 }
+
+#[test]
+fn a_confined_replay_uses_only_the_picked_nodes_and_still_counts_the_pods_of_the_rest() {
+    let db = workload("db", "").labelled("app=db").avoids("zone", "db");
+    let nodes = [roomy("a").running(db.times(1)), node("second", "a", "cpu=8"), roomy("b"), roomy("c")];
+    let mut replay = Replay::new(&snapshot([], nodes, []));
+    assert_eq!(replay.confine(|node| node == 1 || node == 2), 2);
+    assert_eq!(replay.place_in_order(&db.times(2), 0), [Some(2), None]);
+    replay.confine(|_| true);
+    assert_eq!(replay.place_in_order(&db.times(1), 0), [Some(3)]);
+}
+
+#[test]
+fn peers_are_the_pods_that_rules_count_beyond_a_node_on_one_node_for_each_domain() {
+    let web = workload("web", "").labelled("app=web").spreads(spread("zone", "web"));
+    let db = workload("db", "").labelled("app=db").avoids("host", "db");
+    let host = |(name, zone)| node(name, zone, "cpu=8").running([web.times(1), db.times(1)].concat());
+    let mut replay = Replay::new(&snapshot([], [("n0", "a"), ("n1", "b"), ("n2", "a"), ("n3", "c")].map(host), []));
+    replay.remove(3);
+    let peers = replay.peers(&[web.times(1), db.times(1)].concat());
+    assert_eq!(peers.iter().map(|node| (&*node.name, node.pods.len())).collect::<Vec<_>>(), [("n0", 2), ("n1", 1)]);
+    assert_eq!(replay.peers(&db.times(1)), []);
+}

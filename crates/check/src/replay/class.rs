@@ -57,7 +57,7 @@ pub(super) struct Verdicts {
 }
 
 impl Verdicts {
-    fn refresh(&mut self, shape: &PodShape, fleet: &Fleet) -> usize {
+    fn number(&mut self, shape: &PodShape) -> usize {
         let choice = PodShape {
             node_selector: shape.node_selector.clone(),
             node_terms: shape.node_terms.clone(),
@@ -70,11 +70,15 @@ impl Verdicts {
         if number == next {
             self.lists.push((Vec::new(), 0));
         }
+        number
+    }
+
+    /// Takes in the nodes that have been added or taken back.
+    fn refresh(&mut self, number: usize, shape: &PodShape, fleet: &Fleet) {
         let (list, known_below) = &mut self.lists[number];
         list.truncate(fleet.hosts.partition_point(|host| host.serial < *known_below));
         list.extend(fleet.hosts[list.len()..].iter().map(|host| Verdict::of(shape, &host.node)));
         *known_below = fleet.next_serial;
-        number
     }
 
     pub(super) fn of(&self, class: &Class) -> &[Verdict] {
@@ -83,6 +87,7 @@ impl Verdicts {
 }
 
 /// The pods that a rule counts.
+#[derive(Clone)]
 pub(super) enum Counted {
     /// Those that the pod's own term means.
     Meant(Group),
@@ -91,6 +96,7 @@ pub(super) enum Counted {
 }
 
 /// A term between pods.
+#[derive(Clone)]
 pub(super) struct Relation {
     pub(super) counted: Counted,
     /// An index into `Fleet::domains`.
@@ -107,6 +113,7 @@ impl Relation {
 }
 
 /// A spread constraint.
+#[derive(Clone)]
 pub(super) struct SpreadRule {
     pub(super) group: Group,
     /// An index into `Fleet::domains`.
@@ -147,14 +154,16 @@ impl SpreadRule {
     }
 }
 
-/// All that filters and scores need of a profile. It is good until a node or a profile is added.
+/// All that filters and scores need of a profile. It is good until a profile is added.
+#[derive(Clone)]
 pub(super) struct Class {
     pub(super) kind: KindId,
     /// Indexes into `Fleet::columns`, and the amounts above zero.
     pub(super) requests: Vec<(usize, i64)>,
     pub(super) scored_requests: [i64; 2],
     pub(super) stand_ins: [i64; 2],
-    verdicts: usize,
+    /// The same for classes that choose nodes alike.
+    pub(super) verdicts: usize,
     pub(super) hard_spreads: Vec<SpreadRule>,
     pub(super) soft_spreads: Vec<SpreadRule>,
     /// Whether `soft_spreads` are the default ones, which do not mind a missing label.
@@ -165,9 +174,33 @@ pub(super) struct Class {
     pub(super) draws: Vec<(Relation, i32)>,
 }
 
+/// The classes that have been worked out, and that are not in use.
+#[derive(Clone, Default)]
+pub(super) struct Classes {
+    known: FxHashMap<KindId, Class>,
+    /// How many profiles there were then.
+    kinds: usize,
+}
+
+impl Classes {
+    pub(super) fn give_back(&mut self, class: Class) {
+        self.known.insert(class.kind, class);
+    }
+}
+
 impl Class {
-    /// Every profile that will be placed must have been interned by now.
-    pub(super) fn new(profile: &Arc<Profile>, replay: &mut Replay) -> Self {
+    /// Every profile that will be placed must have been interned by now, and none may be until it is given back.
+    pub(super) fn take(kind: KindId, replay: &mut Replay) -> Self {
+        if std::mem::replace(&mut replay.classes.kinds, replay.kinds.count()) != replay.kinds.count() {
+            replay.classes.known.clear();
+        }
+        let profile = replay.kinds.profile(kind).clone();
+        let class = replay.classes.known.remove(&kind).unwrap_or_else(|| Self::new(&profile, replay));
+        replay.verdicts.refresh(class.verdicts, &profile.shape, &replay.fleet);
+        class
+    }
+
+    fn new(profile: &Arc<Profile>, replay: &mut Replay) -> Self {
         let shape = &*profile.shape;
         let spreads_by_default = shape.spreads.is_empty();
         let defaults = if spreads_by_default { default_spreads(profile) } else { Vec::new() };
@@ -201,7 +234,7 @@ impl Class {
                 .collect(),
             scored_requests: SCORED.map(|name| amount(&shape.requests, name)),
             stand_ins: stand_ins(&shape.requests),
-            verdicts: verdicts.refresh(shape, fleet),
+            verdicts: verdicts.number(shape),
             hard_spreads,
             soft_spreads,
             spreads_by_default,

@@ -52,12 +52,17 @@ impl<'a> View<'a> {
     }
 
     /// The filters that are quick, that hold for the whole class, and that no binding can turn from no to yes.
-    pub(super) fn admits(self, host: usize) -> bool {
-        self.class.requests.iter().all(|&(column, asked)| asked <= self.fleet.columns[column].free[host])
-            && self.fleet.open[host]
-            && matches!(self.fleet.doors[host], Door::Open | Door::Ajar)
-            && self.verdicts[host].selected
-            && self.verdicts[host].tolerated
+    pub(super) fn admitter(self) -> impl Fn(usize) -> bool {
+        let Fleet { columns, open, doors, .. } = self.fleet;
+        let (cores, memory, open) = (&columns[0].free[..], &columns[1].free[..], &open[..]);
+        let least = self.class.scored_requests.map(|asked| if asked > 0 { asked } else { i64::MIN });
+        // In a full cluster nearly every node fails the first line, so that has one branch.
+        move |host| {
+            (open[host] & (cores[host] >= least[0]) & (memory[host] >= least[1]))
+                && matches!(doors[host], Door::Open | Door::Ajar)
+                && (self.verdicts[host].selected & self.verdicts[host].tolerated)
+                && self.class.requests.iter().all(|&(column, asked)| asked <= columns[column].free[host])
+        }
     }
 
     pub(super) fn tally(self, relation: &Relation) -> Tally<'a> {
@@ -111,7 +116,7 @@ impl<'a> View<'a> {
     }
 }
 
-/// The filters beyond [`View::admits`], for one pod at one moment.
+/// The filters beyond [`View::admitter`], for one pod at one moment.
 pub(super) struct Filter<'a> {
     fleet: &'a Fleet,
     pod: &'a Pod,

@@ -122,6 +122,8 @@ pub(super) struct Fleet {
     pub(super) columns: Vec<Column>,
     pub(super) domains: Vec<Domains>,
     /// The order in which nodes are looked at.
+    pub(super) order: Vec<usize>,
+    /// The part of that to which the replay is confined.
     pub(super) ring: Vec<usize>,
     /// Rises whenever a node opens or closes.
     pub(super) epoch: u64,
@@ -147,6 +149,7 @@ impl Fleet {
         self.open.push(false);
         self.doors.push(Door::Open);
         self.gauges.push(gauge);
+        self.order.push(index);
         self.ring.push(index);
         index
     }
@@ -160,7 +163,8 @@ impl Fleet {
         self.open.truncate(count);
         self.doors.truncate(count);
         self.gauges.truncate(count);
-        self.ring.truncate(count);
+        self.order.truncate(count);
+        self.ring.pop_if(|last| *last == count);
     }
 
     /// kube-scheduler takes a node from each zone in turn, so that any stretch of its list has all of them.
@@ -169,7 +173,8 @@ impl Fleet {
         let turns: Vec<usize> = (self.hosts.iter())
             .map(|host| *seen.entry(host.node.label(keys::ZONE)).and_modify(|turn| *turn += 1).or_default())
             .collect();
-        self.ring.sort_by_key(|&host| turns[host]);
+        self.order.sort_by_key(|&host| turns[host]);
+        self.ring.clone_from(&self.order);
     }
 
     pub(super) fn is_open(&self, host: usize) -> bool {

@@ -116,6 +116,14 @@ impl Kinds {
             .min_by_key(|(key, values)| values.iter().map(|value| self.by_label.get(key, value).len()).sum::<usize>())
     }
 
+    pub(super) fn count(&self) -> usize {
+        self.kinds.len()
+    }
+
+    pub(super) fn profile(&self, kind: KindId) -> &Arc<Profile> {
+        &self.kinds[kind].profile
+    }
+
     pub(super) fn record(&mut self, kind: KindId, host: usize) {
         self.kinds[kind].hosts.push(host);
     }

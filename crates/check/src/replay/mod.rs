@@ -13,6 +13,7 @@ mod class;
 mod filter;
 mod fleet;
 mod kinds;
+mod peers;
 mod queue;
 mod score;
 
@@ -20,7 +21,7 @@ use std::sync::Arc;
 
 use tenon_model::{Daemon, Node, NodeStage, Plan, PlannedClaim, Pod, Snapshot};
 
-use self::class::Verdicts;
+use self::class::{Classes, Verdicts};
 pub use self::fleet::Door;
 use self::fleet::Fleet;
 use self::kinds::{KindId, Kinds};
@@ -40,6 +41,7 @@ pub struct Replay {
     fleet: Fleet,
     kinds: Kinds,
     verdicts: Verdicts,
+    classes: Classes,
     log: Vec<Change>,
 }
 
@@ -74,6 +76,7 @@ impl Replay {
             fleet: Fleet::new(),
             kinds: Kinds::new(snapshot.namespaces.clone()),
             verdicts: Verdicts::default(),
+            classes: Classes::default(),
             log: Vec::new(),
         };
         for node in &snapshot.nodes {
@@ -156,6 +159,13 @@ impl Replay {
     /// The pods on a node, daemons included; none if it is gone.
     pub fn pods_on(&self, node: usize) -> impl Iterator<Item = &Pod> {
         self.fleet.is_open(node).then(|| self.fleet.hosts[node].pods()).into_iter().flatten()
+    }
+
+    /// From now on only the nodes that are picked, and those added later, are looked at for a pod. The pods of the others
+    /// still count. This is not undone, and replaces any earlier choice. Returns how many were picked.
+    pub fn confine(&mut self, is_picked: impl Fn(usize) -> bool) -> usize {
+        self.fleet.ring = self.fleet.order.iter().copied().filter(|&node| is_picked(node)).collect();
+        self.fleet.ring.len()
     }
 
     /// Places the pods, and returns the node of each, or `None` for one that stays pending.

@@ -79,6 +79,7 @@ pub(super) fn run(
             }
         }
     }
+    lines.into_iter().for_each(|line| run.replay.classes.give_back(line.class));
     homes
 }
 
@@ -86,13 +87,13 @@ pub(super) fn run(
 fn line_up(replay: &mut Replay, pods: &[Pod]) -> (Vec<Line>, Vec<usize>) {
     let kinds: Vec<_> = pods.iter().map(|pod| replay.kinds.intern(&pod.profile)).collect();
     let (mut lines, mut numbers) = (Vec::new(), FxHashMap::default());
-    let number = |(pod, kind): (&Pod, _)| {
+    let number = |kind| {
         *numbers.entry(kind).or_insert_with(|| {
-            lines.push(Line { class: Class::new(&pod.profile, replay), shortlist: None, stalled_at: None });
+            lines.push(Line { class: Class::take(kind, replay), shortlist: None, stalled_at: None });
             lines.len() - 1
         })
     };
-    let line_of = pods.iter().zip(kinds).map(number).collect();
+    let line_of = kinds.into_iter().map(number).collect();
     (lines, line_of)
 }
 
@@ -114,11 +115,11 @@ impl Run<'_> {
     /// The nodes that kube-scheduler would score.
     fn feasible(&mut self, pod: &Pod, line: &mut Line) -> Vec<usize> {
         let view = View::new(self.replay, &line.class);
-        let wanted = nodes_to_score(view.fleet.open_count);
+        let (wanted, admits) = (nodes_to_score(view.fleet.open_count.min(view.fleet.ring.len())), view.admitter());
         if let Some((hosts, known)) = &mut line.shortlist {
             hosts.extend(&self.opened[*known..]);
             *known = self.opened.len();
-            hosts.retain(|&host| view.admits(host));
+            hosts.retain(|&host| admits(host));
             if hosts.is_empty() {
                 return Vec::new();
             }
@@ -126,19 +127,22 @@ impl Run<'_> {
         let filter = Filter::new(view, pod);
         let ring = line.shortlist.as_ref().map_or(&view.fleet.ring, |(hosts, _)| hosts);
         let (tail, head) = ring.split_at(self.cursor % ring.len().max(1));
-        let mut feasible = Vec::with_capacity(wanted.min(ring.len()));
-        for &host in head.iter().chain(tail) {
-            self.cursor += 1;
-            if view.admits(host) && filter.passes(host) {
-                feasible.push(host);
-                if feasible.len() == wanted {
-                    break;
+        let (mut feasible, mut barred) = (Vec::with_capacity(wanted.min(ring.len())), Vec::new());
+        for part in [head, tail] {
+            let mut hosts = part.iter();
+            while feasible.len() < wanted
+                && let Some(&host) = hosts.find(|&&host| admits(host))
+            {
+                if filter.passes(host) {
+                    feasible.push(host);
+                } else if feasible.is_empty() {
+                    barred.push(host);
                 }
             }
+            self.cursor += part.len() - hosts.len();
         }
         if feasible.is_empty() && line.shortlist.is_none() {
-            let admitting = view.fleet.ring.iter().copied().filter(|&host| view.admits(host));
-            line.shortlist = Some((admitting.collect(), self.opened.len()));
+            line.shortlist = Some((barred, self.opened.len()));
         }
         feasible
     }
