@@ -33,7 +33,7 @@ pub use cluster::{Changes, Cluster, Source};
 pub use convert::{HOLD_TAINT, selector};
 pub use disruption::{Pace, PoolBudget};
 pub use kinds::Indexed;
-pub use nodes::{LEAVING_SOON_TAINT, MOVE, PLANNED_PODS, REPLACES, planned_pods};
+pub use nodes::{LAST_RESORT_TAINT, MOVE, PLANNED_PODS, REPLACES, planned_pods};
 pub use observe::{NodeView, PodView, Sum};
 pub use pods::{BudgetInfo, OwnerKind, PodInfo, Protection, Replicas, Steering};
 pub use queries::PoolUsage;

@@ -108,7 +108,7 @@ impl Shadow {
         // Nothing is awaited since the snapshot, so the index is as it was then.
         let fleet = self.context.state().index.fleet(&snapshot, self.context.clock.now(), Pace::Ignored).0;
         let fleet_per_hour = price(&snapshot, |node| node.stage != NodeStage::Leaving);
-        let moves = spawn_blocking(move || tenon_disruption::consolidate(&snapshot, &fleet, &settings)).await?;
+        let moves = spawn_blocking(move || tenon_disruption::consolidate(&snapshot, &fleet, &settings).moves).await?;
         let saving_per_hour = moves.iter().map(|one| one.saving).sum::<Price>().dollars();
         let evictions: usize = moves.iter().map(|one| one.evictions).sum();
         if set(&self.savings, [fleet_per_hour, saving_per_hour, evictions as f64]) {

@@ -39,7 +39,8 @@ pub struct Budget {
 }
 
 impl Budget {
-    /// Without `causes` it is for all of them. `window` is a cron line in UTC, and how long it stays in force each time.
+    /// Without `causes` it is for all of them. `window` is a cron line in UTC, and how long it stays in force each
+    /// time.
     pub fn new(nodes: &str, causes: Option<Vec<Cause>>, window: Option<(&str, Duration)>) -> Result<Self, BudgetError> {
         let digits = nodes.strip_suffix('%').unwrap_or(nodes);
         let is_number = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
@@ -98,7 +99,8 @@ impl Allowance {
     /// Nothing for any cause, as for a pool whose budgets cannot be read.
     pub const NONE: Self = Self { sizes: [0; 3], used: 0 };
 
-    /// `nodes` counts the pool's initialized nodes, and `used` those of them that are not Ready or are going for any reason.
+    /// `nodes` counts the pool's initialized nodes, and `used` those of them that are not Ready or are going for any
+    /// reason.
     pub fn new(budgets: &[Budget], now: Timestamp, nodes: usize, used: usize) -> Self {
         let mut allowance = Self { used, ..Self::default() };
         for budget in budgets.iter().filter(|budget| budget.is_in_force(now)) {

@@ -3,7 +3,7 @@
 use tenon_model::{NodeStage, Price, Reason, Text};
 
 use crate::survey::Survey;
-use crate::{Cause, Policy};
+use crate::{Cause, Policy, Score};
 
 /// Why a node stays. Each prints as a clause that follows "it stays because".
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -83,6 +83,9 @@ pub enum Keep {
         /// What it would have to.
         needed: Price,
     },
+    /// `Balanced` refuses the move.
+    #[error("its move {0}")]
+    Unbalanced(Score),
     /// Spot stays spot.
     #[error("it would be swapped for other spot nodes, and the SpotToSpotConsolidation feature gate is off")]
     SpotGate,

@@ -1,16 +1,23 @@
 //! Decides which nodes to remove or replace. It is pure: the time is already folded into its input.
 //!
 //! Evicted pods come back as new pods that nothing can steer, so a move is made only if kube-scheduler, replayed in
-//! several orders, finds each of them a place. Two things improve those odds, and whoever makes a move must do both:
-//! evict in [`eviction_order`], and mark the nodes in [`Decision::next`] so that pods avoid them.
+//! several orders, finds each of them a place. The replay counts on whoever makes a move to do three things:
+//! - evict in [`eviction_order`];
+//! - mark the nodes in [`Decision::next`], so that pods avoid them;
+//! - mark the new nodes of a consolidating move too until it is over. They then get only the pods that fit nowhere
+//!   else, which are those that they were planned for.
 
+mod attempt;
 mod budget;
+mod district;
 mod fleet;
 mod keep;
+mod ledger;
 mod order;
 mod sandbox;
 mod search;
 mod survey;
+mod tariff;
 mod wave;
 mod wishes;
 mod worth;
@@ -21,8 +28,11 @@ pub use budget::{Allowance, Budget, BudgetError};
 pub use fleet::{Cause, Fleet, Guard, Guarded, Policy, Rules, Tenant, Tenure, price_of};
 pub use keep::Keep;
 pub use order::eviction_order;
+pub use search::{Outlook, Phase};
+pub use worth::Score;
 
-use sandbox::Sandbox;
+use attempt::Buyer;
+use sandbox::{Sandbox, Swap};
 use survey::Survey;
 
 /// The operator's choices that shape moves.
@@ -44,7 +54,7 @@ impl Default for Settings {
 }
 
 /// Some nodes go, and others may come for their pods.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Move {
     /// Why.
     pub cause: Cause,
@@ -57,16 +67,28 @@ pub struct Move {
     pub saving: Price,
     /// The pods that it evicts, daemons apart.
     pub evictions: usize,
+    /// One for each `Balanced` pool that it consolidates.
+    pub scores: Vec<Score>,
+}
+
+impl Move {
+    fn swap(&self) -> Swap<'_> {
+        (&self.remove, &self.launch)
+    }
 }
 
 /// What to do now.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Decision {
     /// Moves that can run side by side, within every budget.
     pub moves: Vec<Move>,
-    /// The nodes that later moves will remove, in order. These, and no others, should be marked with a
+    /// The nodes that later moves will remove, in order. These should be marked with a
     /// `PreferNoSchedule` taint, or pods would be evicted onto them and then evicted again.
     pub next: Vec<usize>,
+    /// See [`Outlook::rejected`].
+    pub rejected: Vec<Score>,
+    /// See [`Outlook::cut_short`].
+    pub cut_short: Option<Phase>,
 }
 
 /// The moves to start now. The pods of nodes that are leaving must be among the snapshot's pending ones.
@@ -75,32 +97,41 @@ pub fn decide(snapshot: &Snapshot, fleet: &Fleet, settings: &Settings) -> Decisi
 }
 
 /// The moves that, one after another, reach the cheapest cluster that is found. Drift is left aside.
-pub fn consolidate(snapshot: &Snapshot, fleet: &Fleet, settings: &Settings) -> Vec<Move> {
-    /// Some seconds of work.
-    const WHOLE: usize = 250_000_000;
+pub fn consolidate(snapshot: &Snapshot, fleet: &Fleet, settings: &Settings) -> Outlook {
     let survey = Survey::new(snapshot, fleet, settings);
-    let (mut moves, mut sandbox) = (wave::empty_moves(&survey), Sandbox::new(&survey, false));
-    moves.iter().for_each(|made| _ = sandbox.make(made));
-    moves.extend(search::consolidate(&survey, &mut sandbox, &wave::candidates(&survey, Cause::Underutilized), WHOLE));
-    moves
+    let (empty, mut sandbox) = (wave::empty_moves(&survey), Sandbox::new(&survey, false));
+    empty.iter().for_each(|made| _ = sandbox.make(made));
+    let candidates = wave::candidates(&survey, Cause::Underutilized);
+    let mut outlook = search::consolidate(&mut sandbox, &mut Buyer::new(&survey), &candidates, search::MOST_WORK);
+    outlook.moves.splice(..0, empty);
+    outlook
 }
 
-/// A second look at a move whose nodes have been closed to new pods but are not yet leaving: whether a pod that has
-/// landed since protects one of them, and whether all their pods still have a place. Budgets are not judged again.
-pub fn confirm(snapshot: &Snapshot, fleet: &Fleet, settings: &Settings, planned: &Move) -> Result<(), Keep> {
+/// A second look at moves whose nodes have been closed to new pods but are not yet leaving: for each, whether a pod
+/// that has landed since protects one of them, and whether all their pods still have a place. Budgets are not judged
+/// again.
+pub fn confirm(snapshot: &Snapshot, fleet: &Fleet, settings: &Settings, moves: &[Move]) -> Vec<Result<(), Keep>> {
     let survey = Survey::new(snapshot, fleet, settings);
-    for &node in &planned.remove {
-        survey.nodes.get(node).ok_or(Keep::Leaving)?;
-        match survey.bar(node, planned.cause, &survey.allowed()) {
-            Ok(()) | Err(Keep::Budget { .. }) => {}
-            Err(keep) => return Err(keep),
+    let allowed = survey.allowed();
+    let may_go = |node: usize, cause: Cause| {
+        let facts = survey.nodes.get(node).ok_or(Keep::Leaving)?;
+        match survey.bar(node, cause, &allowed) {
+            Ok(()) | Err(Keep::Budget { .. }) if cause == Cause::Empty && facts.weight > 0.0 => Err(Keep::Restless),
+            Ok(()) | Err(Keep::Budget { .. }) => Ok(()),
+            Err(keep) => Err(keep),
+        }
+    };
+    let mut verdicts: Vec<_> =
+        moves.iter().map(|planned| planned.remove.iter().try_for_each(|&node| may_go(node, planned.cause))).collect();
+    let (played, verdicts_left): (Vec<&Move>, Vec<_>) = (moves.iter().zip(&mut verdicts))
+        .filter(|(planned, verdict)| planned.cause == Cause::Underutilized && verdict.is_ok())
+        .unzip();
+    if !played.is_empty() {
+        for (verdict, pod) in verdicts_left.into_iter().zip(Sandbox::new(&survey, false).vet(&played)) {
+            *verdict = pod.map_or(Ok(()), |pod| Err(Keep::Stranded(pod.to_string().into())));
         }
     }
-    match planned.cause {
-        Cause::Empty if survey.weight(&planned.remove) > 0.0 => Err(Keep::Restless),
-        Cause::Empty | Cause::Drifted => Ok(()),
-        Cause::Underutilized => Sandbox::new(&survey, false).confirm(&planned.remove, &planned.launch),
-    }
+    verdicts
 }
 
 /// The move that would remove this node alone, or what keeps it.
@@ -109,7 +140,7 @@ pub fn explain(snapshot: &Snapshot, fleet: &Fleet, settings: &Settings, node: us
     survey.nodes.get(node).ok_or(Keep::Unowned)?;
     let attempt = |cause: Cause| {
         survey.bar(node, cause, &survey.allowed())?;
-        let found = Sandbox::new(&survey, cause == Cause::Drifted).attempt(&[node], cause)?;
+        let found = Buyer::new(&survey).attempt(&mut Sandbox::new(&survey, cause == Cause::Drifted), &[node], cause)?;
         let spent = survey.pool_of(node).filter(|(_, rules)| rules.allowance.free(cause) == 0);
         spent.map_or(Ok(found), |(pool, _)| Err(Keep::Budget { pool: pool.name.clone(), cause }))
     };

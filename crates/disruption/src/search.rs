@@ -1,22 +1,31 @@
 //! Looks for consolidating moves, those that save most for each eviction first.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
 use rustc_hash::FxHashMap;
-use tenon_model::{LabelSource, Taint, keys};
+use tenon_model::{LabelSource, Pod, Price, Taint, Text, keys};
 
-use crate::sandbox::Sandbox;
+use crate::attempt::Buyer;
+use crate::district::Districts;
+use crate::sandbox::{Evicted, Sandbox};
 use crate::survey::Survey;
-use crate::{Cause, Move};
+use crate::tariff::Tariff;
+use crate::{Cause, Keep, Move, Score};
 
+/// No search does more work than this, which is about half a minute's.
+pub(crate) const MOST_WORK: usize = 2_000_000_000;
 /// The most nodes that one move removes.
 const MOST_SOURCES: usize = 5;
 /// Among this many of the most wasteful nodes of a group, every pair and triple is tried.
 const CROSSED: usize = 5;
-/// New nodes waste some room too.
-const WASTE_MARGIN: f64 = 1.5;
-/// Among so few nodes the average says little about what room is worth, and every set is tried.
-const FEW_NODES: usize = 8;
+/// Nodes that kube-scheduler fills cost this much more than the least that would hold their pods.
+const LOOSENESS: f64 = 1.04;
+/// The work for sets, which the districts share. Sets cost much and add little to what single nodes save, and only a
+/// cluster of many hundreds of nodes has more of them than this covers.
+const SETS_WORK: usize = 80_000_000;
+/// Sets are formed anew for as long as a round removes one in this many of the nodes that are left.
+const ROUND_YIELD: usize = 20;
 /// A node that is marked has been kept from new pods, so it stays ahead of one that is a little better.
 const MARK_BONUS: f64 = 1.2;
 
@@ -26,29 +35,61 @@ struct Prospect {
     /// The bits of a float that is not negative.
     merit: u64,
     /// Of equals, the nodes that come first.
-    sources: std::cmp::Reverse<Vec<usize>>,
+    sources: Reverse<Vec<usize>>,
     is_tried: bool,
 }
 
-/// Moves that can be made one after another. No node that one of them launches is removed by another.
-pub(crate) fn consolidate(survey: &Survey, sandbox: &mut Sandbox, candidates: &[usize], most_work: usize) -> Vec<Move> {
-    let mut moves = Vec::new();
-    let singles = candidates.iter().map(|&node| vec![node]).collect();
-    drain(survey, sandbox, singles, most_work, &mut moves);
-    let mut tried = BTreeSet::new();
-    loop {
-        let before = moves.len();
-        let left: Vec<usize> = candidates.iter().copied().filter(|&node| !sandbox.is_gone(node)).collect();
-        let sets = groups(survey, &left).into_iter().filter(|set| tried.insert(set.clone())).collect();
-        drain(survey, sandbox, sets, most_work, &mut moves);
-        if moves.len() == before {
-            return moves;
-        }
-    }
+/// The part of a search.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// Each node is tried alone.
+    Singles,
+    /// Nodes are tried together.
+    Sets,
 }
 
-fn merit(survey: &Survey, sources: &[usize], launched: f64) -> u64 {
-    let worth: f64 = sources.iter().map(|&node| survey.nodes[node].worth).sum();
+/// What a search has found.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Outlook {
+    /// Moves that can be made one after another. No node that one of them launches is removed by another.
+    pub moves: Vec<Move>,
+    /// The moves that would have paid, but that a `Balanced` pool refuses.
+    pub rejected: Vec<Score>,
+    /// Where the search reached its limit of work, if it did.
+    pub cut_short: Option<Phase>,
+}
+
+struct Search<'x, 's, 'a> {
+    sandbox: &'x mut Sandbox<'s, 'a>,
+    buyer: &'x mut Buyer,
+    tariff: Tariff<'a>,
+    /// The work after which any move is enough.
+    enough: usize,
+    tried: BTreeSet<Vec<usize>>,
+    outlook: Outlook,
+}
+
+/// Leaves the sandbox with the moves made. The search goes on past `enough` work until it has a move, or nodes far down
+/// its queue would never be tried.
+pub(crate) fn consolidate(sandbox: &mut Sandbox, buyer: &mut Buyer, candidates: &[usize], enough: usize) -> Outlook {
+    let (tariff, districts) = (Tariff::new(sandbox.survey.snapshot), Districts::new(sandbox.survey.snapshot));
+    sandbox.is_in_earnest = false;
+    let mut search = Search { sandbox, buyer, tariff, enough, tried: BTreeSet::new(), outlook: Outlook::default() };
+    for district in 0..districts.count() {
+        search.sandbox.confine(|node| districts.serves(node, district));
+        search.comb(
+            candidates.iter().copied().filter(|&node| districts.home(node) == district).collect(),
+            SETS_WORK / districts.count(),
+        );
+    }
+    search.sandbox.confine(|_| true);
+    search.sandbox.is_in_earnest = true;
+    search.outlook
+}
+
+fn merit(sandbox: &Sandbox, sources: &[usize], launched: Price) -> u64 {
+    let (survey, launched) = (sandbox.survey, launched.dollars());
+    let worth: f64 = sources.iter().map(|&node| sandbox.worth(node)).sum();
     let price = survey.price(sources).dollars();
     // Pods that go into spare room use up what a later move could have used, so that is no gain.
     // A full node still ranks by its price, so that merits stay apart.
@@ -57,32 +98,106 @@ fn merit(survey: &Survey, sources: &[usize], launched: f64) -> u64 {
     (gain * bonus / (1.0 + survey.weight(sources))).to_bits()
 }
 
-fn drain(survey: &Survey, sandbox: &mut Sandbox, sets: Vec<Vec<usize>>, most_work: usize, moves: &mut Vec<Move>) {
-    let prospect = |sources: Vec<usize>, launched, is_tried| Prospect {
-        merit: merit(survey, &sources, launched),
-        sources: std::cmp::Reverse(sources),
-        is_tried,
-    };
-    let mut queue: BinaryHeap<Prospect> = sets.into_iter().map(|sources| prospect(sources, 0.0, false)).collect();
-    while let Some(Prospect { sources: std::cmp::Reverse(sources), is_tried, .. }) = queue.pop() {
-        if sandbox.work > most_work {
-            return;
+impl Search<'_, '_, '_> {
+    /// Tries each node alone, and then those that are left in sets for as long as `sets_work` lasts.
+    fn comb(&mut self, mut nodes: Vec<usize>, sets_work: usize) {
+        self.drain(nodes.iter().map(|&node| vec![node]).collect(), Phase::Singles, usize::MAX);
+        let until = self.sandbox.work + sets_work;
+        nodes.retain(|&node| !self.sandbox.is_gone(node));
+        while self.outlook.cut_short.is_none() && self.sandbox.work < until {
+            let (before, sets) = (nodes.len(), self.sets(&nodes));
+            self.drain(sets, Phase::Sets, until);
+            nodes.retain(|&node| !self.sandbox.is_gone(node));
+            if before - nodes.len() <= before / ROUND_YIELD {
+                break;
+            }
         }
-        if sources.iter().any(|&node| sandbox.is_gone(node)) {
-            continue;
+    }
+
+    fn drain(&mut self, sets: Vec<Vec<usize>>, phase: Phase, until: usize) {
+        let survey = self.sandbox.survey;
+        let prospect = |sandbox: &Sandbox, sources: Vec<usize>, launched, is_tried| Prospect {
+            merit: merit(sandbox, &sources, launched),
+            sources: Reverse(sources),
+            is_tried,
+        };
+        let sets = sets.into_iter().filter(|sources| survey.needed(sources, false) <= survey.gross(sources));
+        let mut queue: BinaryHeap<Prospect> =
+            sets.map(|sources| prospect(self.sandbox, sources, Price::ZERO, false)).collect();
+        while let Some(Prospect { sources: Reverse(sources), is_tried, .. }) = queue.pop()
+            && self.sandbox.work < until
+        {
+            if sources.iter().any(|&node| self.sandbox.is_gone(node)) {
+                continue;
+            }
+            if self.sandbox.work > if self.outlook.moves.is_empty() { MOST_WORK } else { self.enough } {
+                self.outlook.cut_short.get_or_insert(phase);
+                return;
+            }
+            let found = match self.sandbox.stranding(&[(&sources, &[])]) {
+                None => survey.deletion(&sources, Cause::Underutilized),
+                Some(evicted) => {
+                    let Some(least) = self.quote(&sources, &evicted) else { continue };
+                    let tried = prospect(self.sandbox, sources.clone(), least, true);
+                    if !is_tried && queue.peek().is_some_and(|next| next.merit > tried.merit) {
+                        queue.push(tried);
+                        continue;
+                    }
+                    self.buyer.replace(self.sandbox, &sources, Cause::Underutilized, evicted)
+                }
+            };
+            match found {
+                Ok(found) => {
+                    self.sandbox.make(&found);
+                    self.outlook.moves.push(found);
+                }
+                Err(Keep::Unbalanced(score)) => self.outlook.rejected.push(score),
+                Err(_) => {}
+            }
         }
-        let Ok(found) = sandbox.attempt(&sources, Cause::Underutilized) else { continue };
-        let tried = prospect(sources, found.launch.iter().map(|claim| claim.offering.price.dollars()).sum(), true);
-        if is_tried || queue.peek().is_none_or(|next| next.merit <= tried.merit) {
-            sandbox.make(&found);
-            moves.push(found);
-        } else {
-            queue.push(tried);
+    }
+
+    /// The least that nodes for the pods with no home could cost, unless that is too much.
+    fn quote(&mut self, sources: &[usize], evicted: &[Evicted]) -> Option<Price> {
+        let most = self.sandbox.survey.most(sources)?;
+        let stranded: Vec<&Pod> = evicted.iter().filter(|it| it.home.is_none()).map(|it| &it.pod).collect();
+        Some(self.tariff.least(&stranded, most)).filter(|least| *least <= most)
+    }
+
+    /// Sets of nodes that might merge, and that have not been tried.
+    fn sets(&mut self, nodes: &[usize]) -> Vec<Vec<usize>> {
+        let (survey, mut sets) = (self.sandbox.survey, Vec::new());
+        let size = |pool: &Text| survey.fleet.pools.get(pool).map_or(0, |it| it.allowance.size(Cause::Underutilized));
+        for mut group in groups(survey, nodes) {
+            group.sort_by_cached_key(|&node| Reverse(merit(self.sandbox, &[node], Price::ZERO)));
+            let top = &group[..group.len().min(CROSSED)];
+            let crossed = (0_u32..1 << top.len()).filter(|picked| (2..=3).contains(&picked.count_ones()));
+            let crossed = crossed.map(|picked| (0..top.len()).filter(move |bit| (picked >> bit) & 1 == 1));
+            let crossed = crossed.map(|picked| (picked.map(|bit| top[bit]).collect(), true));
+            let runs = (2..=MOST_SOURCES).flat_map(|size| group.chunks_exact(size)).map(|run| (run.to_vec(), false));
+            for (mut set, may_spill) in crossed.chain(runs) {
+                set.sort_unstable();
+                if survey.takes_at_most(&set, size)
+                    && self.tried.insert(set.clone())
+                    && (may_spill || self.may_pay(&set))
+                {
+                    sets.push(set);
+                }
+            }
         }
+        sets
+    }
+
+    /// The spare room of other nodes has been tried for each node alone, so a set must find its saving in its own
+    /// waste.
+    fn may_pay(&mut self, sources: &[usize]) -> bool {
+        let Some(most) = self.sandbox.survey.most(sources) else { return false };
+        let pods: Vec<&Pod> = sources.iter().flat_map(|&node| self.sandbox.tenants(node)).collect();
+        self.tariff.least(&pods, most).dollars() * LOOSENESS <= most.dollars()
     }
 }
 
-/// Sets of nodes that might merge. Nodes can trade pods only if they have the same taints, and most easily within a zone.
+/// Nodes can trade pods only if they have the same taints, and most easily within a zone.
 fn groups(survey: &Survey, nodes: &[usize]) -> Vec<Vec<usize>> {
     let mut kinds: FxHashMap<&[Taint], usize> = FxHashMap::default();
     let mut groups: BTreeMap<(usize, Option<&str>), Vec<usize>> = BTreeMap::new();
@@ -92,35 +207,5 @@ fn groups(survey: &Survey, nodes: &[usize]) -> Vec<Vec<usize>> {
         groups.entry((kind, None)).or_default().push(index);
         groups.entry((kind, Some(node.label(keys::ZONE).unwrap_or_default()))).or_default().push(index);
     }
-    let mut sets = Vec::new();
-    for mut group in groups.into_values() {
-        group.sort_by_cached_key(|&node| std::cmp::Reverse(merit(survey, &[node], 0.0)));
-        for size in 2..=MOST_SOURCES {
-            sets.extend(group.chunks_exact(size).map(<[usize]>::to_vec));
-        }
-        let top = &group[..group.len().min(CROSSED)];
-        for picked in (0_u32..1 << top.len()).filter(|picked| (2..=3).contains(&picked.count_ones())) {
-            sets.push((0..top.len()).filter(|bit| (picked >> bit) & 1 == 1).map(|bit| top[bit]).collect());
-        }
-    }
-    sets.iter_mut().for_each(|set: &mut Vec<usize>| set.sort_unstable());
-    sets.sort_unstable();
-    sets.dedup();
-    // The spare room of other nodes has been tried for each node alone, so a set must find its saving in its own waste.
-    let waste =
-        |set: &[usize]| survey.price(set).dollars() - set.iter().map(|&node| survey.nodes[node].worth).sum::<f64>();
-    let is_spare = |set: &[usize]| waste(set) >= WASTE_MARGIN * survey.needed(set, true).dollars();
-    sets.retain(|set| survey.fits_a_budget(set) && (nodes.len() <= FEW_NODES || is_spare(set)));
-    sets
-}
-
-impl Survey<'_> {
-    /// Whether the budgets could ever let these nodes go at once.
-    fn fits_a_budget(&self, sources: &[usize]) -> bool {
-        sources.iter().all(|&node| {
-            let pool = &self.snapshot.nodes[node].pool;
-            let count = sources.iter().filter(|&&other| self.snapshot.nodes[other].pool == *pool).count();
-            self.pool_of(node).is_some_and(|(_, rules)| count <= rules.allowance.size(Cause::Underutilized))
-        })
-    }
+    groups.into_values().collect()
 }

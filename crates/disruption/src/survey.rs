@@ -54,14 +54,22 @@ pub(crate) struct Survey<'a> {
     /// For each node that the fleet describes.
     pub(crate) nodes: Vec<Facts>,
     pub(crate) totals: BTreeMap<&'a Text, Totals>,
+    unit_prices: BTreeMap<&'a Text, Vec<(Text, f64)>>,
     pools: FxHashMap<&'a str, (&'a Arc<Pool>, &'a Rules)>,
 }
 
 impl<'a> Survey<'a> {
     pub(crate) fn new(snapshot: &'a Snapshot, fleet: &'a Fleet, settings: &'a Settings) -> Self {
         let ruled = snapshot.pools.iter().filter_map(|pool| Some((&*pool.name, (pool, fleet.pools.get(&pool.name)?))));
-        let mut survey =
-            Self { snapshot, fleet, settings, nodes: Vec::new(), totals: BTreeMap::new(), pools: ruled.collect() };
+        let mut survey = Self {
+            snapshot,
+            fleet,
+            settings,
+            nodes: Vec::new(),
+            totals: BTreeMap::new(),
+            unit_prices: BTreeMap::new(),
+            pools: ruled.collect(),
+        };
         let mut insister = Insister::default();
         for (index, (node, tenure)) in snapshot.nodes.iter().zip(&fleet.nodes).enumerate() {
             let Some((pool, _)) = survey.pool_of(index).filter(|_| node.stage != NodeStage::Leaving) else {
@@ -88,14 +96,18 @@ impl<'a> Survey<'a> {
             totals.requested.add(&node.requested);
             survey.nodes.push(facts);
         }
-        let prices: BTreeMap<_, _> = survey.totals.iter().map(|(pool, totals)| (*pool, totals.unit_prices())).collect();
-        for (facts, node) in survey.nodes.iter_mut().zip(&snapshot.nodes) {
-            let Some(prices) = node.pool.as_ref().and_then(|pool| prices.get(pool)) else { continue };
-            let mut load = Resources::default();
-            facts.tenants.iter().for_each(|pod| load.add(&pod.profile.shape.requests));
-            facts.worth = prices.iter().map(|(name, price)| price * load.get(name).as_f64()).sum();
+        survey.unit_prices = survey.totals.iter().map(|(pool, totals)| (*pool, totals.unit_prices())).collect();
+        for node in 0..survey.nodes.len() {
+            survey.nodes[node].worth = survey.worth(node, &survey.nodes[node].tenants);
         }
         survey
+    }
+
+    /// What the room of these pods is worth in the node's pool, in dollars an hour.
+    pub(crate) fn worth(&self, node: usize, pods: &[Pod]) -> f64 {
+        let prices = self.snapshot.nodes[node].pool.as_ref().and_then(|pool| self.unit_prices.get(pool));
+        let asked = |name: &Text| pods.iter().map(|pod| pod.profile.shape.requests.get(name).as_f64()).sum::<f64>();
+        prices.into_iter().flatten().map(|(name, price)| price * asked(name)).sum()
     }
 
     pub(crate) fn pool_of(&self, node: usize) -> Option<(&'a Arc<Pool>, &'a Rules)> {
@@ -114,6 +126,12 @@ impl<'a> Survey<'a> {
 
     pub(crate) fn allowed(&self) -> Vec<u32> {
         self.fleet.guards.iter().map(|guard| guard.allowed).collect()
+    }
+
+    /// Whether these nodes take no more from any pool than `most` says.
+    pub(crate) fn takes_at_most(&self, nodes: &[usize], most: impl Fn(&Text) -> usize) -> bool {
+        let pools = || nodes.iter().map(|&node| self.snapshot.nodes[node].pool.as_ref());
+        pools().all(|pool| pool.is_some_and(|name| pools().filter(|other| *other == pool).count() <= most(name)))
     }
 
     pub(crate) fn price(&self, nodes: &[usize]) -> Price {

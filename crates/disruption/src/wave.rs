@@ -1,17 +1,19 @@
 //! Picks the moves that start now, within the budgets.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tenon_check::Door;
 use tenon_model::Text;
 
+use crate::attempt::Buyer;
 use crate::sandbox::Sandbox;
 use crate::search::consolidate;
 use crate::survey::Survey;
-use crate::{Allowance, Cause, Decision, Move};
+use crate::{Allowance, Cause, Decision, Move, Outlook};
 
-/// About a second of looking ahead. A large cluster gets through its moves over several decisions.
-const LOOK_AHEAD: usize = 40_000_000;
+/// Some seconds of looking ahead, which only thousands of nodes take.
+const LOOK_AHEAD: usize = 300_000_000;
 /// The most drifted nodes of one pool that one decision tries beyond those that it replaces.
 const DRIFT_FAILURES: usize = 20;
 
@@ -30,13 +32,8 @@ impl<'a> Purse<'a> {
     }
 
     fn affords(&self, survey: &Survey, sources: &[usize], cause: Cause) -> bool {
-        sources.iter().all(|&node| {
-            let pool = &survey.snapshot.nodes[node].pool;
-            let count = sources.iter().filter(|&&other| survey.snapshot.nodes[other].pool == *pool).count();
-            !self.is_taken[node]
-                && pool.as_ref().and_then(|pool| self.pools.get(pool)).is_some_and(|left| count <= left.free(cause))
-                && survey.bar(node, cause, &self.allowed).is_ok()
-        })
+        survey.takes_at_most(sources, |pool| self.pools.get(pool).map_or(0, |left| left.free(cause)))
+            && sources.iter().all(|&node| !self.is_taken[node] && survey.bar(node, cause, &self.allowed).is_ok())
     }
 
     fn pay(&mut self, survey: &Survey, sources: &[usize]) {
@@ -62,15 +59,8 @@ pub(crate) fn candidates(survey: &Survey, cause: Cause) -> Vec<usize> {
 /// The dearest first, each as a move of its own.
 pub(crate) fn empty_moves(survey: &Survey) -> Vec<Move> {
     let mut nodes = candidates(survey, Cause::Empty);
-    nodes.sort_by_key(|&node| std::cmp::Reverse(survey.nodes[node].price));
-    let removal = |node: usize| Move {
-        cause: Cause::Empty,
-        remove: vec![node],
-        launch: Vec::new(),
-        saving: survey.price(&[node]),
-        evictions: survey.nodes[node].tenants.len(),
-    };
-    nodes.into_iter().map(removal).collect()
+    nodes.sort_by_key(|&node| Reverse(survey.nodes[node].price));
+    nodes.into_iter().map(|node| survey.move_of(&[node], Cause::Empty, Vec::new())).collect()
 }
 
 pub(crate) fn decide(survey: &Survey) -> Decision {
@@ -118,14 +108,15 @@ fn replace_drifted(survey: &Survey, purse: &mut Purse, decision: &mut Decision) 
     nodes.sort_by_cached_key(|&node| {
         *turns.entry(&survey.snapshot.nodes[node].pool).and_modify(|turn| *turn += 1).or_default()
     });
-    let mut sandbox = sandbox_after(survey, decision, true);
+    let (mut sandbox, mut buyer) = (sandbox_after(survey, decision, true), Buyer::new(survey));
     let mut failures: BTreeMap<_, usize> = BTreeMap::new();
     for node in nodes {
         let failed = failures.entry(&survey.snapshot.nodes[node].pool).or_default();
         if *failed >= DRIFT_FAILURES || !purse.affords(survey, &[node], Cause::Drifted) {
             decision.next.push(node);
-        } else if let Ok(found) = sandbox.attempt(&[node], Cause::Drifted) {
-            start(survey, &mut sandbox, found, purse, decision);
+        } else if let Ok(found) = buyer.attempt(&mut sandbox, &[node], Cause::Drifted) {
+            start(&mut sandbox, &found, purse);
+            decision.moves.push(found);
         } else {
             *failed += 1;
         }
@@ -133,10 +124,9 @@ fn replace_drifted(survey: &Survey, purse: &mut Purse, decision: &mut Decision) 
 }
 
 /// Moves that run side by side cannot count on each other's new nodes.
-fn start(survey: &Survey, sandbox: &mut Sandbox, found: Move, purse: &mut Purse, decision: &mut Decision) {
-    sandbox.make(&found).for_each(|added| sandbox.set_door(added, Door::Shut));
-    purse.pay(survey, &found.remove);
-    decision.moves.push(found);
+fn start(sandbox: &mut Sandbox, found: &Move, purse: &mut Purse) {
+    sandbox.make(found).for_each(|added| sandbox.set_door(added, Door::Shut));
+    purse.pay(sandbox.survey, &found.remove);
 }
 
 /// Looks ahead to all the nodes that will go. Then it tries the first of them again as they will really be moved:
@@ -147,36 +137,49 @@ fn shrink(survey: &Survey, purse: &mut Purse, decision: &mut Decision) {
     if nodes.is_empty() {
         return;
     }
-    let ahead = consolidate(survey, &mut sandbox_after(survey, decision, false), &nodes, LOOK_AHEAD);
-    let mut trial = purse.clone();
-    let mut is_afforded = |found: &&Move| {
-        trial.affords(survey, &found.remove, Cause::Underutilized) && {
-            trial.pay(survey, &found.remove);
-            true
-        }
-    };
-    let wave: Vec<&Move> = ahead.iter().filter(&mut is_afforded).collect();
-    let doomed: Vec<usize> = ahead.iter().flat_map(|found| found.remove.iter().copied()).collect();
-    if let Some(first) = wave.first() {
-        let (mut sandbox, started) = (sandbox_after(survey, decision, false), decision.moves.len());
-        let settled = (0..survey.nodes.len()).filter(|&node| sandbox.is_open(node)).collect::<Vec<_>>();
-        let marked = |node: &usize| doomed.contains(node) || decision.next.contains(node);
-        settled
-            .into_iter()
-            .for_each(|node| sandbox.set_door(node, if marked(&node) { Door::Ajar } else { Door::Open }));
-        wave.iter().flat_map(|found| &found.remove).for_each(|&node| sandbox.set_door(node, Door::Shut));
-        for planned in &wave {
-            if let Ok(found) = sandbox.attempt(&planned.remove, Cause::Underutilized) {
-                start(survey, &mut sandbox, found, purse, decision);
-            }
-        }
-        // The first move ahead was tried on the cluster as it is, so it holds alone and with the marks that there are.
-        if decision.moves.len() == started && std::ptr::eq(*first, &ahead[0]) {
-            purse.pay(survey, &first.remove);
-            decision.moves.push((*first).clone());
-            decision.next.extend((0..survey.nodes.len()).filter(|&node| survey.fleet.nodes[node].is_marked));
-            return;
+    let (mut sandbox, mut buyer) = (sandbox_after(survey, decision, false), Buyer::new(survey));
+    let before = sandbox.checkpoint();
+    let Outlook { moves: ahead, rejected, cut_short } = consolidate(&mut sandbox, &mut buyer, &nodes, LOOK_AHEAD);
+    (decision.rejected, decision.cut_short) = (rejected, cut_short);
+    sandbox.rewind(&before);
+
+    let doomed: BTreeSet<usize> = ahead.iter().flat_map(|found| &found.remove).chain(&decision.next).copied().collect();
+    for node in 0..survey.nodes.len() {
+        if sandbox.is_open(node) {
+            sandbox.set_door(node, if doomed.contains(&node) { Door::Ajar } else { Door::Open });
         }
     }
-    decision.next.extend(doomed);
+    let mut wave = first_wave(&mut sandbox, &mut buyer, &ahead, purse);
+    // The moves ahead were found with the marks that there are, and may hold only with those.
+    if wave.is_empty() && ahead.iter().all(|found| purse.affords(survey, &found.remove, Cause::Underutilized)) {
+        sandbox.rewind(&before);
+        wave = first_wave(&mut sandbox, &mut buyer, &ahead, purse);
+        let marked = (0..survey.nodes.len()).filter(|&node| survey.fleet.nodes[node].is_marked);
+        decision.next.extend(marked.filter(|_| !wave.is_empty()));
+    } else {
+        decision.next.extend(doomed);
+    }
+    wave.iter().for_each(|found| purse.pay(survey, &found.remove));
+    decision.moves.extend(wave);
+}
+
+/// As many of the moves ahead as the purse affords, worked out afresh. Budgets count nodes, so those that save most for
+/// each node go first.
+fn first_wave(sandbox: &mut Sandbox, buyer: &mut Buyer, ahead: &[Move], purse: &Purse) -> Vec<Move> {
+    let survey = sandbox.survey;
+    let mut ahead: Vec<&Move> = ahead.iter().collect();
+    ahead.sort_by_key(|found| Reverse(found.saving.nanos() / found.remove.len() as u64));
+    let (before, mut left, mut wave) = (sandbox.checkpoint(), purse.clone(), Vec::new());
+    for planned in ahead {
+        if left.affords(survey, &planned.remove, Cause::Underutilized)
+            && let Ok(found) = buyer.attempt(sandbox, &planned.remove, Cause::Underutilized)
+        {
+            start(sandbox, &found, &mut left);
+            wave.push(found);
+        }
+    }
+    sandbox.rewind(&before);
+    let mut stranded = sandbox.vet(&wave.iter().collect::<Vec<_>>()).into_iter();
+    wave.retain(|_| stranded.next().flatten().is_none());
+    wave
 }

@@ -1,6 +1,7 @@
 //! Whether a move pays, and how dear its new nodes may turn out.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use tenon_model::{CapacityType, InstanceType, LabelSource, PlannedClaim, Price, Text, keys};
 
@@ -9,23 +10,48 @@ use crate::{Keep, Policy};
 
 /// A launch must save this share of what it replaces. Prices move by as much, and a swap for the like gains nothing.
 const LEAST_SHARE: f64 = 0.03;
-/// A node that a recent move launched goes only for this share of its price, which means that its pods have changed.
-const FRESH_SHARE: f64 = 0.25;
+/// A node that a recent move launched goes only for this share of its price, as its pods have just been moved.
+const FRESH_SHARE: f64 = 0.1;
 /// `Balanced` asks for a share of money saved that is at least this much of the share of pods moved.
 const BALANCE: f64 = 0.5;
 /// One spot node is swapped for another only with this many cheaper types. With fewer, each swap would lead to a next,
 /// down to the type that is cheapest because it is taken back most.
 const SPOT_TYPES: usize = 15;
 
+/// What a move is worth to a `Balanced` pool: the share of its price that is saved, over the share of its pods that
+/// move.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Score {
+    /// The pool.
+    pub pool: Text,
+    /// The ratio.
+    pub value: f64,
+}
+
+/// Prints a clause that follows "the move".
+impl fmt::Display for Score {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "scores {:.2} in NodePool {}, where Balanced asks for {BALANCE}", self.value, self.pool)
+    }
+}
+
+fn from_dollars(dollars: f64) -> Price {
+    Price::from_nanos((dollars * 1e9).ceil() as u64)
+}
+
 impl Survey<'_> {
-    /// The least that a move of these nodes must save.
+    /// The least that a move of these nodes must save under any policy.
     pub(crate) fn needed(&self, sources: &[usize], launches: bool) -> Price {
-        let price = self.price(sources).dollars();
         let fresh = sources.iter().filter(|&&node| self.fleet.nodes[node].is_fresh);
         let fresh: f64 = fresh.map(|&node| self.price(&[node]).dollars()).sum();
-        let mut needed = (self.settings.eviction_cost.dollars() * self.weight(sources))
+        let needed = (self.settings.eviction_cost.dollars() * self.weight(sources))
             .max(FRESH_SHARE * fresh)
-            .max(if launches { LEAST_SHARE * price } else { 0.0 });
+            .max(if launches { LEAST_SHARE * self.price(sources).dollars() } else { 0.0 });
+        from_dollars(needed).max(Price::from_nanos(1))
+    }
+
+    /// For each `Balanced` pool of the sources, the dollars that the move must save to score 1.
+    fn stakes(&self, sources: &[usize]) -> impl Iterator<Item = (&Text, f64)> {
         let mut balanced: BTreeMap<&Text, (f64, f64)> = BTreeMap::new();
         for &node in sources {
             if let Some((pool, _)) = self.pool_of(node).filter(|(_, rules)| rules.policy == Policy::Balanced) {
@@ -34,33 +60,61 @@ impl Survey<'_> {
                     (*dollars + self.price(&[node]).dollars(), *weight + 1.0 + self.nodes[node].weight);
             }
         }
-        for (pool, (dollars, weight)) in balanced {
+        let price = self.price(sources).dollars();
+        balanced.into_iter().map(move |(pool, (dollars, weight))| {
             // A pool is credited with the share of the saving that its nodes have of the price.
             let totals = &self.totals[pool];
-            needed = needed.max(BALANCE * weight / totals.weight * totals.dollars * price / dollars.max(1e-9));
-        }
-        Price::from_nanos(((needed * 1e9).ceil() as u64).max(1))
+            (pool, (weight / totals.weight * totals.dollars * price / dollars.max(1e-9)).max(1e-9))
+        })
     }
 
-    /// The most that the move's new nodes may cost together. Fees count on both sides.
+    /// What is saved if so many new nodes at this cost take the sources' place. Fees count on both sides.
+    fn saving(&self, sources: &[usize], (nodes, cost): (usize, Price)) -> Price {
+        let fees = |nodes: usize| self.settings.scheduling.node_fee.nanos().saturating_mul(nodes as u64);
+        let before = self.price(sources).nanos().saturating_add(fees(sources.len()));
+        Price::from_nanos(before.saturating_sub(cost.nanos().saturating_add(fees(nodes))))
+    }
+
+    /// What is saved if nothing takes the sources' place.
+    pub(crate) fn gross(&self, sources: &[usize]) -> Price {
+        self.saving(sources, (0, Price::ZERO))
+    }
+
+    pub(crate) fn scores(&self, sources: &[usize], claims: &[PlannedClaim]) -> Vec<Score> {
+        let saving = self.saving(sources, (claims.len(), cost(claims))).dollars();
+        self.stakes(sources).map(|(pool, stake)| Score { pool: pool.clone(), value: saving / stake }).collect()
+    }
+
+    /// The most that new nodes for these nodes' pods could cost under any policy, if the move could pay at all.
+    pub(crate) fn most(&self, sources: &[usize]) -> Option<Price> {
+        let saving = self.saving(sources, (1, Price::ZERO));
+        saving.nanos().checked_sub(self.needed(sources, true).nanos()).map(Price::from_nanos)
+    }
+
+    /// The most that the move's new nodes may cost together.
     pub(crate) fn ceiling(&self, sources: &[usize], claims: &[PlannedClaim]) -> Result<Price, Keep> {
-        let fees =
-            |nodes: usize| Price::from_nanos(self.settings.scheduling.node_fee.nanos().saturating_mul(nodes as u64));
-        let cost: Price = claims.iter().map(|claim| claim.offering.price).sum();
-        let saving =
-            (self.price(sources) + fees(sources.len())).nanos().saturating_sub((cost + fees(claims.len())).nanos());
-        let needed = self.needed(sources, !claims.is_empty());
-        match saving.checked_sub(needed.nanos()) {
-            Some(spare) => Ok(cost + Price::from_nanos(spare)),
-            None if saving == 0 => Err(Keep::NoCheaperFit(cost)),
-            None => Err(Keep::SmallSaving { saving: Price::from_nanos(saving), needed }),
+        let cost = cost(claims);
+        let (saving, mut needed) =
+            (self.saving(sources, (claims.len(), cost)), self.needed(sources, !claims.is_empty()));
+        if saving < needed {
+            return Err(if saving == Price::ZERO {
+                Keep::NoCheaperFit(cost)
+            } else {
+                Keep::SmallSaving { saving, needed }
+            });
         }
+        for (pool, stake) in self.stakes(sources) {
+            needed = needed.max(from_dollars(BALANCE * stake));
+            if saving < needed {
+                return Err(Keep::Unbalanced(Score { pool: pool.clone(), value: saving.dollars() / stake }));
+            }
+        }
+        Ok(cost + Price::from_nanos(saving.nanos() - needed.nanos()))
     }
 
     /// Takes away each option that could bring the claims past the ceiling together.
     pub(crate) fn restrict(&self, sources: &[usize], claims: &mut [PlannedClaim], ceiling: Price) -> Result<(), Keep> {
-        let cost: u64 = claims.iter().map(|claim| claim.offering.price.nanos()).sum();
-        let spare = ceiling.nanos().saturating_sub(cost) / claims.len().max(1) as u64;
+        let spare = ceiling.nanos().saturating_sub(cost(claims).nanos()) / claims.len().max(1) as u64;
         let is_spot = |&node: &usize| self.snapshot.nodes[node].label(keys::CAPACITY_TYPE) == Some("spot");
         for claim in claims.iter_mut().filter(|claim| claim.offering.reservation.is_none()) {
             keep_within(claim, claim.offering.price + Price::from_nanos(spare));
@@ -75,6 +129,11 @@ impl Survey<'_> {
         }
         Ok(())
     }
+}
+
+/// At their cheapest options.
+pub(crate) fn cost(claims: &[PlannedClaim]) -> Price {
+    claims.iter().map(|claim| claim.offering.price).sum()
 }
 
 fn keep_within(claim: &mut PlannedClaim, most: Price) {

@@ -14,5 +14,5 @@ pub(crate) use pool::PoolRecord;
 pub(crate) use promise::outstanding;
 pub use promise::{PLANNED_PODS, planned_pods};
 pub(crate) use records::{ClaimRecord, NodeRecord};
-pub use standing::{LEAVING_SOON_TAINT, MOVE, REPLACES};
+pub use standing::{LAST_RESORT_TAINT, MOVE, REPLACES};
 pub(crate) use unlaunched::Outlooks;

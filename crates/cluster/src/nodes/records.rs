@@ -9,7 +9,7 @@ use tenon_api::names::condition;
 use tenon_api::{NodeClaim, NodeClassRef, ResourceList};
 use tenon_model::{Effect, Labels, Promise, Requirements, Resources, Taint, Text, keys};
 
-use super::standing::{ClaimStanding, LEAVING_SOON_TAINT, NodeStanding};
+use super::standing::{ClaimStanding, LAST_RESORT_TAINT, NodeStanding};
 use super::{PLANNED_PODS, promise};
 use crate::Source;
 use crate::convert::{self, Flaws, HOLD_TAINT, annotation, items, stated};
@@ -38,7 +38,7 @@ impl NodeRecord {
         let mut taints = flaws.salvage("spec.taints", tenon_api::taints(spec.map_or(&[], |spec| items(&spec.taints))));
         let is_held = taints.iter().any(|taint| &*taint.key == HOLD_TAINT);
         taints.retain(|taint| &*taint.key != HOLD_TAINT);
-        taints.retain(|taint| &*taint.key != LEAVING_SOON_TAINT);
+        taints.retain(|taint| &*taint.key != LAST_RESORT_TAINT);
         for key in implied_taints(node, source) {
             add_taint(&mut taints, &Taint { key: key.into(), value: "".into(), effect: Effect::NoSchedule });
         }

@@ -9,8 +9,8 @@ use tenon_api::names::condition;
 use super::PLANNED_PODS;
 use crate::convert::{annotation, items};
 
-/// The key of the `PreferNoSchedule` taint on the nodes that are next to go.
-pub const LEAVING_SOON_TAINT: &str = "tenon.sh/leaving-soon";
+/// The key of the `PreferNoSchedule` taint on the nodes that evicted pods should take only if they must.
+pub const LAST_RESORT_TAINT: &str = "tenon.sh/last-resort";
 /// The annotation on a NodeClaim that a move is about to remove.
 pub const MOVE: &str = "tenon.sh/move";
 /// The annotation on a NodeClaim that a move launched.
@@ -29,7 +29,7 @@ impl NodeStanding {
         let conditions = node.status.as_ref().map_or(&[][..], |status| items(&status.conditions));
         Self {
             is_protected: annotation(&node.metadata, DO_NOT_DISRUPT) == Some("true"),
-            is_marked: taints.iter().any(|taint| taint.key == LEAVING_SOON_TAINT),
+            is_marked: taints.iter().any(|taint| taint.key == LAST_RESORT_TAINT),
             is_ready: conditions.iter().any(|condition| condition.type_ == "Ready" && condition.status == "True"),
         }
     }

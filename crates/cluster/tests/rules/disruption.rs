@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use tenon_api::NodePool;
-use tenon_cluster::{LEAVING_SOON_TAINT, MOVE, PLANNED_PODS, Pace, REPLACES};
+use tenon_cluster::{LAST_RESORT_TAINT, MOVE, PLANNED_PODS, Pace, REPLACES};
 use tenon_disruption::{Cause, Fleet, Policy};
 use tenon_model::{NodeStage, keys};
 
@@ -96,7 +96,7 @@ fn a_lone_budget_may_exempt_an_unready_pod_and_a_drain_reserves_its_evictions() 
 #[test]
 fn the_mark_is_no_taint_of_the_model() {
     let mut world = world("consolidateAfter: 0s");
-    world.add(node(&format!("spec: {{taints: [{{key: {LEAVING_SOON_TAINT}, effect: PreferNoSchedule}}]}}")));
+    world.add(node(&format!("spec: {{taints: [{{key: {LAST_RESORT_TAINT}, effect: PreferNoSchedule}}]}}")));
     assert!(taint_keys(&world.only_node()).is_empty() && fleet(&mut world, 0, Pace::Heeded).0.nodes[0].is_marked);
 }
 

@@ -83,14 +83,20 @@ impl<'a> Drain<'a> {
             return Err(Setback::Halted(crd));
         }
         let (mut queue, mut progress, mut refusals) = (self.tenants(), Instant::now(), 0);
-        if !queue.is_empty() {
+        let all = queue.len();
+        if all > 0 {
             let (key, value) = OUT_OF_LOAD_BALANCERS;
             let exclude = |node: &mut Node| _ = node.labels_mut().entry(key.into()).or_insert_with(|| value.into());
             context.edit(&*self.node, Part::Main, exclude).await?;
         }
         while self.check()? == Course::GoOn && !queue.is_empty() {
             let before = queue.len();
-            let refusal = self.evict_batch(&mut queue).await?;
+            let refusal = self.evict_batch(&mut queue).await.map_err(|setback| match setback {
+                Setback::Stranded(pod) if self.record.cause == Cause::Underutilized && before <= all / 2 => {
+                    Setback::FellShort(pod)
+                }
+                other => other,
+            })?;
             if queue.len() < before {
                 (progress, refusals) = (Instant::now(), 0);
             }
@@ -125,7 +131,8 @@ impl<'a> Drain<'a> {
         pods.into()
     }
 
-    /// Evicts the next few pods and waits for their successors. Returns the refusal that cut the batch short, if any did.
+    /// Evicts the next few pods and waits for their successors. Returns the refusal that cut the batch short, if any
+    /// did.
     async fn evict_batch(&self, queue: &mut VecDeque<PodInfo>) -> Result<Option<String>, Setback> {
         let (context, mut awaited, mut refusal) = (self.context, Vec::new(), None);
         let blame = Blame { pool: self.claim.pool(), reason: self.record.cause.as_str() };

@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 use super::drain::Drain;
 use super::setback::Setback;
 use super::view::edition;
-use super::{Record, metrics, record, report};
+use super::{Record, marks, metrics, record, report};
 use crate::context::Context;
 use crate::objects::{ClaimExt, ObjectExt};
 
@@ -45,6 +45,7 @@ async fn advance(context: &Context, record: &Record) -> Result<(), Setback> {
         .filter_map(|claim| Drain::of(context, record, claim.name()))
         .try_for_each(|it| it.check().map(drop))?;
     lock(&context.moves.draining).insert(record.id.clone());
+    marks::replacements(context, record, record.cause == Cause::Underutilized).await;
     let [reason, _] = metrics::kind(record.cause, 0);
     for source in &sources {
         let Some(drain) = Drain::of(context, record, source.name()) else { continue };
@@ -54,6 +55,7 @@ async fn advance(context: &Context, record: &Record) -> Result<(), Setback> {
             report::tell(context, source, Severity::Normal, "DisruptionTerminating", &message);
         }
     }
+    marks::replacements(context, record, false).await;
     let saving = (record.price - cost.unwrap_or(record.price)).max(0.0);
     context.metrics.disruption.savings.with_label_values(&[first.pool(), record.cause.as_str()]).inc_by(saving);
     tracing::info!(id = record.id, saving, "finished a move");
@@ -130,7 +132,7 @@ pub(super) async fn abandon(context: &Context, record: &Record, setback: &Setbac
         report::tell(context, claim, severity, reason, &message);
         lock(&context.moves.brakes).spare(claim.name(), setback.strikes(), now);
     }
-    let pools: BTreeSet<_> = sources.iter().filter(|_| setback.is_failure()).map(|claim| claim.pool()).collect();
+    let pools: BTreeSet<_> = sources.iter().filter(|_| setback.halts_pool()).map(|claim| claim.pool()).collect();
     for name in pools {
         let Some(pool) = context.state().pools.get(name).cloned() else { continue };
         let edition = edition(context, &pool);

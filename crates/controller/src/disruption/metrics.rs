@@ -3,21 +3,26 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use prometheus::{CounterVec, HistogramVec, IntCounterVec, IntGaugeVec, Opts};
+use prometheus::{CounterVec, HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts};
 use tenon_api::NodeClaim;
-use tenon_disruption::Cause;
+use tenon_disruption::{Cause, Decision, Phase, Score};
 
 use super::Record;
 use super::setback::Setback;
 use crate::metrics::Maker;
 use crate::objects::ObjectExt;
 
+const SCORE_BUCKETS: [f64; 8] = [0.1, 0.25, 0.33, 0.5, 1.0, 2.0, 5.0, 10.0];
+
 pub(crate) struct DisruptionMetrics {
     decisions: IntCounterVec,
     pool_decisions: IntCounterVec,
     failures: IntCounterVec,
     rejections: IntCounterVec,
-    pub(super) evaluation_duration: HistogramVec,
+    timeouts: IntCounterVec,
+    scored: IntCounterVec,
+    scores: HistogramVec,
+    evaluation_duration: HistogramVec,
     pub(super) eligible: IntGaugeVec,
     pub(super) allowed: IntGaugeVec,
     pub(super) consuming: IntGaugeVec,
@@ -47,6 +52,8 @@ impl DisruptionMetrics {
     pub(crate) fn new(make: &Maker) -> prometheus::Result<Self> {
         const MOVE: [&str; 3] = ["decision", "reason", "consolidation_type"];
         const POOL: [&str; 2] = ["nodepool", "reason"];
+        const SCORED: [&str; 3] = ["decision", "nodepool", "policy"];
+        let scores = HistogramOpts::new("karpenter_consolidation_score", "The scores of moves in Balanced pools.");
         let savings = Opts::new("tenon_saved_dollars_per_hour_total", "What moves have taken off the hourly bill.");
         Ok(Self {
             decisions: make.counters("karpenter_voluntary_disruption_decisions_total", "Moves begun.", &MOVE)?,
@@ -61,6 +68,13 @@ impl DisruptionMetrics {
                 "Moves that a second look cancelled.",
                 &MOVE[2..],
             )?,
+            timeouts: make.counters(
+                "karpenter_voluntary_disruption_consolidation_timeouts_total",
+                "Searches that reached their limit of work.",
+                &MOVE[2..],
+            )?,
+            scored: make.counters("karpenter_consolidation_moves_total", "Moves that Balanced has judged.", &SCORED)?,
+            scores: make.add(HistogramVec::new(scores.buckets(SCORE_BUCKETS.into()), &SCORED))?,
             evaluation_duration: make.durations(
                 "karpenter_voluntary_disruption_decision_evaluation_duration_seconds",
                 "The time that a decision took.",
@@ -80,6 +94,21 @@ impl DisruptionMetrics {
                 &["condition", "nodepool", "capacity_type", "image_id"],
             )?,
         })
+    }
+
+    pub(super) fn count_search(&self, decision: &Decision, seconds: f64) {
+        let labels = decision.moves.first().map_or(["", ""], |first| kind(first.cause, first.remove.len()));
+        self.evaluation_duration.with_label_values(&labels).observe(seconds);
+        decision.rejected.iter().for_each(|score| self.count_score("rejected", score));
+        for (phase, label) in [(Phase::Singles, "single"), (Phase::Sets, "multi")] {
+            self.timeouts.with_label_values(&[label]).inc_by((decision.cut_short == Some(phase)).into());
+        }
+    }
+
+    pub(super) fn count_score(&self, decision: &str, score: &Score) {
+        let labels = [decision, &score.pool, "Balanced"];
+        self.scored.with_label_values(&labels).inc();
+        self.scores.with_label_values(&labels).observe(score.value);
     }
 
     pub(super) fn count_decision(&self, record: &Record, sources: &[Arc<NodeClaim>]) {

@@ -168,7 +168,7 @@ impl Planner<'_> {
             marks::keep(context, &BTreeSet::new()).await;
             return Ok(());
         }
-        let Decision { moves, next } = decide(context, &view).await?;
+        let Decision { moves, next, .. } = decide(context, &view).await?;
         let mut orders: Vec<_> = moves.into_iter().filter_map(|found| wave::order(context, &view, found)).collect();
         orders.extend(fixed.into_iter().filter_map(|(node, draft)| wave::static_order(context, &view, node, draft)));
         self.idle = orders.is_empty().then(|| view.clone());
@@ -188,9 +188,8 @@ impl Planner<'_> {
 async fn decide(context: &Context, view: &Arc<View>) -> Result<Decision, JoinError> {
     let (began, view, settings) = (Instant::now(), view.clone(), context.settings.disruption.clone());
     let decision = spawn_blocking(move || tenon_disruption::decide(&view.snapshot, &view.fleet, &settings)).await?;
-    let (seconds, first) = (began.elapsed().as_secs_f64(), decision.moves.first());
-    let labels = first.map_or(["", ""], |first| metrics::kind(first.cause, first.remove.len()));
-    context.metrics.disruption.evaluation_duration.with_label_values(&labels).observe(seconds);
+    let seconds = began.elapsed().as_secs_f64();
+    context.metrics.disruption.count_search(&decision, seconds);
     tracing::debug!(moves = decision.moves.len(), next = decision.next.len(), seconds, "looked for moves");
     Ok(decision)
 }

@@ -24,6 +24,9 @@ pub(super) enum Setback {
     Dear { real: f64, replaced: f64 },
     #[error("pod {0} stays pending")]
     Stranded(Text),
+    /// Most of the node's pods have found a place, so a next move of it evicts few and saves nearly as much.
+    #[error("pod {0} stays pending")]
+    FellShort(Text),
     #[error("no pod could be evicted for {waited:?}: {cause}")]
     Blocked { cause: String, waited: Duration },
     #[error("the CRD {0} is being deleted or is missing")]
@@ -34,6 +37,11 @@ pub(super) enum Setback {
 
 impl Setback {
     /// Whether it says something about the pool's other moves too.
+    pub(super) fn halts_pool(&self) -> bool {
+        self.is_failure() && !matches!(self, Self::FellShort(_))
+    }
+
+    /// As opposed to a change of mind.
     pub(super) fn is_failure(&self) -> bool {
         !matches!(self, Self::Kept(_) | Self::Outdated(_) | Self::Interrupted)
     }
@@ -42,7 +50,7 @@ impl Setback {
     pub(super) fn strikes(&self) -> u32 {
         match self {
             Self::Outdated(_) | Self::Interrupted | Self::Lost(_) | Self::Late { .. } | Self::Halted(_) => 0,
-            Self::Kept(_) | Self::Write(_) => 1,
+            Self::Kept(_) | Self::Write(_) | Self::FellShort(_) => 1,
             Self::Dear { .. } | Self::Stranded(_) | Self::Blocked { .. } => 4,
         }
     }

@@ -15,7 +15,8 @@ use tokio::time::{Instant, timeout};
 
 use crate::context::Context;
 
-/// A successor gets this long from when the evicted pod is gone. Until then it may not exist, or be kept out by that pod.
+/// A successor gets this long from when the evicted pod is gone. Until then it may not exist, or be kept out by that
+/// pod.
 const PATIENCE: Duration = Duration::from_secs(5);
 /// And this long from the eviction, however slowly the pod stops.
 const LONGEST: Duration = Duration::from_secs(60);
@@ -54,8 +55,8 @@ impl Successors {
         }
     }
 
-    /// Takes out the pending pods that a move is waiting for. If one finds no place, the move is undone and gives it its
-    /// old one back, which is better than a new node.
+    /// Takes out the pending pods that a move is waiting for. If one finds no place, the move is undone and gives it
+    /// its old one back, which is better than a new node.
     pub(crate) fn withhold(&self, pending: &mut Vec<Pod>) {
         let expected = lock(&self.0);
         let is_open = |line: &VecDeque<oneshot::Sender<()>>| line.iter().any(|sender| !sender.is_closed());

@@ -126,9 +126,9 @@ async fn confirm(context: &Context, orders: &[Order]) -> Vec<Result<(), Setback>
         verdicts.push(current(order).map(|planned| moves.extend(planned.map(|planned| (index, planned)))));
     }
     let settings = context.settings.disruption.clone();
-    let judge = move |all: &Move| tenon_disruption::confirm(&view.snapshot, &view.fleet, &settings, all);
-    match spawn_blocking(move || refusals(&moves, &judge)).await {
-        Ok(refused) => refused.into_iter().for_each(|(index, keep)| verdicts[index] = Err(Setback::Kept(keep))),
+    let (numbers, moves): (Vec<usize>, Vec<Move>) = moves.into_iter().unzip();
+    match spawn_blocking(move || tenon_disruption::confirm(&view.snapshot, &view.fleet, &settings, &moves)).await {
+        Ok(found) => numbers.into_iter().zip(found).for_each(|(index, it)| verdicts[index] = it.map_err(Setback::Kept)),
         Err(error) => {
             tracing::error!(%error, "confirming moves failed");
             verdicts.fill_with(|| Err(Setback::Kept(Keep::Restless)));
@@ -137,64 +137,26 @@ async fn confirm(context: &Context, orders: &[Order]) -> Vec<Result<(), Setback>
     verdicts
 }
 
-/// The moves that do not hold, by their numbers. Those of one cause share the room that there is, so they are judged
-/// as one; only when that fails are they halved to find which.
-fn refusals(moves: &[(usize, Move)], judge: &dyn Fn(&Move) -> Result<(), Keep>) -> Vec<(usize, Keep)> {
-    let mut refused = Vec::new();
-    for cause in Cause::ALL {
-        let own: Vec<_> = moves.iter().filter(|(_, planned)| planned.cause == cause).collect();
-        let mut accepted = Move { cause, remove: Vec::new(), launch: Vec::new(), saving: Price::ZERO, evictions: 0 };
-        let mut groups = vec![&own[..]];
-        while let Some(group) = groups.pop().filter(|group| !group.is_empty()) {
-            let mut trial = accepted.clone();
-            for (_, planned) in group {
-                trial.remove.extend(&planned.remove);
-                trial.launch.extend_from_slice(&planned.launch);
-            }
-            match (judge(&trial), group) {
-                (Ok(()), _) => accepted = trial,
-                (Err(keep), [(number, _)]) => refused.push((*number, keep)),
-                (Err(_), _) => {
-                    let (first, second) = group.split_at(group.len() / 2);
-                    groups.extend([second, first]);
-                }
-            }
-        }
-    }
-    refused
-}
-
 fn announce(context: &Context, order: &Order) {
     let Record { id, cause, sources, replacements, .. } = &*order.record;
     let (saving, evictions) = order.planned.as_ref().map_or((0.0, 0), |it| (it.saving.dollars(), it.evictions));
     tracing::info!(id, reason = cause.as_str(), remove = ?sources, launch = ?replacements, saving, evictions, "began a move");
     let claims = order.record.standing_sources(context);
     context.metrics.disruption.count_decision(&order.record, &claims);
+    for score in order.planned.iter().flat_map(|planned| &planned.scores) {
+        context.metrics.disruption.count_score("approved", score);
+        let (reason, message) = ("ConsolidationApproved", format!("the move of {} {score}", sources.join(", ")));
+        for claim in claims.iter().filter(|claim| claim.pool() == &*score.pool) {
+            report::tell(context, claim, Severity::Normal, reason, &message);
+        }
+        if let Some(pool) = order.pools.iter().find(|pool| sources.len() > 1 && pool.name() == &*score.pool) {
+            context.events.publish(pool.event(Severity::Normal, reason, message));
+        }
+    }
     if *cause == Cause::Underutilized && !replacements.is_empty() {
         let message = format!("it can be replaced by {}, which saves ${saving:.4} an hour", replacements.join(", "));
         claims
             .iter()
             .for_each(|claim| report::tell(context, claim, Severity::Normal, "ConsolidationCandidate", &message));
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn moves_are_confirmed_together_and_only_those_that_break_the_rest_are_refused() {
-        let one = |node: usize| {
-            let cause = if node == 6 { Cause::Empty } else { Cause::Underutilized };
-            (node, Move { cause, remove: vec![node], launch: Vec::new(), saving: Price::ZERO, evictions: 0 })
-        };
-        let room_for_three = |all: &Move| match all.remove.contains(&1) {
-            true => Err(Keep::Protected),
-            false if all.remove.len() > 3 => Err(Keep::Stranded("pod".into())),
-            false => Ok(()),
-        };
-        let refused = refusals(&(0..7).map(one).collect::<Vec<_>>(), &room_for_three);
-        let stranded = || Keep::Stranded("pod".into());
-        assert_eq!(refused, [(1, Keep::Protected), (4, stranded()), (5, stranded())]);
     }
 }

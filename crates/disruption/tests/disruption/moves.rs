@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use tenon_disruption::{Allowance, Budget, Cause, Guard, Guarded, Keep, Policy, Tenure, confirm, consolidate};
-use tenon_model::{CapacityType, InstanceType, MinValues, NodeStage, Offering, Pod, Pool, Preferred, Price, keys};
+use tenon_disruption::{Allowance, Budget, Cause, Guard, Guarded, Keep, Policy, Score, Tenure, confirm, consolidate};
+use tenon_model::{
+    CapacityType, InstanceType, Limits, MinValues, NodeStage, Offering, Pod, Pool, Preferred, Price, Quantity, keys,
+};
 use tenon_testkit::{NodeExt, instance_type, offering, pool, requirements, reserved, spread, term, workload};
 
 use crate::world::{World, tenure, types};
@@ -42,7 +44,7 @@ fn three_nodes_become_two() {
     let world = World::default().with_pool(pool("main", kinds));
     // One or two of them alone would need a new node each.
     let world = world.node("old", pods("a", 1, 5)).node("old", pods("b", 1, 5)).node("old", pods("c", 1, 5));
-    let moves = consolidate(&world.snapshot, &world.fleet, &world.settings);
+    let moves = consolidate(&world.snapshot, &world.fleet, &world.settings).moves;
     assert_eq!(moves.iter().map(|made| world.show(made)).collect::<Vec<_>>(), ["n0 n1 n2 > new new"]);
 }
 
@@ -108,11 +110,14 @@ fn the_policy_decides_which_nodes_go() {
 
 #[test]
 fn balanced_weighs_the_saving_against_the_share_of_pods_moved() {
-    let moves = |cores: usize| {
-        World::new().node("sixteen", pods("web", 1, cores)).ruled(|rules| rules.policy = Policy::Balanced).moves()
-    };
-    assert_eq!(moves(4), ["n0 > four"]);
-    assert_eq!(moves(10), NONE);
+    let world =
+        |cores| World::new().node("sixteen", pods("web", 1, cores)).ruled(|rules| rules.policy = Policy::Balanced);
+    let shown = |scores: &[Score]| scores.iter().map(|it| format!("{} {:.3}", it.pool, it.value)).collect::<Vec<_>>();
+    assert_eq!(world(3).moves(), ["n0 > four"]);
+    assert_eq!(shown(&world(8).decide().rejected), ["main 0.494"]);
+    assert_eq!(shown(&world(2).decide().moves[0].scores), [format!("main {:.3}", 1.38 / 1.6)]);
+    assert_eq!(world(8).moves(), NONE);
+    assert!(matches!(world(8).keep(0), Keep::Unbalanced(_)));
 }
 
 #[test]
@@ -129,6 +134,19 @@ fn a_budget_paces_moves_and_the_nodes_to_come_are_marked() {
     assert_eq!(decision.moves.iter().map(|made| made.remove.len()).sum::<usize>(), 2);
     assert!(decision.next.len() >= 2 && decision.moves.iter().all(|made| !decision.next.contains(&made.remove[0])));
     assert_eq!(world.ruled(|rules| rules.allowance = budget("0")).decide(), Default::default());
+}
+
+#[test]
+fn a_mark_is_not_kept_once_no_move_is_left() {
+    let world = World::new().node("four", pods("web", 4, 1)).which(|tenure| tenure.is_marked = true);
+    assert_eq!(world.decide(), Default::default());
+}
+
+#[test]
+fn of_the_nodes_that_will_go_the_dearest_goes_first() {
+    let world = World::new().node("four", pods("a", 2, 1)).node("sixteen", pods("b", 1, 8));
+    let world = world.node("sixteen", pods("kept", 1, 1)).which(|tenure| tenure.is_protected = true);
+    assert_eq!(world.ruled(|rules| rules.allowance = budget("1")).moves(), ["n1 >"]);
 }
 
 #[test]
@@ -217,8 +235,8 @@ fn a_node_that_a_move_just_launched_goes_only_for_a_large_saving() {
 #[test]
 fn a_protected_pod_or_a_lost_place_cancels_a_move() {
     let world = World::new().node("four", pods("a", 1, 3)).node("four", pods("b", 1, 1));
-    let planned = world.decide().moves.remove(0);
-    let confirmed = |world: &World| confirm(&world.snapshot, &world.fleet, &world.settings, &planned);
+    let planned = world.decide().moves;
+    let confirmed = |world: &World| confirm(&world.snapshot, &world.fleet, &world.settings, &planned).remove(0);
     assert_eq!(confirmed(&world), Ok(()));
     let protected = world.clone().which(|tenure| tenure.protected_pod = Some("default/late".into()));
     assert_eq!(confirmed(&protected), Err(Keep::ProtectedPod("default/late".into())));
@@ -226,6 +244,63 @@ fn a_protected_pod_or_a_lost_place_cancels_a_move() {
     full.snapshot.nodes[0] = Arc::new((*full.snapshot.nodes[0]).clone().running(pods("late", 1, 1)));
     full.fleet.nodes[0] = tenure(&full.snapshot.nodes[0]);
     assert_eq!(confirmed(&full), Err(Keep::Stranded("default/b-0".into())));
+}
+
+#[test]
+fn a_replacement_is_sized_for_the_pods_that_fit_nowhere_else() {
+    let kept = World::new().node("eight", pods("big", 7, 1)).which(|tenure| tenure.is_protected = true);
+    assert_eq!(kept.node("eight", [pods("web", 2, 1), pods("api", 1, 1)].concat()).moves(), ["n1 > two"]);
+}
+
+#[test]
+fn every_district_of_a_large_cluster_is_searched() {
+    let world = (0..240).fold(World::new(), |world, index| world.node("sixteen", pods(&format!("w{index}"), 8, 1)));
+    let outlook = consolidate(&world.snapshot, &world.fleet, &world.settings);
+    let mut removed: Vec<usize> = outlook.moves.iter().flat_map(|made| made.remove.clone()).collect();
+    removed.sort_unstable();
+    assert!(removed.is_sorted_by(|a, b| a < b) && outlook.cut_short.is_none());
+    let saving: Price = outlook.moves.iter().map(|made| made.saving).sum();
+    assert!((115.0 * 1.6..=120.0 * 1.6).contains(&saving.dollars()), "{saving:?}");
+}
+
+#[test]
+fn moves_are_confirmed_together_and_only_those_that_break_the_rest_are_refused() {
+    let roomy = World::new().node("eight", pods("big", 2, 1)).which(|tenure| tenure.is_protected = true);
+    let mut world = (1..=3).fold(roomy, |world, index| world.node("two", pods(&format!("w{index}"), 2, 1)));
+    let planned = world.decide().moves;
+    world.snapshot.nodes[0] = Arc::new((*world.snapshot.nodes[0]).clone().running(pods("late", 2, 1)));
+    let verdicts = confirm(&world.snapshot, &world.fleet, &world.settings, &planned);
+    assert_eq!(verdicts, [Ok(()), Ok(()), Err(Keep::Stranded("default/w3-0".into()))]);
+}
+
+#[test]
+fn a_replacement_keeps_to_the_zone_that_was_replayed_if_any_evicted_pod_minds_zones() {
+    let zones = |world: World| world.decide().moves[0].launch[0].zones.len();
+    assert_eq!(zones(oversized()), 3);
+    let web = workload("web", "cpu=1").labelled("app=web").spreads(spread("zone", "web")).times(1);
+    assert_eq!(zones(World::new().node("eight", web)), 1);
+}
+
+#[test]
+fn a_replacement_goes_to_the_zone_that_the_pods_of_other_nodes_leave_it() {
+    let db = || workload("db", "cpu=2").labelled("app=db").avoids("zone", "db").times(1);
+    let world = World::new().node("two a", db()).node("two b", db()).node("eight c", db());
+    assert_eq!(world.moves(), ["n2 > two"]);
+    assert_eq!(world.decide().moves[0].launch[0].zones, ["c".into()]);
+}
+
+#[test]
+fn the_nodes_that_stay_count_against_the_limits_of_a_replacement() {
+    let moves = |limits: Limits| {
+        let world = World::default().with_pool(Pool { limits, ..pool("main", types()) });
+        let stay = |world: World, name| world.node("two", pods(name, 2, 1)).which(|tenure| tenure.is_protected = true);
+        ["a", "b"].into_iter().fold(world, stay).node("sixteen", pods("web", 2, 5)).moves()
+    };
+    let nodes = |count| Limits { nodes: Some(count), ..Limits::default() };
+    let cores =
+        |count| Limits { resources: [(keys::CPU, Quantity::from_units(count))].into_iter().collect(), nodes: None };
+    assert_eq!([nodes(4), cores(14)].map(moves), [["n2 > eight two"]; 2]);
+    assert_eq!([nodes(3), cores(13)].map(moves), [NONE; 2]);
 }
 
 #[test]

@@ -93,6 +93,9 @@ fn advice(input: &Input, keep: &Keep) -> Option<String> {
             "A move must save --eviction-cost for each pod, and a few percent of the price if it launches a node."
                 .into()
         }
+        Keep::Unbalanced(score) => {
+            format!("Set spec.disruption.consolidationPolicy of NodePool {} to WhenEmptyOrUnderutilized.", score.pool)
+        }
         Keep::Inherited => "Pass --replace-inherited-nodes to the controller.".into(),
         Keep::SpotGate => "Pass --feature-gates SpotToSpotConsolidation=true.".into(),
         Keep::LittleChoice => "Allow more instance types in the NodePool's spec.template.spec.requirements.".into(),

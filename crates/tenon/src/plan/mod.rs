@@ -12,6 +12,7 @@ use std::time::Instant;
 
 use tenon_check::Fault;
 use tenon_cluster::Pace;
+use tenon_disruption::Outlook;
 use tenon_manifests::Printable;
 use tenon_model::{Plan, Snapshot};
 use tenon_scheduler::{Progress, Scheduler};
@@ -56,7 +57,7 @@ pub(crate) fn run(args: &Args) -> Outcome {
     let plan = scheduler.plan(snapshot, &Progress::default());
     let consolidate =
         || tenon_disruption::consolidate(snapshot, &input.fleet(Pace::Ignored), &args.scheduling.disruption());
-    let moves = args.consolidate.then(consolidate);
+    let outlook = args.consolidate.then(consolidate);
     let solve_time = started.elapsed();
     drop(status);
 
@@ -68,8 +69,11 @@ pub(crate) fn run(args: &Args) -> Outcome {
         output::warn(format_args!("NodePool {pool} has no instance type that meets its requirements"));
     }
     let mut report = Report::new(snapshot, &plan, scheduler.lower_bound(snapshot, &plan), solve_time);
-    if let Some(moves) = &moves {
+    if let Some(Outlook { moves, cut_short, .. }) = &outlook {
         warn_of_nodes_left_alone(&input);
+        if cut_short.is_some() {
+            output::note("the search for moves reached its limit of work, so there may be more to save");
+        }
         report.add_moves(&input, moves);
     }
     report.drifted = drift::of_edits(&input);
@@ -78,7 +82,8 @@ pub(crate) fn run(args: &Args) -> Outcome {
         Output::Json => output::emit(&report, Format::Json)?,
         Output::Yaml => output::emit(&report, Format::Yaml)?,
         Output::Html => {
-            let sides = picture::before_and_after(&input, &settings, &plan, moves.as_deref().unwrap_or_default());
+            let moves = outlook.as_ref().map_or(&[][..], |outlook| &outlook.moves);
+            let sides = picture::before_and_after(&input, &settings, &plan, moves);
             output::print(|out| html::write(out, &report, &sides))?;
         }
     }

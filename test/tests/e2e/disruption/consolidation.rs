@@ -3,12 +3,13 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use kube::ResourceExt;
-use tenon_e2e::{Cluster, condition, deployment, label, names, node_name};
+use serde_json::json;
+use tenon_e2e::{Cluster, condition, deployment, is_true, label, names, node_name};
 use tenon_model::keys::{DISRUPTED_TAINT, INSTANCE_TYPE};
 
 use super::*;
 
-const MARK: &str = "tenon.sh/leaving-soon";
+const MARK: &str = "tenon.sh/last-resort";
 
 #[test]
 fn half_empty_nodes_merge_once_a_pod_budget_allows_and_no_pod_moves_twice() {
@@ -104,6 +105,25 @@ fn an_inherited_node_is_replaced_only_by_leave_and_the_move_outlives_a_restart()
 }
 
 #[test]
+fn a_replacement_is_the_last_resort_of_evicted_pods_until_its_move_ends() {
+    let cluster = Cluster::start();
+    let _tenon = cluster.tenon().flag("fake-boot-time", "10s").start();
+    cluster.apply(pool_of("compute-2, compute-16"));
+    vacate(&cluster, (1, 12), deployment("web", 2), 2);
+    let old = claim_names(&cluster);
+    consolidate(&cluster, "");
+    cluster.wait_until("the replacement is created", || cluster.claims().len() == 2);
+    // This holds the drain up.
+    cluster.kubectl("create poddisruptionbudget web --selector app=web --max-unavailable 0");
+    let is_marked = || cluster.nodes().iter().any(|node| has_taint(node, MARK) && !has_taint(node, DISRUPTED_TAINT));
+    cluster.wait_until("the replacement is marked", is_marked);
+
+    cluster.delete("poddisruptionbudget/web");
+    wait_for_others(&cluster, &old, 1);
+    assert!(!is_marked());
+}
+
+#[test]
 fn a_pod_that_becomes_protected_while_the_replacement_boots_cancels_the_move() {
     let cluster = Cluster::start();
     let _tenon = cluster.tenon().flag("fake-boot-time", "10s").start();
@@ -165,4 +185,58 @@ fn a_new_leader_undoes_a_move_that_had_launched_nothing_and_clears_marks() {
             && !cluster.nodes().iter().any(|node| has_taint(node, MARK))
     });
     cluster.wait_for_running("web", 4);
+}
+
+#[test]
+fn a_move_is_undone_before_any_eviction_if_its_replacement_turns_out_dearer() {
+    let cluster = Cluster::start();
+    let start = |small_price: f64, boot_time: &str| {
+        let types = [("small", 2, small_price), ("large", 16, 0.5)].map(|(name, cpu, price)| {
+            let offerings = json!([{"zone": "fake-1a", "capacityType": "on-demand", "price": price}]);
+            json!({"name": name, "allocatable": {"cpu": cpu, "memory": "8Gi", "pods": 20}, "offerings": offerings})
+        });
+        let catalog = cluster.file("catalog.json", json!({"instanceTypes": types}));
+        cluster.tenon().flag("catalog", catalog.display()).flag("fake-boot-time", boot_time).start()
+    };
+    let tenon = start(0.1, "1s");
+    cluster.apply(pool_of("small, large"));
+    vacate(&cluster, (1, 12), deployment("web", 2), 2);
+    let old = claim_names(&cluster);
+    tenon.kill();
+    let tenon = start(0.1, "30s");
+    consolidate(&cluster, "");
+    cluster.wait_until("the replacement has its instance", || {
+        cluster.claims().iter().filter(|claim| is_true(*claim, "Launched")).count() == 2
+    });
+
+    tenon.kill();
+    let tenon = start(0.6, "1s");
+    wait_for_event(&cluster, "DisruptionFailed", "cost $0.6000 an hour, which is no less than the $0.5000");
+    cluster.wait_until("the move is undone", || claim_names(&cluster) == old && !is_any_closed(&cluster));
+    assert_eq!((evicted(&cluster), tenon.metric("tenon_saved_dollars_per_hour_total")), (Vec::new(), None));
+}
+
+#[test]
+fn balanced_refuses_a_small_saving_and_approves_a_large_one() {
+    let cluster = Cluster::start();
+    let tenon = cluster.tenon().start();
+    cluster.apply(pool_of("compute-16"));
+    cluster.apply(deployment("web", 3).requests("cpu: 3"));
+    cluster.wait_for_running("web", 3);
+    let old = claim_names(&cluster);
+    let moves = |decision: &str| {
+        let labels = format!(r#"{{decision="{decision}",nodepool="default",policy="Balanced"}}"#);
+        let count = tenon.metric(&format!("karpenter_consolidation_moves_total{labels}"));
+        count.filter(|_| tenon.metric(&format!("karpenter_consolidation_score_sum{labels}")).is_some())
+    };
+    let balanced = "disruption: {consolidateAfter: 0s, consolidationPolicy: Balanced}";
+    cluster.apply(pool_of("compute-4, compute-16").spec(balanced));
+    wait_for_event(&cluster, "Unconsolidatable", "scores 0.25 in NodePool default");
+    assert!(moves("rejected").is_some() && moves("approved").is_none() && claim_names(&cluster) == old);
+
+    cluster.apply(deployment("web", 1).requests("cpu: 3"));
+    wait_for_event(&cluster, "ConsolidationApproved", "scores 0.75 in NodePool default");
+    wait_for_others(&cluster, &old, 1);
+    assert_eq!(moves("approved"), Some(1.0));
+    assert_eq!(tenon.metric("karpenter_voluntary_disruption_consolidation_timeouts_total"), Some(0.0));
 }

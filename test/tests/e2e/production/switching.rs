@@ -95,7 +95,7 @@ fn a_fleet_is_taken_over_once_karpenter_stops_and_handed_back_with_no_node_repla
 
     // What a crash would have left.
     cluster.kubectl(
-        "taint nodes --all tenon.sh/hold=uid:NoSchedule tenon.sh/leaving-soon:PreferNoSchedule own:PreferNoSchedule",
+        "taint nodes --all tenon.sh/hold=uid:NoSchedule tenon.sh/last-resort:PreferNoSchedule own:PreferNoSchedule",
     );
     assert!(tenon(&cluster, "handback --dry-run").1.contains("would change: 5") && has_marks(&cluster));
     assert!(tenon(&cluster, "handback").1.contains("changed: 5") && !has_marks(&cluster));
