@@ -161,8 +161,8 @@ impl Replay {
         self.fleet.is_open(node).then(|| self.fleet.hosts[node].pods()).into_iter().flatten()
     }
 
-    /// From now on only the nodes that are picked, and those added later, are looked at for a pod. The pods of the others
-    /// still count. This is not undone, and replaces any earlier choice. Returns how many were picked.
+    /// From now on only the nodes that are picked, and those added later, are looked at for a pod. The pods of the
+    /// others still count. This is not undone, and replaces any earlier choice. Returns how many were picked.
     pub fn confine(&mut self, is_picked: impl Fn(usize) -> bool) -> usize {
         self.fleet.ring = self.fleet.order.iter().copied().filter(|&node| is_picked(node)).collect();
         self.fleet.ring.len()
@@ -176,8 +176,8 @@ impl Replay {
         self.place_while_opening(pods, &[], seed)
     }
 
-    /// As [`Self::place`], but the `late` nodes are missing at first and come in the order given, each once no more pods
-    /// can be placed without it.
+    /// As [`Self::place`], but the `late` nodes are missing at first and come in the order given, each once no more
+    /// pods can be placed without it.
     pub fn place_while_opening(&mut self, pods: &[Pod], late: &[usize], seed: u64) -> Vec<Option<usize>> {
         let late: Vec<usize> = late.iter().copied().filter(|&node| self.close(node)).collect();
         queue::run(self, pods, Arrival::Together, &late, seed)

@@ -10,8 +10,8 @@ use super::class::Class;
 use super::kinds::KindId;
 
 impl Replay {
-    /// A few nodes with no room that stand for the cluster in the rules between `pods` and the pods that run. Nodes that
-    /// those rules cannot tell apart are one, and pods that they do not count are left out.
+    /// A few nodes with no room that stand for the cluster in the rules between `pods` and the pods that run. Nodes
+    /// that those rules cannot tell apart are one, and pods that they do not count are left out.
     pub fn peers(&mut self, pods: &[Pod]) -> Vec<Node> {
         let own = distinct(pods.iter().map(|pod| self.kinds.intern(&pod.profile)).collect());
         let mut classes: Vec<Class> = own.into_iter().map(|kind| Class::take(kind, self)).collect();
@@ -41,7 +41,8 @@ impl Replay {
         nodes
     }
 
-    /// The kinds that a class's stated rules count beyond one node. An affinity asks whether there is any partner at all.
+    /// The kinds that a class's stated rules count beyond one node. An affinity asks whether there is any partner at
+    /// all.
     fn counted_by(&self, class: &Class) -> Vec<KindId> {
         let is_wide = |topology: usize| !self.fleet.domains[topology].are_hosts();
         let spreads = class.hard_spreads.iter().chain(class.soft_spreads.iter().filter(|_| !class.spreads_by_default));
