@@ -4,8 +4,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use kube::Client;
-use tenon_runtime::{Backoff, Clock, Queue, Random, Recorder, lock};
+use tenon_runtime::{Backoff, Clock, Queue, Random, Recorder, Workers, lock};
 use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
 
 use crate::batcher::Batcher;
 use crate::cloud::Cloud;
@@ -13,6 +14,7 @@ use crate::crds::CrdGuard;
 use crate::disruption::{self, Moves};
 use crate::hold::Holds;
 use crate::launch::{self, Batches};
+use crate::limits::Turnstile;
 use crate::metrics::Metrics;
 use crate::observe::Observer;
 use crate::pools::Outcomes;
@@ -31,6 +33,7 @@ pub(crate) struct Context {
     pub(crate) cloud: Cloud,
     pub(crate) clock: Clock,
     pub(crate) random: Random,
+    pub(crate) workers: Workers,
     pub(crate) settings: Settings,
     pub(crate) events: Arc<Recorder>,
     pub(crate) metrics: Metrics,
@@ -42,6 +45,9 @@ pub(crate) struct Context {
     pub(crate) moves: Moves,
     pub(crate) outcomes: Outcomes,
     pub(crate) crds: CrdGuard,
+    pub(crate) turnstile: Turnstile,
+    /// Cancelled when this replica begins to lead.
+    pub(crate) elected: CancellationToken,
     /// Rung whenever a kind has been listed.
     pub(crate) listed: Notify,
     state: Mutex<State>,
@@ -64,7 +70,8 @@ pub(crate) struct Queues {
 
 impl Context {
     pub(crate) fn new(parts: Parts) -> Result<Self, prometheus::Error> {
-        let Parts { client, steering_client, provider, leadership, events, registry, clock, random, settings } = parts;
+        let Parts { client, steering_client, provider, leadership, events, registry, clock, random, workers, settings } =
+            parts;
         let observer = Observer::new(&registry)?;
         let (metrics, meters) = (Metrics::new(registry)?, &observer.meters);
         Ok(Self {
@@ -72,6 +79,7 @@ impl Context {
             cloud: Cloud::new(provider, leadership, &metrics),
             clock,
             random,
+            workers,
             events,
             metrics,
             queues: Queues {
@@ -94,6 +102,8 @@ impl Context {
             moves: Moves::default(),
             outcomes: Outcomes::default(),
             crds: CrdGuard::default(),
+            turnstile: Turnstile::default(),
+            elected: CancellationToken::new(),
             observer,
             listed: Notify::new(),
             state: Mutex::new(State::new(watches::kinds())),
@@ -110,6 +120,13 @@ impl Context {
 
     pub(crate) async fn until_synced(&self) {
         while !self.is_synced() {
+            self.listed.notified().await;
+        }
+    }
+
+    /// Returns once the state has all that the last leader wrote.
+    pub(crate) async fn until_current(&self) {
+        while !self.is_synced() || self.state().relisted.len() < watches::KEPT_KINDS {
             self.listed.notified().await;
         }
     }

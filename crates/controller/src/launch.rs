@@ -24,7 +24,7 @@ use crate::error::{self, Error};
 use crate::objects::{ClaimExt, ObjectExt};
 use crate::token::{self, Batch, Ticket};
 use crate::writes::Part;
-use crate::{cloud, lifecycle};
+use crate::{cloud, lifecycle, limits};
 
 /// Claims that somebody else creates gather for this long, to share a launch.
 const GATHERING: Duration = Duration::from_millis(500);
@@ -152,6 +152,7 @@ async fn launch(context: &Context, id: &str) -> Result<(), Error> {
     let place = |claim: &Arc<NodeClaim>| Ticket::of(claim).map_or(0, |ticket| ticket.place);
     claims.sort_by_key(place);
     claims.dedup_by_key(|claim| place(claim));
+    let claims = limits::admit(context, claims).await?;
     let Some((first, ticket)) = claims.first().and_then(|claim| Some((claim, Ticket::of(claim)?))) else {
         return Ok(());
     };

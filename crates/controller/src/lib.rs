@@ -29,6 +29,7 @@ mod hashes;
 mod hold;
 mod launch;
 mod lifecycle;
+mod limits;
 mod metrics;
 mod objects;
 mod observe;
@@ -53,7 +54,7 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use kube::Client;
 use tenon_cloudprovider::CloudProvider;
-use tenon_runtime::{Clock, Leadership, Random, Recorder, Reply};
+use tenon_runtime::{Clock, Leadership, Random, Recorder, Reply, Workers};
 use tokio_util::sync::CancellationToken;
 
 use context::Context;
@@ -79,6 +80,8 @@ pub struct Parts {
     pub clock: Clock,
     /// For names and launch tokens, so its seed must differ between processes.
     pub random: Random,
+    /// Where plans are made.
+    pub workers: Workers,
     /// The operator's choices.
     pub settings: Settings,
 }
@@ -101,7 +104,8 @@ impl Controller {
     /// Reconciles until `stop`, and then finishes the steps that have begun. Only the leader may call it.
     pub async fn lead(&self, stop: &CancellationToken) {
         let context = &*self.0;
-        if stop.run_until_cancelled(context.until_synced()).await.is_none() {
+        context.elected.cancel();
+        if stop.run_until_cancelled(context.until_current()).await.is_none() {
             return;
         }
         tracing::info!(provider = context.cloud.name(), "the cluster has been read; reconciling");
@@ -115,6 +119,7 @@ impl Controller {
             drift::run(context, stop).boxed_local(),
             pools::run(context, stop).boxed_local(),
             orphans::run(context, stop).boxed_local(),
+            stop.run_until_cancelled(observe::retired::sweep(context)).map(drop).boxed_local(),
         ]);
         reconcilers.collect::<()>().await;
     }

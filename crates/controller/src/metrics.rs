@@ -1,8 +1,9 @@
 //! The metrics. Those that describe the present are read from it at each scrape, so none can go stale.
 
+use std::cell::RefCell;
 use std::sync::{Arc, Mutex};
 
-use prometheus::core::Collector;
+use prometheus::core::{Collector, MetricVec, MetricVecBuilder};
 use prometheus::{
     GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
 };
@@ -12,6 +13,7 @@ use tokio::time::Instant;
 
 use crate::disruption::DisruptionMetrics;
 use crate::hold;
+use crate::observe::retired::ByPool;
 use crate::state::State;
 
 /// The `controller` label of a provisioning pass.
@@ -53,6 +55,8 @@ pub(crate) struct Metrics {
     pub(crate) orphans_spared: IntGaugeVec,
     pub(crate) orphans_collected: IntCounterVec,
     pub(crate) disruption: DisruptionMetrics,
+    /// All of the above that have labels.
+    pub(crate) by_pool: Vec<Box<dyn ByPool>>,
 }
 
 /// A solve that is under way.
@@ -62,20 +66,24 @@ pub(crate) struct Solve {
     pub(crate) progress: Arc<Progress>,
 }
 
-pub(crate) struct Maker(Registry);
+pub(crate) struct Maker(Registry, RefCell<Vec<Box<dyn ByPool>>>);
 
 impl Maker {
-    pub(crate) fn add<C: Collector + Clone + 'static>(
+    pub(crate) fn add<T: MetricVecBuilder + 'static>(
         &self,
-        collector: prometheus::Result<C>,
-    ) -> prometheus::Result<C> {
+        metric: prometheus::Result<MetricVec<T>>,
+    ) -> prometheus::Result<MetricVec<T>> {
+        self.register(metric).inspect(|metric| self.1.borrow_mut().push(Box::new(metric.clone())))
+    }
+
+    fn register<C: Collector + Clone + 'static>(&self, collector: prometheus::Result<C>) -> prometheus::Result<C> {
         let collector = collector?;
         self.0.register(Box::new(collector.clone()))?;
         Ok(collector)
     }
 
     fn gauge(&self, name: &str, help: &str) -> prometheus::Result<IntGauge> {
-        self.add(IntGauge::new(name, help))
+        self.register(IntGauge::new(name, help))
     }
 
     pub(crate) fn gauges(&self, name: &str, help: &str, labels: &[&str]) -> prometheus::Result<IntGaugeVec> {
@@ -97,7 +105,7 @@ impl Maker {
 
 impl Metrics {
     pub(crate) fn new(registry: Registry) -> prometheus::Result<Self> {
-        let make = Maker(registry);
+        let make = Maker(registry, RefCell::default());
         let metrics = Self {
             solving: Mutex::default(),
             queue_depth: make.per_solve("karpenter_scheduler_queue_depth", "Pods that the solve has yet to place.")?,
@@ -122,7 +130,7 @@ impl Metrics {
             )?,
             ignored_pods: make.gauge("karpenter_scheduler_ignored_pods_count", "Pods that no node can help.")?,
             backed_off_pods: make.gauge("tenon_scheduler_backed_off_pods", "Pods whose launches are on hold.")?,
-            plan_faults: make.add(IntCounter::new("tenon_plan_faults_total", "Rules that plans have broken."))?,
+            plan_faults: make.register(IntCounter::new("tenon_plan_faults_total", "Rules that plans have broken."))?,
             claims_created: make.counters(
                 "karpenter_nodeclaims_created_total",
                 "NodeClaims created.",
@@ -167,6 +175,7 @@ impl Metrics {
             orphans_spared: make.gauges("tenon_orphans_spared", "Orphans that the breaker protects.", &["kind"])?,
             orphans_collected: make.counters("tenon_orphans_collected_total", "Orphans collected.", &["kind"])?,
             disruption: DisruptionMetrics::new(&make)?,
+            by_pool: make.1.take(),
             registry: make.0,
         };
         // So that the first pass shows as a rise.

@@ -9,7 +9,7 @@ use tenon_disruption::price_of;
 use tenon_model::{Node, NodeStage, Plan, Price, Snapshot};
 use tenon_runtime::lock;
 use tenon_scheduler::{Progress, Scheduler};
-use tokio::task::{JoinError, spawn_blocking};
+use tokio::task::JoinError;
 use tokio::time::{Instant, sleep};
 
 use crate::Controller;
@@ -86,7 +86,7 @@ impl Shadow {
         let starting_per_hour = price(&snapshot, is_starting);
         snapshot.nodes.retain(|node| !is_starting(node));
         let (scheduler, pods) = (self.scheduler.clone(), snapshot.pending.len());
-        let plan = spawn_blocking(move || {
+        let plan = self.context.workers.run(move || {
             if pods == 0 { Plan::default() } else { lock(&scheduler).plan(&snapshot, &Progress::default()) }
         });
         let plan = plan.await?;
@@ -108,7 +108,8 @@ impl Shadow {
         // Nothing is awaited since the snapshot, so the index is as it was then.
         let fleet = self.context.state().index.fleet(&snapshot, self.context.clock.now(), Pace::Ignored).0;
         let fleet_per_hour = price(&snapshot, |node| node.stage != NodeStage::Leaving);
-        let moves = spawn_blocking(move || tenon_disruption::consolidate(&snapshot, &fleet, &settings).moves).await?;
+        let moves =
+            self.context.workers.run(move || tenon_disruption::consolidate(&snapshot, &fleet, &settings).moves).await?;
         let saving_per_hour = moves.iter().map(|one| one.saving).sum::<Price>().dollars();
         let evictions: usize = moves.iter().map(|one| one.evictions).sum();
         if set(&self.savings, [fleet_per_hour, saving_per_hour, evictions as f64]) {

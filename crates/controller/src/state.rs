@@ -32,6 +32,8 @@ pub(crate) struct State {
     pub(crate) nominated: BTreeMap<Text, Instant>,
     /// The kinds that have not been listed in full, or whose CRD has gone.
     pub(crate) unlisted: BTreeSet<String>,
+    /// The kinds that have been listed since this replica began to lead.
+    pub(crate) relisted: BTreeSet<String>,
     /// A standby queues no work, as nothing would take it off the queues.
     pub(crate) leading: bool,
 }
@@ -46,6 +48,7 @@ impl State {
             unlaunched: BTreeSet::new(),
             nominated: BTreeMap::new(),
             unlisted: kinds,
+            relisted: BTreeSet::new(),
             leading: false,
         }
     }

@@ -89,7 +89,7 @@ async fn reconcile(context: &Context, name: &str, round: &mut Option<Round>, ran
     };
     let (failures, since) =
         round.as_ref().filter(has_failed).map_or((0, Duration::MAX), |it| (it.failures + 1, it.at.elapsed()));
-    if let Some(wait) = BACKOFF.after(failures).checked_sub(since) {
+    if let Some(wait) = BACKOFF.after(failures).checked_sub(since).filter(|wait| !wait.is_zero()) {
         return Ok(Next::After(wait));
     }
     let mut drafts = Vec::new();

@@ -22,6 +22,9 @@ use crate::state::{self, Kept, State};
 /// A pool's status follows its nodes this far behind, so that a burst of launches costs few writes.
 const USAGE_DELAY: Duration = Duration::from_secs(2);
 
+/// Pools, claims and Nodes.
+pub(crate) const KEPT_KINDS: usize = 3;
+
 struct Feed {
     kind: String,
     follow: for<'a> fn(&'a Context) -> LocalBoxFuture<'a, ()>,
@@ -58,7 +61,19 @@ fn indexed<K: Watched + Indexed>() -> Feed {
 }
 
 fn kept<K: Kept>() -> Feed {
-    Feed { kind: K::kind(&()).into_owned(), follow: |context| feed(context, into_store::<K>).boxed_local() }
+    Feed { kind: K::kind(&()).into_owned(), follow: |context| feed_store::<K>(context).boxed_local() }
+}
+
+/// A standby's watch may be behind the last leader's writes, so a new leader lists the kinds that it writes once more.
+async fn feed_store<K: Kept>(context: &Context) {
+    context.elected.run_until_cancelled(feed(context, into_store::<K>)).await;
+    let take = |state: &mut State, queues: &Queues, change: Change<K>| {
+        if matches!(change, Change::ListEnded) {
+            state.relisted.insert(K::kind(&()).into_owned());
+        }
+        into_store(state, queues, change);
+    };
+    feed(context, take).await;
 }
 
 async fn feed<K: Watched>(context: &Context, take: fn(&mut State, &Queues, Change<K>)) {

@@ -1,7 +1,7 @@
 //! What any reconciler needs and kube lacks. Nothing here knows about nodes or clouds.
 //!
-//! Wall time comes only from a [`Clock`], timers only from tokio and chance only from a [`Random`], so the same code
-//! runs unchanged in a seeded simulation on a paused clock.
+//! Wall time comes only from a [`Clock`], timers only from tokio, chance only from a [`Random`] and threads only from
+//! [`Workers`], so the same code runs unchanged in a seeded simulation on a paused clock.
 
 mod backoff;
 mod client;
@@ -17,6 +17,7 @@ mod server;
 mod store;
 mod text;
 mod watch;
+mod workers;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -33,6 +34,7 @@ pub use server::{Reply, serve};
 pub use store::Store;
 pub use text::{chain, printable};
 pub use watch::{Change, Malformed, Watched, watch};
+pub use workers::Workers;
 
 /// Locks a mutex. A panic ends the process, so there is nothing to gain from spreading its poison meanwhile.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -20,7 +20,7 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use prometheus::Registry;
 use tenon_controller::{Controller, Parts, Shadow};
-use tenon_runtime::{Clock, Election, Leadership, Random, Recorder, Reply, chain, restrain, serve};
+use tenon_runtime::{Clock, Election, Leadership, Random, Recorder, Reply, Workers, chain, restrain, serve};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -106,8 +106,18 @@ async fn start(args: &Args) -> Result<(), Error> {
     let Wiring { client, leadership, events, registry } = wiring;
     let (settings, own_metrics) = (args.settings(), registry.clone());
     let steering_client = restrain(connection.client()?, args.steering_rate(), leadership.clone());
-    let parts =
-        Parts { client, steering_client, provider: cloud, leadership, events, registry, clock, random, settings };
+    let parts = Parts {
+        client,
+        steering_client,
+        provider: cloud,
+        leadership,
+        events,
+        registry,
+        clock,
+        random,
+        workers: Workers::Threads,
+        settings,
+    };
     let controller = Controller::new(parts)?;
 
     let (scraped, probed) = (controller.clone(), controller.clone());

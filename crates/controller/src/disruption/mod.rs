@@ -29,7 +29,7 @@ use futures::channel::mpsc::{UnboundedSender, unbounded};
 use tenon_cluster::Changes;
 use tenon_disruption::{Cause, Decision};
 use tenon_runtime::{Random, between, lock};
-use tokio::task::{JoinError, spawn_blocking};
+use tokio::task::JoinError;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -187,7 +187,8 @@ impl Planner<'_> {
 /// On a thread of its own, so that watches, probes and the Lease carry on.
 async fn decide(context: &Context, view: &Arc<View>) -> Result<Decision, JoinError> {
     let (began, view, settings) = (Instant::now(), view.clone(), context.settings.disruption.clone());
-    let decision = spawn_blocking(move || tenon_disruption::decide(&view.snapshot, &view.fleet, &settings)).await?;
+    let decision =
+        context.workers.run(move || tenon_disruption::decide(&view.snapshot, &view.fleet, &settings)).await?;
     let seconds = began.elapsed().as_secs_f64();
     context.metrics.disruption.count_search(&decision, seconds);
     tracing::debug!(moves = decision.moves.len(), next = decision.next.len(), seconds, "looked for moves");

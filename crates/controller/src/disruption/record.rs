@@ -12,10 +12,12 @@ use tenon_api::names::condition::DISRUPTION_REASON;
 use tenon_cluster::{MOVE, REPLACES};
 use tenon_disruption::Cause;
 use tenon_model::keys;
+use tenon_runtime::conditions;
 
 use crate::context::Context;
 use crate::error::Error;
-use crate::objects::{NodeExt, ObjectExt};
+use crate::limits;
+use crate::objects::{ClaimExt, NodeExt, ObjectExt};
 use crate::termination::{OUT_OF_LOAD_BALANCERS, disrupted_taint};
 use crate::writes::Part;
 
@@ -121,6 +123,8 @@ pub(crate) async fn reopen(context: &Context, claim: &NodeClaim) -> Result<(), E
     let is_closed = |node: &Node| !node.is_deleting() && node.has_taint(keys::DISRUPTED_TAINT);
     let nodes = context.state().nodes_of(claim.name());
     for node in nodes.iter().filter(|node| is_closed(node)) {
+        let chosen = conditions::find(claim.conditions(), DISRUPTION_REASON).map(|it| it.last_transition_time.0);
+        let _turn = limits::take_back(context, claim, Record::of(claim).map(|record| record.began).or(chosen)).await?;
         let open = |node: &mut Node| {
             if is_closed(node) {
                 node.remove_taint(keys::DISRUPTED_TAINT);

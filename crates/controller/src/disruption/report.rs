@@ -9,7 +9,7 @@ use tenon_cluster::PoolBudget;
 use tenon_disruption::{Cause, Keep, Policy};
 use tenon_model::{NodeStage, Text};
 use tenon_runtime::Severity;
-use tokio::task::{JoinError, spawn_blocking};
+use tokio::task::JoinError;
 use tokio::time::Instant;
 
 use super::{View, may_go, metrics, record};
@@ -110,7 +110,7 @@ impl Reporter {
         for (plight, index, name) in untold {
             let (seen, settings) = (view.clone(), context.settings.disruption.clone());
             let found =
-                spawn_blocking(move || tenon_disruption::explain(&seen.snapshot, &seen.fleet, &settings, index));
+                context.workers.run(move || tenon_disruption::explain(&seen.snapshot, &seen.fleet, &settings, index));
             if let (Err(keep), Some(claim)) = (found.await?, record::standing(context, &name)) {
                 tell_keep(context, &claim, &keep, plight);
             }

@@ -106,7 +106,8 @@ impl Overlay<'_> {
         let has_pending = state.index.has_pending();
         for (index, node) in self.view.snapshot.nodes.clone().iter().enumerate() {
             let Some(claim) = node.claim.as_deref().filter(|_| node.stage != NodeStage::Leaving) else { continue };
-            let nomination = state.nominated.get(claim).and_then(|end| end.checked_duration_since(Instant::now()));
+            let nomination =
+                state.nominated.get(claim).filter(|_| state.is_nominated(claim)).map(|end| *end - Instant::now());
             let is_nominated = self.view.changes_at(nomination.filter(|_| has_pending).map(|left| after(now, left)));
             let is_held = state.nodes.get(&node.name).is_some_and(|node| hold::holder(node).is_some());
             let is_replacement = replacements.contains(claim);

@@ -11,7 +11,6 @@ use tenon_cluster::REPLACES;
 use tenon_disruption::{Cause, Keep, Move, price_of};
 use tenon_model::{Price, Text};
 use tenon_runtime::{Random, Severity};
-use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
 use super::setback::Setback;
@@ -127,7 +126,7 @@ async fn confirm(context: &Context, orders: &[Order]) -> Vec<Result<(), Setback>
     }
     let settings = context.settings.disruption.clone();
     let (numbers, moves): (Vec<usize>, Vec<Move>) = moves.into_iter().unzip();
-    match spawn_blocking(move || tenon_disruption::confirm(&view.snapshot, &view.fleet, &settings, &moves)).await {
+    match context.workers.run(move || tenon_disruption::confirm(&view.snapshot, &view.fleet, &settings, &moves)).await {
         Ok(found) => numbers.into_iter().zip(found).for_each(|(index, it)| verdicts[index] = it.map_err(Setback::Kept)),
         Err(error) => {
             tracing::error!(%error, "confirming moves failed");

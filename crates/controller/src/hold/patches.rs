@@ -75,7 +75,7 @@ impl Patches {
 
     /// The time until the next pause ends.
     pub(super) fn next_resumption(&self) -> Option<Duration> {
-        self.pauses.values().filter_map(|pause| pause.until.checked_duration_since(Instant::now())).min()
+        self.pauses.values().map(|pause| pause.until - Instant::now()).filter(|left| !left.is_zero()).min()
     }
 
     fn pause(&self, namespace: &str) -> Option<&Pause> {
@@ -201,6 +201,7 @@ mod tests {
             assert_eq!(patches.failed(&steer("a", "1"), code), None);
             assert_eq!(patches.next_resumption(), Some(DOUBT));
             advance(DOUBT).await;
+            assert_eq!(patches.next_resumption(), None, "a wait of zero would spin");
             assert_eq!(patches.failed(&steer("a", "1"), code).is_some(), expected, "{code:?}");
         }
     }

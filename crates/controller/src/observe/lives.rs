@@ -12,6 +12,7 @@ use tenon_api::names::condition::INSTANCE_TERMINATING;
 use tenon_runtime::{between, conditions, lock};
 
 use super::page::{LabelText, Page};
+use super::retired::ByPool;
 use super::summary::Summary;
 use crate::objects::{ClaimExt, ObjectExt};
 
@@ -76,6 +77,15 @@ impl Lives {
         page.begin(NODE_TERMINATION, "summary", "The time from a Node's deletion to its end.");
         for (pool, summary) in &*lock(&self.node_termination) {
             summary.write(page, NODE_TERMINATION, &LabelText::default().with("nodepool", pool));
+        }
+    }
+}
+
+impl ByPool for Lives {
+    fn retain_pools(&self, is_kept: &mut dyn FnMut(&str) -> bool) {
+        lock(&self.node_termination).retain(|pool, _| is_kept(pool));
+        for histogram in [&self.node_lifetime, &self.claim_termination, &self.instance_termination] {
+            histogram.retain_pools(is_kept);
         }
     }
 }

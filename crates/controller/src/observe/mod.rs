@@ -6,6 +6,7 @@ mod manual;
 mod objects;
 mod page;
 mod pools;
+pub(crate) mod retired;
 mod summary;
 
 use std::sync::{Arc, Mutex};

@@ -27,7 +27,8 @@ struct Observations {
 impl Summary {
     pub(super) fn observe(&self, took: Duration) {
         let mut all = lock(&self.0);
-        if all.recent.len() == MOST {
+        // Also here, since there may be no scrape.
+        while all.recent.len() == MOST || all.recent.front().is_some_and(|(at, _)| at.elapsed() >= WINDOW) {
             all.recent.pop_front();
         }
         all.recent.push_back((Instant::now(), took));

@@ -10,7 +10,6 @@ use tenon_explain::{Findings, Judge};
 use tenon_model::{Plan, ProfileKey, Settings, Snapshot, Unplaced};
 use tenon_runtime::lock;
 use tokio::sync::Notify;
-use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
 
 use super::report::{FAILURE_HOLD, Reporter};
@@ -80,7 +79,7 @@ impl Adviser {
             self.job_is_due.notified().await;
             let Some(job) = lock(&self.desk).job.take() else { continue };
             let settings = context.settings.scheduling.clone();
-            let work = match spawn_blocking(move || (job.explain(settings), job)).await {
+            let work = match context.workers.run(move || (job.explain(settings), job)).await {
                 Ok(((messages, work), job)) => {
                     for (group, message) in job.groups.iter().zip(messages) {
                         reporter.tell_unplaced(context, &job.snapshot, group, &message);

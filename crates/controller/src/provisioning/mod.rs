@@ -13,7 +13,7 @@ use tenon_api::NodePool;
 use tenon_model::{Plan, Snapshot, Text};
 use tenon_runtime::{Random, lock};
 use tenon_scheduler::{Progress, Scheduler};
-use tokio::task::{JoinError, spawn_blocking};
+use tokio::task::JoinError;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
@@ -168,7 +168,7 @@ impl Provisioner<'_> {
         let (scheduler, settings, watched) =
             (self.scheduler.clone(), self.context.settings.scheduling.clone(), progress.clone());
         let duration = metrics.scheduling_duration.with_label_values(&[PROVISIONER]);
-        let mut work = spawn_blocking(move || {
+        let mut work = self.context.workers.run(move || {
             let plan = duration.observe_closure_duration(|| lock(&scheduler).plan(&snapshot, &watched));
             let faults = tenon_check::check(&snapshot, &settings, &plan);
             (snapshot, plan, faults)

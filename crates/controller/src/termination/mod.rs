@@ -2,9 +2,10 @@
 //! the claim. Deleting either of the two deletes the other. Each wait names its blocker on the claim and in an Event.
 
 mod eviction;
+mod unseen;
 mod waves;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -17,7 +18,7 @@ use tenon_api::NodeClaim;
 use tenon_api::names::annotation::TERMINATION_TIMESTAMP;
 use tenon_api::names::condition::{DISRUPTION_REASON, DRAINED, INSTANCE_TERMINATING, VOLUMES_DETACHED};
 use tenon_cloudprovider::{CloudError, Termination};
-use tenon_model::keys;
+use tenon_model::{Text, keys};
 use tenon_runtime::conditions::{self, Verdict};
 use tenon_runtime::{Next, Severity, after, between, lock};
 use tokio::time::Instant;
@@ -43,6 +44,8 @@ const CLOUD_POLL: Duration = Duration::from_secs(5);
 const SHORTEST_DRAIN: Duration = Duration::from_secs(5);
 /// How long a reading of the CRDs, or of an instance whose Node is not Ready, is trusted.
 const RECHECK: Duration = Duration::from_secs(10);
+/// A pod that the watch has not shown by then is one that cannot be read.
+const LONGEST_LAG: Duration = Duration::from_secs(10 * 60);
 
 /// What has been deleted.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -66,6 +69,8 @@ struct Memory {
     crds_after: Instant,
     tainted_at: Option<Instant>,
     is_drained: bool,
+    /// Since when the API server has had a pod on the Node that the watch has not shown.
+    lagging_since: Option<Instant>,
     /// When the cloud was last asked about the instance, and whether it was running.
     instance: Option<(Instant, bool)>,
     evictor: Evictor,
@@ -96,6 +101,7 @@ pub(crate) async fn run(context: &Context, stop: &CancellationToken) {
             crds_after: Instant::now(),
             tainted_at: None,
             is_drained: false,
+            lagging_since: None,
             instance: None,
             evictor: Evictor::default(),
         };
@@ -199,11 +205,17 @@ async fn free_claim(context: &Context, claim: &NodeClaim) -> Result<(), Error> {
 impl Ending<'_> {
     async fn advance(&mut self) -> Result<Next, Error> {
         let context = self.context;
-        if !self.claim.as_ref().is_some_and(|claim| claim.is(INSTANCE_TERMINATING)) && self.may_have_pods().await? {
-            self.close().await?;
-            let deadline = self.deadline().await?;
-            if !self.drain(deadline).await? || !self.detach(deadline).await? {
-                return Ok(Next::After(POLL));
+        if !self.claim.as_ref().is_some_and(|claim| claim.is(INSTANCE_TERMINATING)) {
+            let (seen, mut deadline) = (unseen::seen(context, &self.nodes), None);
+            if self.may_have_pods().await? {
+                self.close().await?;
+                deadline = self.deadline().await?;
+                if !self.drain(deadline).await? || !self.detach(deadline).await? {
+                    return Ok(Next::After(POLL));
+                }
+            }
+            if deadline.is_none_or(|deadline| context.clock.now() < deadline) && self.is_lagging(&seen).await? {
+                return Ok(Next::After(CLOUD_POLL));
             }
         }
         if context.cloud.terminate(CONTROLLER, &self.provider_id).await? == Termination::InProgress {
@@ -246,6 +258,18 @@ impl Ending<'_> {
             }
         };
         Ok(is_ready || is_running)
+    }
+
+    /// Whether a running machine has a pod that the drain has not known of.
+    async fn is_lagging(&mut self, seen: &BTreeSet<Text>) -> Result<bool, Error> {
+        let is_dead = self.memory.instance.is_some_and(|(_, is_running)| !is_running);
+        if is_dead || self.memory.lagging_since.is_some_and(|since| since.elapsed() >= LONGEST_LAG) {
+            return Ok(false);
+        }
+        let Some(pod) = unseen::find(self.context, &self.nodes, seen).await? else { return Ok(false) };
+        self.memory.lagging_since.get_or_insert_with(Instant::now);
+        self.tell(Severity::Warning, "FailedDraining", &format!("waiting for the watch to show pod {pod}"));
+        Ok(true)
     }
 
     /// Keeps new pods and new connections off.
