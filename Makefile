@@ -10,7 +10,7 @@ endif
 TARGET_DIRECTORY = $(shell $(CARGO) metadata --format-version 1 --no-deps | sed 's/.*"target_directory":"\([^"]*\)".*/\1/')
 TENON = "$(TARGET_DIRECTORY)/debug/tenon"
 
-.PHONY: help demo test e2e lint crds dist programs build-demo build-tests
+.PHONY: help demo test e2e soak lint crds dist programs build-demo build-tests
 .PHONY: bench bench-plans bench-consolidate bench-index bench-live bench-solver build-bench
 .NOTPARALLEL:
 
@@ -39,6 +39,18 @@ crds: build-demo ## Regenerate the chart's CRDs from the Rust types
 dist: ## Build a release archive in dist/; AWS=0 leaves out the AWS provider
 	$(CARGO) build --locked --release --package tenon $(if $(filter 0,$(AWS)),--no-default-features)
 	@hack/dist "$(TARGET_DIRECTORY)/release/tenon"
+
+SIMULATE = $(CARGO) run --locked --release --package tenon-simulation --
+
+# The benchmarks have a default of their own for SEEDS.
+soak: SEEDS = 10000
+soak: ## Run the simulation of faults on SEEDS seeds, 10,000 by default; SEED=n replays one
+ifdef SEED
+	@$(SIMULATE) replay $(SEED)
+else
+	@$(SIMULATE) soak $(SEEDS)
+	@$(SIMULATE) churn 6
+endif
 
 # docs/performance.md describes these variables and targets.
 SCENARIOS ?= services-200 uniform-1k reserved-1k unique-2k services-3k tenants-3k diverse-5k gpu-8k services-10k \

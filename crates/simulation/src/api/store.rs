@@ -1,0 +1,167 @@
+//! Objects, their resource versions and the recent changes to them.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::body::Bytes;
+use serde_json::Value;
+use tenon_runtime::{Clock, after};
+use tokio::sync::Notify;
+
+use crate::object::{Object, stamp};
+
+/// A watch that falls further behind than this finds its resource version expired.
+const HISTORY: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Pool,
+    Claim,
+    Node,
+    Pod,
+    Namespace,
+    DaemonSet,
+    Budget,
+    /// Volumes and their like, of which there are none.
+    Storage,
+}
+
+impl Kind {
+    pub(super) fn named(plural: &str) -> Option<Self> {
+        Some(match plural {
+            "nodepools" => Self::Pool,
+            "nodeclaims" => Self::Claim,
+            "nodes" => Self::Node,
+            "pods" => Self::Pod,
+            "namespaces" => Self::Namespace,
+            "daemonsets" => Self::DaemonSet,
+            "poddisruptionbudgets" => Self::Budget,
+            "persistentvolumes" | "persistentvolumeclaims" | "storageclasses" | "csinodes" | "volumeattachments" => {
+                Self::Storage
+            }
+            _ => return None,
+        })
+    }
+}
+
+/// Names are unique across namespaces.
+#[derive(Default)]
+pub(super) struct Shelf {
+    /// Each with its text.
+    objects: BTreeMap<String, (Value, String)>,
+    /// Watch events, by resource version.
+    pub(super) history: VecDeque<(u64, Bytes)>,
+    /// The newest change that has left the history.
+    pub(super) forgotten: u64,
+    pub(super) changed: Arc<Notify>,
+}
+
+pub(crate) struct Store {
+    shelves: [Shelf; 8],
+    pub(crate) version: u64,
+    clock: Clock,
+    /// Rung on every change that concerns Kubernetes' own controllers.
+    pub(crate) stirred: Arc<Notify>,
+}
+
+impl Store {
+    pub(crate) fn new(clock: Clock) -> Self {
+        Self { shelves: Default::default(), version: 1, clock, stirred: Arc::default() }
+    }
+
+    pub(super) fn shelf(&self, kind: Kind) -> &Shelf {
+        &self.shelves[kind as usize]
+    }
+
+    pub(crate) fn get(&self, kind: Kind, name: &str) -> Option<&Value> {
+        self.shelf(kind).objects.get(name).map(|(object, _)| object)
+    }
+
+    pub(super) fn text(&self, kind: Kind, name: &str) -> Option<&str> {
+        self.shelf(kind).objects.get(name).map(|(_, text)| &**text)
+    }
+
+    pub(crate) fn all(&self, kind: Kind) -> impl Iterator<Item = &Value> + Clone {
+        self.shelf(kind).objects.values().map(|(object, _)| object)
+    }
+
+    pub(crate) fn names(&self, kind: Kind, is_wanted: impl Fn(&Value) -> bool) -> Vec<String> {
+        self.all(kind).filter(|object| is_wanted(object)).map(|object| object.name().to_owned()).collect()
+    }
+
+    /// Adds an object, unless its name is taken.
+    pub(crate) fn create(&mut self, kind: Kind, mut object: Value) -> Option<&str> {
+        let name = object.name().to_owned();
+        if self.get(kind, &name).is_some() {
+            return None;
+        }
+        let metadata = &mut object["metadata"];
+        metadata["uid"] = format!("uid-{}", self.version + 1).into();
+        metadata["creationTimestamp"] = stamp(self.clock.now());
+        metadata["generation"] = 1.into();
+        let text = self.announce(kind, "ADDED", &mut object);
+        Some(&self.shelves[kind as usize].objects.entry(name).or_insert((object, text)).1)
+    }
+
+    pub(crate) fn update(&mut self, kind: Kind, name: &str, change: impl FnOnce(&mut Value)) -> Option<String> {
+        let mut object = self.get(kind, name)?.clone();
+        change(&mut object);
+        self.replace(kind, object)
+    }
+
+    /// Stores a changed object, which goes if nothing is left to hold it, and returns its text. No change makes no version.
+    pub(super) fn replace(&mut self, kind: Kind, mut object: Value) -> Option<String> {
+        let name = &object.name().to_owned();
+        let (before, text) = self.shelf(kind).objects.get(name)?;
+        if object == *before {
+            return Some(text.clone());
+        }
+        let is_stopping = object["metadata"]["deletionGracePeriodSeconds"].as_u64().is_some_and(|grace| grace > 0);
+        if object.is_deleting() && object.finalizers().is_empty() && !is_stopping {
+            self.remove(kind, name);
+            return Some(object.to_string());
+        }
+        if object["spec"] != before["spec"] || object.is_deleting() != before.is_deleting() {
+            object["metadata"]["generation"] = (before["metadata"]["generation"].as_u64().unwrap_or(0) + 1).into();
+        }
+        let text = self.announce(kind, "MODIFIED", &mut object);
+        self.shelves[kind as usize].objects.insert(name.into(), (object, text.clone()));
+        Some(text)
+    }
+
+    /// Deletes as a client does: finalizers hold an object, and its kubelet holds a pod for `grace` or its own period.
+    pub(crate) fn delete(&mut self, kind: Kind, name: &str, grace: Option<u64>) -> Option<String> {
+        let now = self.clock.now();
+        self.update(kind, name, |object| {
+            let own = object["spec"]["terminationGracePeriodSeconds"].as_u64();
+            let grace = grace.or(own).filter(|_| !object.node_name().is_empty()).unwrap_or(0);
+            let metadata = &mut object["metadata"];
+            if metadata["deletionGracePeriodSeconds"].as_u64().is_none_or(|earlier| grace < earlier) {
+                metadata["deletionGracePeriodSeconds"] = grace.into();
+                metadata["deletionTimestamp"] = stamp(after(now, Duration::from_secs(grace)));
+            }
+        })
+    }
+
+    pub(crate) fn remove(&mut self, kind: Kind, name: &str) {
+        if let Some((mut object, _)) = self.shelves[kind as usize].objects.remove(name) {
+            self.announce(kind, "DELETED", &mut object);
+        }
+    }
+
+    fn announce(&mut self, kind: Kind, change: &str, object: &mut Value) -> String {
+        self.version += 1;
+        object["metadata"]["resourceVersion"] = self.version.to_string().into();
+        let (shelf, text) = (&mut self.shelves[kind as usize], serde_json::to_string(object).unwrap_or_default());
+        shelf.history.push_back((self.version, format!("{{\"type\":\"{change}\",\"object\":{text}}}\n").into()));
+        if let Some((version, _)) = (shelf.history.len() > HISTORY).then(|| shelf.history.pop_front()).flatten() {
+            shelf.forgotten = version;
+        }
+        shelf.changed.notify_waiters();
+        if matches!(kind, Kind::Pod | Kind::Node) || change != "MODIFIED" {
+            self.stirred.notify_one();
+        }
+        text
+    }
+}

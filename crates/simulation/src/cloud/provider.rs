@@ -1,0 +1,119 @@
+//! The cloud as a controller reaches it: calls take time, fail, and lose their answers.
+
+use std::future::pending;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tenon_api::{NodeClaim, NodeClassRef};
+use tenon_cloudprovider::{CloudError, CloudProvider, Instance, LaunchError, LaunchToken, NodeClassState, Termination};
+use tenon_runtime::lock;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use super::Machine;
+use crate::api::latency;
+use crate::world::{Shared, World};
+
+pub(crate) struct Provider {
+    pub(crate) world: Shared,
+    /// That of the process which calls.
+    pub(crate) life: CancellationToken,
+}
+
+impl Provider {
+    async fn read<T>(&self, answer: impl FnOnce(&World) -> T) -> Result<T, CloudError> {
+        self.send().await?;
+        sleep(latency(&self.world)).await;
+        let answer = answer(&lock(&self.world));
+        self.receive().await.map(|()| answer)
+    }
+
+    /// A call that is on its way arrives, whatever becomes of its caller.
+    async fn write<T: Send + 'static>(
+        &self,
+        act: impl FnOnce(&mut World) -> T + Send + 'static,
+    ) -> Result<T, CloudError> {
+        self.send().await?;
+        let (world, life) = (self.world.clone(), self.life.clone());
+        let delivery = tokio::spawn(async move {
+            sleep(latency(&world)).await;
+            let world = &mut *lock(&world);
+            let answer = act(world);
+            world.wrote(&life);
+            answer
+        });
+        let answer = delivery.await.map_err(|error| failed(error.to_string()))?;
+        self.receive().await.map(|()| answer)
+    }
+
+    async fn send(&self) -> Result<(), CloudError> {
+        if self.life.is_cancelled() {
+            return pending().await;
+        }
+        let is_dropped = lock(&self.world).strikes(|faults| faults.cloud_error);
+        if is_dropped { self.fail("a call to the cloud is dropped").await } else { Ok(()) }
+    }
+
+    async fn receive(&self) -> Result<(), CloudError> {
+        sleep(latency(&self.world)).await;
+        let is_lost = lock(&self.world).strikes(|faults| faults.lost_cloud_reply);
+        if is_lost { self.fail("an answer of the cloud is lost").await } else { Ok(()) }
+    }
+
+    async fn fail(&self, how: &str) -> Result<(), CloudError> {
+        lock(&self.world).note(format_args!("fault: {how}"));
+        let hangs = lock(&self.world).chance.happens(0.1);
+        if hangs { pending().await } else { Err(failed(how.into())) }
+    }
+}
+
+fn failed(message: String) -> CloudError {
+    CloudError::Failed { reason: "SimulatedFault".into(), message }
+}
+
+#[async_trait]
+impl CloudProvider for Provider {
+    fn name(&self) -> &'static str {
+        "simulated"
+    }
+
+    fn serves(&self, _: &NodeClassRef) -> bool {
+        true
+    }
+
+    fn node_class(&self, _: &NodeClassRef) -> NodeClassState {
+        let cloud = &lock(&self.world).cloud;
+        if cloud.is_class_ready {
+            NodeClassState::Ready { catalog: cloud.known.clone(), generation: cloud.image.try_into().ok() }
+        } else {
+            NodeClassState::NotReady { reason: "OutOfOrder".into(), message: "it is out of order".into() }
+        }
+    }
+
+    async fn launch(&self, token: &LaunchToken, claims: &[Arc<NodeClaim>]) -> Vec<Result<Instance, LaunchError>> {
+        let (id, orders): (_, Vec<_>) = (token.id.clone(), token.places.iter().copied().zip(claims.to_vec()).collect());
+        let launch = move |world: &mut World| {
+            orders.iter().map(|(place, claim)| super::launch(world, &id, *place, claim)).collect()
+        };
+        self.write(launch).await.unwrap_or_else(|error| vec![Err(error.into()); claims.len()])
+    }
+
+    async fn instance(&self, provider_id: &str) -> Result<Option<Instance>, CloudError> {
+        self.read(|world| world.cloud.machines.get(provider_id).filter(|it| it.exists()).map(Machine::describe)).await
+    }
+
+    async fn instances(&self) -> Result<Vec<Instance>, CloudError> {
+        let is_listed = |machine: &&Machine| machine.exists() && machine.listed_at <= Instant::now();
+        self.read(|world| world.cloud.machines.values().filter(is_listed).map(Machine::describe).collect()).await
+    }
+
+    async fn terminate(&self, provider_id: &str) -> Result<Termination, CloudError> {
+        let provider_id = provider_id.to_owned();
+        self.write(move |world| super::terminate(world, &provider_id)).await
+    }
+
+    async fn drift(&self, claim: &NodeClaim) -> Result<Option<String>, CloudError> {
+        let image = claim.status.as_ref().and_then(|status| status.image_id.as_ref());
+        self.read(|world| image.filter(|image| **image != world.cloud.image_id()).map(|_| "AMIDrift".into())).await
+    }
+}

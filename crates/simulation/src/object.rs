@@ -1,0 +1,99 @@
+//! Short ways to read and change an object as JSON.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use tenon_model::{LabelSource, Quantity};
+
+pub(crate) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub(crate) fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub(crate) fn millis(quantity: &Value) -> i64 {
+    text(quantity).parse().map_or(0, Quantity::millis)
+}
+
+/// Kubernetes keeps whole seconds.
+pub(crate) fn stamp(time: Timestamp) -> Value {
+    format!("{time:.0}").into()
+}
+
+pub(crate) struct LabelsOf<'a>(pub(crate) &'a Value);
+
+impl LabelSource for LabelsOf<'_> {
+    fn label(&self, key: &str) -> Option<&str> {
+        self.0["metadata"]["labels"][key].as_str()
+    }
+}
+
+pub(crate) trait Object {
+    fn name(&self) -> &str;
+    fn uid(&self) -> &str;
+    fn label(&self, key: &str) -> &str;
+    fn is_deleting(&self) -> bool;
+    fn finalizers(&self) -> &[Value];
+    fn taints(&self) -> &[Value];
+    /// A pod's.
+    fn node_name(&self) -> &str;
+    /// A Node's or a claim's.
+    fn provider_id(&self) -> &str;
+    fn is(&self, condition: &str) -> bool;
+    fn set_condition(&mut self, condition: Value);
+    fn remove_taint(&mut self, key: &str);
+
+    fn has_taint(&self, key: &str) -> bool {
+        self.taints().iter().any(|taint| taint["key"] == key)
+    }
+}
+
+impl Object for Value {
+    fn name(&self) -> &str {
+        text(&self["metadata"]["name"])
+    }
+
+    fn uid(&self) -> &str {
+        text(&self["metadata"]["uid"])
+    }
+
+    fn label(&self, key: &str) -> &str {
+        text(&self["metadata"]["labels"][key])
+    }
+
+    fn is_deleting(&self) -> bool {
+        !self["metadata"]["deletionTimestamp"].is_null()
+    }
+
+    fn finalizers(&self) -> &[Value] {
+        items(&self["metadata"]["finalizers"])
+    }
+
+    fn taints(&self) -> &[Value] {
+        items(&self["spec"]["taints"])
+    }
+
+    fn node_name(&self) -> &str {
+        text(&self["spec"]["nodeName"])
+    }
+
+    fn provider_id(&self) -> &str {
+        self["spec"]["providerID"].as_str().unwrap_or_else(|| text(&self["status"]["providerID"]))
+    }
+
+    fn is(&self, condition: &str) -> bool {
+        items(&self["status"]["conditions"]).iter().any(|it| it["type"] == condition && it["status"] == "True")
+    }
+
+    fn set_condition(&mut self, condition: Value) {
+        let others = items(&self["status"]["conditions"]).iter().filter(|it| it["type"] != condition["type"]);
+        self["status"]["conditions"] = json!(others.chain([&condition]).collect::<Vec<_>>());
+    }
+
+    fn remove_taint(&mut self, key: &str) {
+        if let Some(taints) = self["spec"]["taints"].as_array_mut() {
+            taints.retain(|taint| taint["key"] != key);
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! The controller's processes: a leader, perhaps a standby, and a successor for each that ends.
+
+use std::cell::RefCell;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use prometheus::Registry;
+use tenon_controller::{Controller, Parts, Settings};
+use tenon_model::Hold;
+use tenon_runtime::{Leadership, Random, Rate, Recorder, Workers, lock, restrain};
+use tokio::task::spawn_local;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use crate::api::{self, LONGEST_DELAY};
+use crate::cloud::Provider;
+use crate::rules::Violation;
+use crate::world::Shared;
+
+const RATE: Rate = Rate { per_second: 200, burst: 300 };
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(10);
+const MINUTE: Duration = Duration::from_secs(60);
+
+/// The defaults, but for shorter waits on machines that never come up, and with static pools on.
+pub(crate) fn settings(hold: Hold) -> Settings {
+    let scheduling = tenon_model::Settings { hold, threads: Some(NonZeroUsize::MIN), ..Default::default() };
+    Settings {
+        disruption: tenon_disruption::Settings { scheduling: scheduling.clone(), ..Default::default() },
+        scheduling,
+        batch_idle: Duration::from_secs(1),
+        batch_max: Duration::from_secs(10),
+        launch_timeout: MINUTE * 3,
+        registration_timeout: MINUTE * 5,
+        initialization_timeout: MINUTE * 5,
+        move_timeout: MINUTE * 4,
+        orphan_interval: MINUTE * 2,
+        orphan_grace_period: Duration::from_secs(30),
+        orphan_limit_percent: 20,
+        replace_inherited: false,
+        drift_limit_percent: 50,
+        node_repair: false,
+        static_capacity: true,
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Replica {
+    pub(crate) controller: Controller,
+    registry: Registry,
+    /// Cancelling it is a crash.
+    pub(crate) life: CancellationToken,
+    /// Cancelling it is a SIGTERM.
+    pub(crate) stop: CancellationToken,
+}
+
+impl Replica {
+    /// A process that follows the cluster.
+    fn start(world: &Shared, settings: &Settings) -> prometheus::Result<Self> {
+        let (life, registry, leadership) = (CancellationToken::new(), Registry::new(), Leadership::uncontested());
+        let connect = || restrain(api::client(world, &life), RATE, leadership.clone());
+        let (clock, seed, solve_time) = {
+            let world = &mut *lock(world);
+            (world.clock, world.chance.seed(), Duration::from_millis(world.chance.among([1, 50, 1_500])))
+        };
+        let client = connect();
+        let (events, send_events) = Recorder::new(client.clone(), "karpenter", clock);
+        let controller = Controller::new(Parts {
+            client,
+            steering_client: connect(),
+            provider: Arc::new(Provider { world: world.clone(), life: life.clone() }),
+            leadership,
+            events: Arc::new(events),
+            registry: registry.clone(),
+            clock,
+            random: Random::new(seed),
+            workers: Workers::InPlace(solve_time),
+            settings: settings.clone(),
+        })?;
+        let follower = controller.clone();
+        let tasks = [
+            spawn_local(life.clone().run_until_cancelled_owned(send_events)),
+            spawn_local(life.clone().run_until_cancelled_owned(async move { follower.follow().await })),
+        ];
+        let world = world.clone();
+        spawn_local(async move {
+            if try_join_all(tasks).await.is_err() {
+                lock(&world).violated(Violation::Panic);
+            }
+        });
+        Ok(Self { controller, registry, life, stop: CancellationToken::new() })
+    }
+
+    async fn lead(&self) {
+        let grace = async {
+            self.stop.cancelled().await;
+            sleep(SHUTDOWN_GRACE).await;
+        };
+        tokio::select! {
+            biased;
+            () = self.life.cancelled() => {}
+            () = grace => {}
+            () = self.controller.lead(&self.stop) => {}
+        }
+        self.life.cancel();
+    }
+
+    /// What the controller itself knows to be wrong: a stalled loop, a plan that breaks a rule, or a solve that panicked.
+    pub(crate) fn check(&self) -> Result<(), Violation> {
+        self.controller.health().map_err(Violation::Unhealthy)?;
+        for family in self.registry.gather() {
+            for metric in family.get_metric().iter().filter(|metric| metric.get_counter().get_value() > 0.0) {
+                let solves = metric.get_label().iter().any(|it| ["provisioner", "disruption"].contains(&it.value()));
+                let is_panic = family.name() == "controller_runtime_reconcile_errors_total" && solves;
+                if is_panic || family.name() == "tenon_plan_faults_total" {
+                    return Err(Violation::Unhealthy(format!("{} has risen", family.name())));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Keeps a replica leading, and in `leader`. It stands in for the Lease, which keeps two from leading at once.
+pub(crate) async fn supervise(
+    world: &Shared,
+    settings: Settings,
+    has_standby: bool,
+    leader: &RefCell<Option<Replica>>,
+) -> prometheus::Result<()> {
+    let mut standby = None;
+    loop {
+        let replica = standby.take().map_or_else(|| Replica::start(world, &settings), Ok)?;
+        standby = has_standby.then(|| Replica::start(world, &settings)).transpose()?;
+        lock(world).note(format_args!("controller: a replica leads"));
+        leader.replace(Some(replica.clone()));
+        replica.lead().await;
+        leader.take();
+        let (verdict, pause) = (replica.check(), lock(world).chance.millis(1..=15_000));
+        drop(replica);
+        verdict.unwrap_or_else(|violation| lock(world).violated(violation));
+        lock(world).tally.restarts += 1;
+        sleep(LONGEST_DELAY + pause).await;
+    }
+}

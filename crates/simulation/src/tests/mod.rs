@@ -1,0 +1,29 @@
+//! Random seeds. Stories that aim at one rule each are in the modules below.
+
+mod growth;
+mod stories;
+
+use crate::{Trace, run, soak};
+
+const SEEDS: u64 = 100;
+
+#[test]
+fn every_seed_keeps_every_rule() {
+    let report = soak(0..SEEDS).unwrap();
+    assert_eq!(report.failures, [], "`make soak SEED=N` replays one");
+    let tally = report.tally;
+    let least = tally.faults.min(tally.restarts).min(tally.launches).min(tally.evictions);
+    assert!(least as u64 > SEEDS, "too little has happened for that to mean much: {tally:?}");
+}
+
+#[test]
+fn one_seed_gives_one_trace_and_another_gives_another() {
+    let traces = |seeds: [u64; 3]| seeds.map(|seed| run(seed, Trace::Kept).unwrap().trace);
+    let (first, again) = (traces([1, 2, 3]), traces([1, 2, 3]));
+    for (first, again) in first.iter().zip(&again) {
+        assert!(first.len() > 50);
+        first.iter().zip(again).for_each(|(line, repeat)| assert_eq!(line, repeat));
+        assert_eq!(first.len(), again.len());
+    }
+    assert_ne!(first[0][1..], first[1][1..]);
+}
