@@ -3,7 +3,7 @@
 use serde_json::Value;
 use tenon_api::NodePool;
 use tenon_api::names::annotation::TERMINATION_TIMESTAMP;
-use tenon_cluster::{HOLD_TAINT, LEAVING_SOON_TAINT, MOVE};
+use tenon_cluster::{HOLD_TAINT, MOVE};
 use tenon_model::{InstanceType, LabelSource, Offering, Quantity, keys};
 
 use crate::api::Kind;
@@ -145,7 +145,7 @@ fn node_flaw(world: &World, node: &Value) -> Option<&'static str> {
         (node.is_deleting(), "has a finalizer and is being deleted"),
         (world.store.all(Kind::Claim).all(|claim| claim.provider_id() != node.name()), "has no NodeClaim"),
         (node.has_taint(HOLD_TAINT), "is held"),
-        (node.has_taint(keys::DISRUPTED_TAINT) || node.has_taint(LEAVING_SOON_TAINT), "is marked as leaving"),
+        (node.has_taint(keys::DISRUPTED_TAINT), "is marked as leaving"),
         (!node.taints().is_empty(), "has a taint"),
         (!node.label("node.kubernetes.io/exclude-from-external-load-balancers").is_empty(), "gets no traffic"),
         (is_empty && pool.is_none_or(|pool| pool["spec"]["replicas"].is_null()), "is empty"),
