@@ -152,7 +152,9 @@ impl Cluster {
     /// Creates or updates the objects in a YAML text or a [`Manifest`](crate::Manifest).
     #[track_caller]
     pub fn apply(&self, manifests: impl Display) {
-        run(self.kubectl_command("apply --server-side --force-conflicts -f").arg(self.file("apply.yaml", manifests)));
+        // kubectl takes a file that begins with a brace for JSON.
+        let file = self.file("apply.yaml", format!("---\n{manifests}"));
+        run(self.kubectl_command("apply --server-side --force-conflicts -f").arg(file));
     }
 
     /// Applies a merge patch, written in YAML, to an object such as `nodepool/default`. Flags may follow the name.

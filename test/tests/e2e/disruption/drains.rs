@@ -22,8 +22,7 @@ fn a_drain_waits_out_a_timed_protection_then_evicts_daemons_then_waits_for_volum
     let (web, agent) = (cluster.wait_for_running("web", 1).remove(0), cluster.wait_for_running("agent", 1).remove(0));
     let (node, old) = (node_name(&web).unwrap(), claim_names(&cluster));
     let spec = format!("{{attacher: disk.fake.tenon.sh, nodeName: {node}, source: {{persistentVolumeName: data}}}}");
-    let metadata = "{name: data, finalizers: [test.tenon.sh/attached]}";
-    cluster.apply(format!("apiVersion: storage.k8s.io/v1\nkind: VolumeAttachment\nmetadata: {metadata}\nspec: {spec}"));
+    cluster.apply(format!("{{apiVersion: storage.k8s.io/v1, kind: VolumeAttachment, metadata: {{name: data, finalizers: [test.tenon.sh/attached]}}, spec: {spec}}}"));
 
     cluster.delete(&format!("node/{node}"));
     wait_for_blocker(&cluster, "Drained", "do-not-disrupt until");
