@@ -52,6 +52,9 @@ impl Input {
             output::warn(format_args!("and {} more", manifests.warnings.left_out()));
         }
         if let Some(catalog) = catalog {
+            if !manifests.node_classes.is_empty() {
+                output::warn(format_args!("--catalog gives the nodes' shapes, so the EC2NodeClasses do not"));
+            }
             manifests.catalogs = [(None, catalog.into())].into();
         }
         let now = manifests.taken_at.unwrap_or_else(Timestamp::now);

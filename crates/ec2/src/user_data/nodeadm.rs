@@ -18,6 +18,7 @@ pub(super) fn user_data(node: &Node<'_>, own: &str, service_cidr: &str) -> Resul
     let mut parts = match mime::parts(own)? {
         Some(parts) => parts,
         None if own.trim().is_empty() => Vec::new(),
+        None if own.starts_with("#cloud-config") => vec![Part::new("text/cloud-config", own)],
         None if is_yaml_mapping(own) => vec![Part::new(NODE_CONFIG, own)],
         None => vec![Part::new(mime::SHELL_SCRIPT, own)],
     };

@@ -107,6 +107,7 @@ fn the_users_parts_come_first_and_keep_their_content() {
     );
     for (own, expected) in [
         (" \n".into(), vec![]),
+        ("#cloud-config\nruncmd: [ls]".into(), vec![("text/cloud-config", "#cloud-config\nruncmd: [ls]")]),
         ("#!/bin/sh\r\necho é\r\n".into(), vec![(shell, "#!/bin/sh\necho é\n")]),
         ("#!/bin/sh\necho a: b".into(), vec![(shell, "#!/bin/sh\necho a: b")]),
         ("#!/bin/sh\n--//--\n--part-1-end".into(), vec![(shell, "#!/bin/sh\n--//--\n--part-1-end")]),

@@ -24,7 +24,7 @@ pub(super) async fn hand_over(
         Ok(Shelf { view, catalog }) => (view, catalog.get(&machine.instance_type).cloned()),
         Err(Closed::Unknown) => return Err(failed("NodeClassReadinessUnknown", "the instance waits for its class")),
         // The claim must own its instance even so, or nothing would end it.
-        Err(Closed::NotReady { .. }) => return Ok(machine.instance()),
+        Err(Closed::NotReady { .. }) => return Ok(annotated(machine.instance(), machine, None)),
     };
     if machine.partition.is_none() && view.group.as_ref().is_some_and(|group| group.partitions > 0) {
         let found = context.instances.find(Place { zone: &machine.zone, id: &machine.id }).await;
@@ -50,11 +50,16 @@ pub(super) async fn hand_over(
                 .collect()
         });
     }
+    Ok(annotated(instance, machine, view.status().instance_profile.clone()))
+}
+
+/// Without the hash of its class, a node could never drift from it.
+fn annotated(mut instance: Instance, machine: Machine, profile: Option<String>) -> Instance {
     let annotations = [
         (annotation::HASH, machine.stamp.map(|stamp| stamp.hash)),
         (annotation::HASH_VERSION, Some(HASH_VERSION.into())),
-        (annotation::INSTANCE_PROFILE, view.status().instance_profile.clone()),
+        (annotation::INSTANCE_PROFILE, profile),
     ];
     instance.annotations = annotations.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect();
-    Ok(instance)
+    instance
 }

@@ -57,6 +57,11 @@ impl Ledger {
         (self.round, self.open, self.is_spent, self.unanswered) = (self.round.saturating_add(1), None, false, None);
     }
 
+    /// A listing that lacks one instance shifts the later pairs, and so may deal one that another claim has already.
+    pub(super) fn take_back(&mut self, is_anothers: impl Fn(usize, &Machine) -> bool) {
+        self.dealt.retain(|place, machine| !is_anothers(*place, machine));
+    }
+
     /// `listed` has the token's instances; `is_whole` says that none can be missing for being too new.
     pub(super) fn recover(&mut self, listed: &[Machine], is_whole: bool) -> Recovery {
         let round_of = |machine: &Machine| machine.stamp.as_ref().map(|stamp| stamp.round);
@@ -124,6 +129,15 @@ mod tests {
         assert_eq!(ledger.recover(&listed[..1], false), Recovery::TooEarly);
         assert_eq!(ledger.recover(&listed, false), Recovery::Advanced);
         assert_eq!((ledger.round, dealt(&ledger)), (1, vec![(1, "i-a"), (3, "i-b")]));
+    }
+
+    #[test]
+    fn a_place_that_is_dealt_the_instance_of_another_waits_again() {
+        let (mut ledger, listed) = (Ledger::default(), [machine("i-b", "t/0/7/1"), machine("i-c", "t/0/7/1")]);
+        assert_eq!(ledger.recover(&listed, true), Recovery::Advanced);
+        assert_eq!(dealt(&ledger), [(0, "i-b"), (1, "i-c")]);
+        ledger.take_back(|place, machine| machine.id == "i-c" && place != 2);
+        assert_eq!(dealt(&ledger), [(0, "i-b")]);
     }
 
     #[test]

@@ -226,7 +226,13 @@ impl<'a> Launch<'a> {
         let window = self.context.settings.visibility_window;
         let is_whole = self.ledger.last_doubt().is_none_or(|since| since.elapsed() >= window);
         let listed = self.context.instances.launched_with(self.token).await.map_err(CloudError::from)?;
-        match self.ledger.recover(&listed, is_whole) {
+        let recovery = self.ledger.recover(&listed, is_whole);
+        let Self { context, claims, ledger, .. } = self;
+        ledger.take_back(|place, machine| {
+            let owner = context.objects().claim_with_instance(&machine.id);
+            owner.zip(claims.get(&place)).is_some_and(|(owner, claim)| owner.metadata.uid != claim.metadata.uid)
+        });
+        match recovery {
             Recovery::TooEarly => Err(failed(
                 "AwaitingEarlierLaunch",
                 "an earlier request may have launched instances that EC2 does not show yet",
