@@ -7,6 +7,9 @@ else
 PACKAGES := --locked --workspace --features tenon-e2e/aws
 endif
 
+# The end-to-end tests wait for a third of their time.
+export RUST_TEST_THREADS ?= $(shell echo $$(($$(nproc) * 3 / 2)))
+
 TARGET_DIRECTORY = $(shell $(CARGO) metadata --format-version 1 --no-deps | sed 's/.*"target_directory":"\([^"]*\)".*/\1/')
 TENON = "$(TARGET_DIRECTORY)/debug/tenon"
 
