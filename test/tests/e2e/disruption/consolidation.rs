@@ -104,15 +104,21 @@ fn an_inherited_node_is_replaced_only_by_leave_and_the_move_outlives_a_restart()
     assert_eq!(tenon.metric("karpenter_nodeclaims_created_total"), None);
 }
 
+/// Returns the old claims once a smaller replacement for them has been created.
+fn begin_to_shrink(cluster: &Cluster) -> BTreeSet<String> {
+    cluster.apply(pool_of("compute-2, compute-16"));
+    vacate(cluster, (1, 12), deployment("web", 2), 2);
+    let old = claim_names(cluster);
+    consolidate(cluster, "");
+    cluster.wait_until("the replacement is created", || cluster.claims().len() == 2);
+    old
+}
+
 #[test]
 fn a_replacement_is_the_last_resort_of_evicted_pods_until_its_move_ends() {
     let cluster = Cluster::start();
     let _tenon = cluster.tenon().flag("fake-boot-time", "10s").start();
-    cluster.apply(pool_of("compute-2, compute-16"));
-    vacate(&cluster, (1, 12), deployment("web", 2), 2);
-    let old = claim_names(&cluster);
-    consolidate(&cluster, "");
-    cluster.wait_until("the replacement is created", || cluster.claims().len() == 2);
+    let old = begin_to_shrink(&cluster);
     // This holds the drain up.
     cluster.kubectl("create poddisruptionbudget web --selector app=web --max-unavailable 0");
     let is_marked = || cluster.nodes().iter().any(|node| has_taint(node, MARK) && !has_taint(node, DISRUPTED_TAINT));
@@ -127,11 +133,7 @@ fn a_replacement_is_the_last_resort_of_evicted_pods_until_its_move_ends() {
 fn a_pod_that_becomes_protected_while_the_replacement_boots_cancels_the_move() {
     let cluster = Cluster::start();
     let _tenon = cluster.tenon().flag("fake-boot-time", "10s").start();
-    cluster.apply(pool_of("compute-2, compute-16"));
-    vacate(&cluster, (1, 12), deployment("web", 2), 2);
-    let old = claim_names(&cluster);
-    consolidate(&cluster, "");
-    cluster.wait_until("the replacement is created", || cluster.claims().len() == 2);
+    let old = begin_to_shrink(&cluster);
     let pod = cluster.pods("web")[0].name_any();
     cluster.kubectl(&format!("annotate pod {pod} karpenter.sh/do-not-disrupt=true"));
 
