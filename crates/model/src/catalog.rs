@@ -102,6 +102,20 @@ impl LabelSource for InstanceType {
 }
 
 impl InstanceType {
+    /// Whether it has a GPU or another accelerator. A share of a GPU, an FPGA and a video card show only in labels.
+    pub fn is_accelerated(&self) -> bool {
+        let is_device = |name: &str| ["gpu", "neuron", "gaudi"].iter().any(|word| name.contains(word));
+        let counts = ["karpenter.k8s.aws/instance-gpu-count", "karpenter.k8s.aws/instance-accelerator-count"];
+        self.allocatable.iter().any(|(name, amount)| amount.millis() > 0 && is_device(name))
+            || counts.iter().any(|key| self.label(key).is_some())
+            || matches!(self.label("karpenter.k8s.aws/instance-category"), Some("f" | "vt"))
+    }
+
+    /// Whether it runs without a hypervisor.
+    pub fn is_metal(&self) -> bool {
+        self.name.contains(".metal")
+    }
+
     /// Every label that a node bought through `offering` gets from the cloud.
     pub fn node_labels(&self, offering: &Offering) -> Labels {
         let fixed = [keys::INSTANCE_TYPE, keys::ZONE, keys::CAPACITY_TYPE, keys::RESERVATION_ID];

@@ -12,7 +12,7 @@ use crate::vector::UNIT;
 pub(crate) type Draw = (usize, i64);
 
 /// What is left in each account.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Funds(pub(crate) Vec<i64>);
 
 impl Funds {

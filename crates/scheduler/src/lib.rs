@@ -33,7 +33,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use rustc_hash::FxBuildHasher;
-use tenon_model::{Plan, Price, Refusal, Settings, Snapshot, Text};
+use tenon_model::{Hold, Plan, Price, Refusal, Settings, Snapshot, Text};
 
 use assign::Fleet;
 use pass::Pass;
@@ -82,6 +82,11 @@ impl Scheduler {
     /// A scheduler that has seen no catalog yet.
     pub fn new(settings: Settings) -> Self {
         Self { settings, stocks: Vec::new(), shop: None }
+    }
+
+    /// Changes whether the next plans count on a hold.
+    pub fn set_hold(&mut self, hold: Hold) {
+        self.settings.hold = hold;
     }
 
     /// A place or a reason for every pending pod.

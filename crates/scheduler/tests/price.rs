@@ -12,7 +12,7 @@ use tenon_model::{
     CapacityType, Hold, InstanceType, Offering, Plan, Pod, Pool, Price, Resources, Settings, Snapshot, keys,
 };
 use tenon_scheduler::{Progress, Scheduler};
-use tenon_testkit::{Cluster, for_all, instance_type, offering, pool, reserved, snapshot, taint, workload};
+use tenon_testkit::{Cluster, for_all, instance_type, labels, offering, pool, reserved, snapshot, taint, workload};
 
 fn tight() -> Settings {
     Settings { hold: Hold::Auto, ..Settings::default() }
@@ -54,25 +54,27 @@ fn services(random: &mut SmallRng, count: usize, most_replicas: usize) -> Vec<Po
     (0..count).flat_map(service).collect()
 }
 
+/// The cheapest offerings for these loads, with so many slots free.
+fn price(types: &[InstanceType], loads: &[Resources], slots: u32) -> u64 {
+    let Some((load, rest)) = loads.split_first() else { return 0 };
+    let roomy = || types.iter().filter(|kind| load.first_beyond(&kind.allocatable).is_none());
+    let paid = roomy().map(|kind| kind.offerings[0].price.nanos()).min().unwrap_or(u64::MAX);
+    let fits_slot = slots > 0 && roomy().any(|kind| kind.offerings.iter().any(|it| it.reservation.is_some()));
+    let reserved = if fits_slot { price(types, rest, slots - 1) } else { u64::MAX };
+    reserved.min(paid.saturating_add(price(types, rest, slots)))
+}
+
 /// Tries every way to share the pods out among nodes.
-fn cheapest(types: &[InstanceType], rest: &[Pod], nodes: &mut Vec<Vec<Pod>>) -> u64 {
-    let Some((pod, rest)) = rest.split_first() else {
-        let price = |pods: &Vec<Pod>| {
-            let mut load = Resources::default();
-            pods.iter().for_each(|pod| load.add(&pod.profile.shape.requests));
-            let roomy = types.iter().filter(|kind| load.first_beyond(&kind.allocatable).is_none());
-            roomy.map(|kind| kind.offerings[0].price.nanos()).min().unwrap_or(u64::MAX)
-        };
-        return nodes.iter().map(price).fold(0, u64::saturating_add);
-    };
+fn cheapest(price: &impl Fn(&[Vec<Pod>]) -> u64, rest: &[Pod], nodes: &mut Vec<Vec<Pod>>) -> u64 {
+    let Some((pod, rest)) = rest.split_first() else { return price(nodes) };
     let repels = |other: &Pod| other.profile == pod.profile && !pod.profile.shape.anti_affinities.is_empty();
     nodes.push(vec![pod.clone()]);
-    let mut least = cheapest(types, rest, nodes);
+    let mut least = cheapest(price, rest, nodes);
     nodes.pop();
     for node in 0..nodes.len() {
         if !nodes[node].iter().any(repels) {
             nodes[node].push(pod.clone());
-            least = least.min(cheapest(types, rest, nodes));
+            least = least.min(cheapest(price, rest, nodes));
             nodes[node].pop();
         }
     }
@@ -81,14 +83,28 @@ fn cheapest(types: &[InstanceType], rest: &[Pod], nodes: &mut Vec<Vec<Pod>>) -> 
 
 #[test]
 fn a_small_batch_costs_what_exhaustive_search_finds_in_both_modes() {
-    for seed in 0..150 {
+    for seed in 0..200 {
         let mut random = SmallRng::seed_from_u64(seed);
         let mut types = families();
-        types.retain(|kind| &*kind.name == "r8" || random.random_bool(0.6));
+        types.retain(|kind| &*kind.name == "r48" || random.random_bool(0.6));
+        let (slots, most_nodes) = (random.random_range(0..3), *[3, 4, 100].choose(&mut random).unwrap());
+        types[0].offerings.extend((slots > 0).then(|| reserved("a", "prepaid", slots)));
+        let daemon = workload("agent", &format!("cpu={}m", random.random_range(0..400))).daemon();
         let mut pods = services(&mut random, 5, 3);
         pods.truncate(7);
-        let least = cheapest(&types, &pods, &mut Vec::new());
-        let cluster = snapshot([pool("main", types)], [], pods);
+        let load = |pods: &Vec<Pod>| {
+            let mut load = daemon.profile.shape.requests.clone();
+            pods.iter().for_each(|pod| load.add(&pod.profile.shape.requests));
+            load
+        };
+        let bill = |nodes: &[Vec<Pod>]| match nodes.iter().map(load).collect::<Vec<_>>() {
+            loads if loads.len() as u64 <= most_nodes => price(&types, &loads, slots),
+            _ => u64::MAX,
+        };
+        let least = cheapest(&bill, &pods, &mut Vec::new());
+        let mut main = pool("main", types);
+        main.limits.nodes = Some(most_nodes);
+        let cluster = Snapshot { daemons: vec![daemon], ..snapshot([main], [], pods) };
         for settings in [Settings::default(), tight()] {
             assert_eq!(plan(&cluster, &settings).cost().nanos(), least, "seed {seed}");
         }
@@ -181,7 +197,11 @@ fn an_exotic_type_is_launched_only_for_a_pod_that_needs_it_and_others_fill_its_r
     let types = || [("plain", "cpu=4", 50), ("card", "cpu=4 nvidia.com/gpu=1", 20), ("x.metal", "cpu=8", 30)];
     let launches = |pods: Vec<Pod>| {
         let types = types().map(|(name, room, cents)| instance_type(name, room, cents));
-        let plan = plan(&snapshot([pool("main", types)], [], pods), &tight());
+        let labelled = ["instance-gpu-count=0", "instance-category=vt"].map(|label| InstanceType {
+            labels: labels(&format!("karpenter.k8s.aws/{label}")),
+            ..instance_type(label, "cpu=3", 10)
+        });
+        let plan = plan(&snapshot([pool("main", types.into_iter().chain(labelled))], [], pods), &tight());
         plan.claims
             .iter()
             .map(|claim| (claim.instance_types.len(), claim.instance_types[0].name.to_string()))

@@ -10,8 +10,6 @@ use tenon_model::{
     CapacityType, Catalog, InstanceType, LabelSource, MinValues, Offering, Requirements, Reservation, Resources, Text,
 };
 
-const SIZE: &str = "karpenter.k8s.aws/instance-size";
-
 /// What a claim asks for.
 #[derive(Default)]
 pub(super) struct Wish {
@@ -61,8 +59,7 @@ pub(crate) fn decided_by(catalog: &Catalog, requirements: &Requirements) -> Requ
 
 /// Whether a type is metal or has accelerators.
 pub(crate) fn is_special(instance_type: &InstanceType) -> bool {
-    instance_type.label(SIZE).is_some_and(|size| size.contains("metal"))
-        || [label::GPU_COUNT, label::ACCELERATOR_COUNT].iter().any(|key| instance_type.label(key).is_some())
+    instance_type.is_metal() || instance_type.is_accelerated()
 }
 
 /// Reserved if any is to be had, else spot, else on-demand; or one sentence on why there is nothing.
@@ -168,6 +165,8 @@ mod tests {
     use tenon_model::{Price, Requirement, keys};
 
     use super::*;
+
+    const SIZE: &str = "karpenter.k8s.aws/instance-size";
 
     /// Each line is a type, its size, a capacity type or a reservation's ID, and a price.
     fn catalog(lines: &[(&str, &str, &str, u64)]) -> Catalog {

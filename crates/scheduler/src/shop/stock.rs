@@ -140,10 +140,9 @@ impl Stock {
 }
 
 fn oddity(instance_type: &InstanceType) -> Option<Oddity> {
-    let is_accelerator = |name: &str| ["gpu", "neuron", "gaudi"].iter().any(|word| name.contains(word));
-    let mut resources = instance_type.allocatable.iter();
-    if resources.any(|(name, amount)| amount.millis() > 0 && is_accelerator(name)) {
-        return Some(Oddity::Accelerated);
+    if instance_type.is_accelerated() {
+        Some(Oddity::Accelerated)
+    } else {
+        instance_type.is_metal().then_some(Oddity::Metal)
     }
-    instance_type.name.contains(".metal").then_some(Oddity::Metal)
 }
