@@ -38,7 +38,7 @@ impl Order {
         for entry in answer.instances().iter().filter(|entry| !entry.instance_ids().is_empty()) {
             let line = self.line(CreateFleetInstance::launch_template_and_overrides(entry))?;
             let (mut market, count) = (context.market(), u32::try_from(entry.instance_ids().len()).ok()?);
-            market.note_success(&self.supply(line));
+            self.supplies(line).for_each(|supply| market.note_success(&supply));
             market
                 .addresses
                 .entry(line.subnet.clone())
@@ -101,19 +101,20 @@ impl Order {
                     market.note_shortage(Supply::Racks { group: group.id.clone(), zone: line.pick.zone.clone() })
                 }
                 (_, Some(reservation), _) => market.set_slots(&reservation.id, |_| 0),
-                _ => market.note_shortage(self.supply(line)),
+                _ => self.supplies(line).for_each(|supply| market.note_shortage(supply)),
             }
         }
         true
     }
 
-    fn supply(&self, line: &Line) -> Supply {
-        Supply::Offering {
-            instance_type: line.pick.instance_type.name.clone(),
-            zone: line.pick.zone.clone(),
-            capacity_type: self.draft.choice.capacity_type,
-            scope: self.view.group.as_ref().map(|group| (group.id.clone(), self.draft.choice.partition)),
-        }
+    /// A placement group's shortage says nothing of the family outside it.
+    fn supplies(&self, line: &Line) -> impl Iterator<Item = Supply> {
+        let (kind, zone, capacity_type) = (&line.pick.instance_type, &line.pick.zone, self.draft.choice.capacity_type);
+        let scope = self.view.group.as_ref().map(|group| (group.id.clone(), self.draft.choice.partition));
+        let cores = kind.capacity.get(tenon_model::keys::CPU).millis() / 1000;
+        let size = scope.is_none().then(|| Supply::size((&kind.name, cores), zone, capacity_type));
+        let offering = Supply::Offering { instance_type: kind.name.clone(), zone: zone.clone(), capacity_type, scope };
+        size.into_iter().chain([offering])
     }
 }
 

@@ -150,11 +150,14 @@ impl Market {
                 (CapacityType::Spot, self.prices.spot(name, &site.zone).filter(|_| listed.spec.spot)),
             ];
             offerings.extend(prices.into_iter().filter_map(|(capacity_type, price)| {
+                let size = || Supply::size((name, listed.spec.vcpus.into()), &site.zone, capacity_type);
                 Some(Offering {
                     zone: site.zone.clone(),
                     capacity_type,
                     price: price?,
-                    available: site.is_open && !self.is_sold_out(view, name, site, capacity_type),
+                    available: site.is_open
+                        && !self.is_sold_out(view, name, site, capacity_type)
+                        && !self.shortages.dooms(size),
                     reservation: None,
                     labels: site.labels.clone(),
                 })

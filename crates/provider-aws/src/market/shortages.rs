@@ -14,11 +14,16 @@ const MEMORY: Duration = Duration::from_secs(15 * 60);
 /// A placement group's ID, and a partition of it if one was asked for.
 pub(crate) type Scope = (Text, Option<u32>);
 
+/// An instance family, a zone and a way to buy. Its sizes are cut from the same hosts.
+pub(crate) type Hosts = (Text, Text, CapacityType);
+
 /// Something that can run out.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Supply {
     /// One way to buy an instance type; only within `scope`, if there is one.
     Offering { instance_type: Text, zone: Text, capacity_type: CapacityType, scope: Option<Scope> },
+    /// The same, as a size of its family.
+    Size { hosts: Hosts, cores: i64 },
     /// All spot capacity.
     Spot,
     /// A subnet's addresses.
@@ -40,6 +45,13 @@ pub(crate) struct Shortages {
     past: BTreeMap<Supply, Shortage>,
 }
 
+impl Supply {
+    pub(crate) fn size((name, cores): (&str, i64), zone: &Text, capacity_type: CapacityType) -> Self {
+        let family = name.split_once('.').map_or(name, |(family, _)| family);
+        Self::Size { hosts: (family.into(), zone.clone(), capacity_type), cores }
+    }
+}
+
 impl Shortages {
     /// Launches that run side by side report the same shortage, so only one that had ended counts as a repeat.
     pub(crate) fn note(&mut self, supply: Supply, now: Instant) {
@@ -55,6 +67,13 @@ impl Shortages {
 
     pub(crate) fn has(&self, supply: &Supply) -> bool {
         self.present.contains_key(supply)
+    }
+
+    /// Whether two sizes that are no larger are sold out. The next launch would then most likely fail too.
+    pub(crate) fn dooms(&self, size: impl FnOnce() -> Supply) -> bool {
+        let Some(Supply::Size { hosts, cores }) = (self.present.len() > 1).then(size) else { return false };
+        let [least, most] = [0, cores.max(0)].map(|cores| Supply::Size { hosts: hosts.clone(), cores });
+        self.present.range(least..=most).nth(1).is_some()
     }
 
     /// Ends the shortages whose time is up, and says whether there were any.
@@ -90,6 +109,20 @@ mod tests {
     fn a_shortage_that_keeps_coming_back_is_avoided_for_longer() {
         let (mut shortages, mut now) = (Shortages::default(), Instant::now());
         assert_eq!([(); 5].map(|()| minutes_avoided(&mut shortages, &mut now)), [3, 6, 12, 24, 24]);
+    }
+
+    #[test]
+    fn two_sizes_that_are_sold_out_close_the_larger_ones_of_their_family_in_that_zone() {
+        let size = |name, cores, zone: &str| Supply::size((name, cores), &zone.into(), CapacityType::Spot);
+        let mut shortages = Shortages::default();
+        shortages.note(size("c6a.xlarge", 4, "a"), Instant::now());
+        shortages.note(size("m6a.xlarge", 4, "a"), Instant::now());
+        assert!(!shortages.dooms(|| size("c6a.4xlarge", 16, "a")));
+        shortages.note(size("c6a.2xlarge", 8, "a"), Instant::now());
+        let others =
+            [("c6a.4xlarge", 16, "a"), ("c6a.large", 2, "a"), ("c6a.4xlarge", 16, "b"), ("m6a.4xlarge", 16, "a")];
+        let doomed = others.map(|(name, cores, zone)| shortages.dooms(|| size(name, cores, zone)));
+        assert_eq!(doomed, [true, false, false, false]);
     }
 
     #[test]
