@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use crate::{Requirements, Text};
 
+const MOST_SCANNED: usize = 64;
+
 /// Anything that has labels.
 pub trait LabelSource {
     /// The value of `key`, if the label is there.
@@ -31,6 +33,10 @@ pub struct Labels(Arc<[(Text, Text)]>);
 impl Labels {
     /// The value of `key`.
     pub fn get(&self, key: &str) -> Option<&Text> {
+        // Most keys differ in length, which is known without following a pointer.
+        if self.0.len() <= MOST_SCANNED {
+            return self.0.iter().find(|(known, _)| **known == *key).map(|(_, value)| value);
+        }
         self.0.binary_search_by(|(known, _)| (**known).cmp(key)).ok().map(|index| &self.0[index].1)
     }
 

@@ -15,6 +15,7 @@ mod quantity;
 mod reason;
 mod requirement;
 mod resources;
+mod sieve;
 mod snapshot;
 mod taint;
 
@@ -32,6 +33,7 @@ pub use quantity::{Quantity, QuantityError};
 pub use reason::{PoolRefusal, Reason, Refusal};
 pub use requirement::{Expression, Operator, Requirement, RequirementError, Requirements};
 pub use resources::Resources;
+pub use sieve::Sieve;
 pub use snapshot::{Hold, Ignored, MinValuesPolicy, PreferencePolicy, ReservationMode, Settings, Snapshot};
 pub use taint::{Effect, Taint, Toleration};
 

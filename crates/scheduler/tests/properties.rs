@@ -202,3 +202,29 @@ fn pods_that_arrive_while_nodes_are_in_flight_get_a_valid_plan() {
         })
     });
 }
+
+/// The scheduler and the check both pass over what the sieve does, so neither would notice a fault in it.
+#[test]
+fn the_sieve_passes_over_no_pod_that_a_rule_ties_to_a_pending_one() {
+    let mut passed_over = 0;
+    for_all(500, |Cluster { snapshot, .. }| {
+        let sieve = tenon_model::Sieve::new(snapshot.pending.iter().map(|pod| &*pod.profile));
+        for running in snapshot.nodes.iter().flat_map(|node| &node.pods).filter(|pod| !sieve.may_matter(&pod.profile)) {
+            passed_over += 1;
+            for pod in &snapshot.pending {
+                let (new, old) = (&pod.profile, &running.profile);
+                let wished = new.shape.preferred_affinities.iter().chain(&new.shape.preferred_anti_affinities);
+                let terms =
+                    new.shape.affinities.iter().chain(&new.shape.anti_affinities).chain(wished.map(|it| &it.term));
+                let mut selectors = terms.map(|it| &it.selector).chain(new.shape.spreads.iter().map(|it| &it.selector));
+                if selectors.any(|selector| selector.matches(&old.labels))
+                    || old.shape.anti_affinities.iter().any(|term| term.selector.matches(&new.labels))
+                {
+                    return Err(format!("{running} matters to {pod}"));
+                }
+            }
+        }
+        Ok(())
+    });
+    assert!(passed_over > 50, "{passed_over}");
+}

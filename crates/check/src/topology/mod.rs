@@ -9,10 +9,12 @@ mod domains;
 mod reach;
 mod spread;
 
+use std::cell::LazyCell;
 use std::mem::discriminant;
+use std::ptr;
 
-use rustc_hash::FxHashSet;
-use tenon_model::{NodeStage, Pod, Text};
+use rustc_hash::{FxHashMap, FxHashSet};
+use tenon_model::{NodeStage, Pod, Profile, Sieve, Text};
 
 use self::census::Census;
 use self::domains::{Atlas, Domain, Domains, Site};
@@ -79,11 +81,12 @@ pub(crate) fn faults(layout: &Layout) -> Vec<Fault> {
     if layout.claims.is_empty() && layout.used.is_empty() {
         return Vec::new();
     }
+    let newcomers = newcomers(layout);
     let world = World {
         layout,
         atlas: Atlas::new(layout),
-        newcomers: newcomers(layout),
-        running: running(layout),
+        running: running(layout, &newcomers),
+        newcomers,
         daemons: daemons(layout),
     };
     let mut findings = Findings::default();
@@ -109,10 +112,15 @@ fn newcomers<'a>(layout: &Layout<'a>) -> Census<'a, Newcomer<'a>> {
     Census::new(layout.snapshot, members)
 }
 
-fn running<'a>(layout: &Layout<'a>) -> Census<'a, Site> {
+fn running<'a>(layout: &Layout<'a>, newcomers: &Census<'a, Newcomer<'a>>) -> Census<'a, Site> {
     let staying = layout.snapshot.nodes.iter().enumerate().filter(|(_, node)| node.stage != NodeStage::Leaving);
     let members = staying.flat_map(|(index, node)| node.pods.iter().map(move |pod| (&*pod.profile, Site::Node(index))));
-    Census::new(layout.snapshot, members)
+    let sieve = LazyCell::new(|| Sieve::new(newcomers.crowds.iter().map(|crowd| crowd.profile)));
+    let mut known = FxHashMap::default();
+    let may_matter = |(profile, _): &(&Profile, Site)| {
+        *known.entry(ptr::from_ref(*profile)).or_insert_with(|| sieve.may_matter(profile))
+    };
+    Census::new(layout.snapshot, members.filter(may_matter))
 }
 
 fn daemons<'a>(layout: &Layout<'a>) -> Census<'a, Awaited> {

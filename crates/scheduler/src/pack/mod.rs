@@ -31,6 +31,9 @@ use scarcity::Precedence;
 /// The steps of search grow with the kinds of pod and with their number, each up to a limit. A step takes about 10 ns.
 const STEPS_PER_PIECE: usize = 50_000;
 const MOST_PIECES: usize = 30;
+/// The kinds count for no more than these, and one more for each so many pods. A small batch has less to save.
+const FEW_PIECES: usize = 6;
+const PODS_PER_PIECE: usize = 30;
 const STEPS_PER_POD: usize = 120;
 const MOST_PODS: usize = 20_000;
 /// Fewer pods than this are packed sooner than a thread starts.
@@ -164,8 +167,8 @@ impl Job<'_> {
             packing = scarcity::ration(floor, wanted, funds, has_fallback, precedence, self.progress);
         }
         let pods: usize = packing.bins.iter().map(|bin| bin.pods as usize).sum();
-        let usual = STEPS_PER_PIECE * floor.pieces.len().min(MOST_PIECES) / self.markets.isqrt()
-            + STEPS_PER_POD * pods.min(MOST_PODS);
+        let pieces = floor.pieces.len().min(MOST_PIECES).min(FEW_PIECES + pods * self.markets / PODS_PER_PIECE);
+        let usual = STEPS_PER_PIECE * pieces / self.markets.isqrt() + STEPS_PER_POD * pods.min(MOST_PODS);
         let steps = usual / 100 * self.settings.effort as usize;
         search::improve(&mut packer, &mut packing.bins, funds, steps, self.progress);
         search::use_slots(&mut packer, &mut packing.bins, funds);

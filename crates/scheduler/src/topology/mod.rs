@@ -9,17 +9,17 @@ mod survey;
 mod tally;
 mod targets;
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use tenon_model::{Daemon, Node, PodShape, PreferencePolicy, Profile, Requirements, Snapshot};
+use tenon_model::{Daemon, Node, Pod, PodShape, PreferencePolicy, Profile, Requirements, Sieve, Snapshot};
 
 pub(crate) use occupancy::{NO_CAP, Occupancy, Touch};
 pub(crate) use role::{Role, Want};
 pub(crate) use tally::{ALWAYS, Demand, Domain, Key, Rule, Span, Tally};
 
-use crate::FxIndexMap;
 use crate::class::Class;
 use crate::shop::{Region, Shop, SoftTaints, barring};
 use crate::vector::{Lanes, Vector};
@@ -70,27 +70,32 @@ pub(crate) struct Topology {
     daemon_touches: FxHashMap<usize, Vec<(usize, Touch)>>,
 }
 
-/// The distinct profiles of running pods and daemons.
+/// The distinct profiles of daemons, and of the running pods that may matter to the pending ones.
 struct Residents<'a> {
-    profiles: FxIndexMap<*const Profile, (&'a Profile, Resident)>,
-    /// Indexes into `profiles`: the daemons' in their order, and then those of each staying node's pods.
-    listed: Vec<usize>,
+    profiles: Vec<(&'a Profile, Resident)>,
+    /// Indexes into `profiles`, for the daemons in their order.
+    daemons: Vec<usize>,
+    /// The index of each pod's node, and that of its profile; in the order of the nodes.
+    pods: Vec<(usize, usize)>,
 }
 
 impl<'a> Residents<'a> {
-    fn read(snapshot: &'a Snapshot, survey: &mut Survey<'a, '_>) -> Self {
-        let running = snapshot.nodes.iter().filter(|node| is_staying(node)).flat_map(|node| &node.pods);
-        let all = snapshot.daemons.iter().map(|daemon| &daemon.profile).chain(running.map(|pod| &pod.profile));
-        let mut profiles = FxIndexMap::default();
-        let index = |profile: &'a Arc<Profile>| {
-            let entry = profiles.entry(Arc::as_ptr(profile));
-            let index = entry.index();
-            entry.or_insert_with(|| (&**profile, survey.read_resident(&profile.shape)));
-            index
+    fn read(snapshot: &'a Snapshot, classes: &[Class], survey: &mut Survey<'a, '_>) -> Self {
+        let sieve = LazyCell::new(|| Sieve::new(classes.iter().map(|class| &*class.sample.profile)));
+        let (mut profiles, mut known, mut pods) = (Vec::new(), FxHashMap::default(), Vec::new());
+        let mut add = |profile: &'a Profile| {
+            profiles.push((profile, survey.read_resident(&profile.shape)));
+            profiles.len() - 1
         };
-        let listed = all.map(index).collect();
-        profiles.values_mut().for_each(|(profile, resident)| survey.settle(resident, profile));
-        Self { profiles, listed }
+        let daemons = snapshot.daemons.iter().map(|daemon| add(&daemon.profile)).collect();
+        for (index, node) in snapshot.nodes.iter().enumerate().filter(|(_, node)| is_staying(node)) {
+            for Pod { profile, .. } in &node.pods {
+                let read = || (profile.daemon_set.is_some() || sieve.may_matter(profile)).then(|| add(profile));
+                pods.extend(known.entry(Arc::as_ptr(profile)).or_insert_with(read).map(|place| (index, place)));
+            }
+        }
+        profiles.iter_mut().for_each(|(profile, resident)| survey.settle(resident, profile));
+        Self { profiles, daemons, pods }
     }
 }
 
@@ -100,7 +105,7 @@ impl Topology {
         let mut survey = Survey::new(snapshot, shop);
         let profiles = || classes.iter().map(|class| &*class.sample.profile);
         let mut roles: Vec<Role> = profiles().map(|profile| survey.read_pending(profile, policy)).collect();
-        let residents = Residents::read(snapshot, &mut survey);
+        let residents = Residents::read(snapshot, classes, &mut survey);
         roles.iter_mut().zip(profiles()).for_each(|(role, profile)| survey.complete(role, profile));
 
         let spans: Vec<Span> = survey.tallies.keys().map(|(_, span)| *span).collect();
@@ -114,7 +119,7 @@ impl Topology {
             filters: survey.filters.into_values().collect(),
             daemon_touches: FxHashMap::default(),
         };
-        for (daemon, &index) in residents.listed[..snapshot.daemons.len()].iter().enumerate() {
+        for (daemon, &index) in residents.daemons.iter().enumerate() {
             for touch in &residents.profiles[index].1.touches {
                 topology.daemon_touches.entry(touch.counter).or_default().push((daemon, *touch));
             }
@@ -129,8 +134,8 @@ impl Topology {
             let name = profile.daemon_set.as_ref()?;
             daemons.iter().position(|daemon| daemon.name == *name && daemon.profile.namespace == profile.namespace)
         };
-        let owners: Vec<Option<usize>> = residents.profiles.values().map(owner).collect();
-        let mut listed = residents.listed[daemons.len()..].iter();
+        let owners: Vec<Option<usize>> = residents.profiles.iter().map(owner).collect();
+        let mut listed = residents.pods.iter().peekable();
         let mut is_there = vec![false; daemons.len()];
         for (index, node) in snapshot.nodes.iter().enumerate() {
             if !is_staying(node) {
@@ -139,7 +144,7 @@ impl Topology {
             }
             let (mut taken, mut occupancy) = (lanes.load(&node.requested, &node.attached), Occupancy::default());
             is_there.fill(false);
-            for &profile in listed.by_ref().take(node.pods.len()) {
+            while let Some(&(_, profile)) = listed.next_if(|(node, _)| *node == index) {
                 let (_, resident) = &residents.profiles[profile];
                 occupancy.add(&resident.touches, 1);
                 self.ground.count(&resident.touches);
@@ -151,7 +156,7 @@ impl Topology {
                 owners[profile].into_iter().for_each(|daemon| is_there[daemon] = true);
             }
             for daemon in (0..daemons.len()).filter(|&daemon| !is_there[daemon] && belongs(&daemons[daemon], node)) {
-                let (profile, resident) = &residents.profiles[residents.listed[daemon]];
+                let (profile, resident) = &residents.profiles[residents.daemons[daemon]];
                 taken = taken.plus(&lanes.load(&profile.shape.requests, &BTreeMap::new()));
                 occupancy.add(&resident.touches, 1);
             }
