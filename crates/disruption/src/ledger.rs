@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::iter;
 use std::sync::Arc;
 
-use tenon_model::{Limits, Node, NodeStage, Resources, Snapshot, Text};
+use tenon_model::{Limits, Node, NodeStage, PlannedClaim, Resources, Snapshot, Text};
 
 /// What the nodes that stay have used of the pools' limits, and of the slots of reservations.
 #[derive(Clone)]
@@ -42,6 +42,18 @@ impl<'a> Ledger<'a> {
             *nodes = nodes.map(|count| count + 1);
             capacity.add(&node.capacity);
         }
+    }
+
+    /// Adds the claim's node, and says whether its pool and its reservation had room for it.
+    pub(crate) fn admit(&mut self, claim: &PlannedClaim) -> bool {
+        self.add(&claim.launched());
+        let (limits, slots) = (&claim.pool.limits, claim.offering.reservation.as_ref());
+        let is_within = |account: &Account| {
+            account.nodes.zip(limits.nodes).is_none_or(|(nodes, most)| nodes as u64 <= most)
+                && limits.resources.iter().all(|(name, most)| account.capacity.get(name) <= most)
+        };
+        self.accounts.get(&claim.pool.name).is_none_or(is_within)
+            && slots.is_none_or(|slots| self.slots.iter().filter(|id| **id == slots.id).count() <= slots.free as usize)
     }
 
     pub(crate) fn remove(&mut self, node: &Node) {

@@ -12,6 +12,7 @@ mod budget;
 mod district;
 mod fleet;
 mod keep;
+mod lanes;
 mod ledger;
 mod order;
 mod sandbox;
@@ -99,10 +100,8 @@ pub fn decide(snapshot: &Snapshot, fleet: &Fleet, settings: &Settings) -> Decisi
 /// The moves that, one after another, reach the cheapest cluster that is found. Drift is left aside.
 pub fn consolidate(snapshot: &Snapshot, fleet: &Fleet, settings: &Settings) -> Outlook {
     let survey = Survey::new(snapshot, fleet, settings);
-    let (empty, mut sandbox) = (wave::empty_moves(&survey), Sandbox::new(&survey, false));
-    empty.iter().for_each(|made| _ = sandbox.make(made));
-    let candidates = wave::candidates(&survey, Cause::Underutilized);
-    let mut outlook = search::consolidate(&mut sandbox, &mut Buyer::new(&survey), &candidates, search::MOST_WORK);
+    let empty = wave::empty_moves(&survey);
+    let mut outlook = lanes::consolidate(&survey, &empty, &wave::candidates(&survey, Cause::Underutilized));
     outlook.moves.splice(..0, empty);
     outlook
 }

@@ -225,7 +225,27 @@ impl<'s, 'a> Sandbox<'s, 'a> {
 
     /// Makes the move for good. Returns the nodes that it adds.
     pub(crate) fn make(&mut self, made: &Move) -> Range<usize> {
-        let (evicted, before) = (self.play(&[made.swap()], 0), self.fates.len());
+        let evicted = self.play(&[made.swap()], 0);
+        self.record(made, evicted)
+    }
+
+    /// Makes a move that was found on another sandbox, unless it strands a pod or breaks a limit here.
+    pub(crate) fn make_if_sound(&mut self, made: &Move) -> bool {
+        let (mark, mut ledger) = (self.replay.mark(), self.ledger.clone());
+        made.remove.iter().for_each(|&node| ledger.remove(&self.survey.snapshot.nodes[node]));
+        let evicted = self.play(&[made.swap()], 0);
+        let is_sound =
+            evicted.iter().all(|it| it.home.is_some()) && made.launch.iter().all(|claim| ledger.admit(claim));
+        if is_sound {
+            _ = self.record(made, evicted)
+        } else {
+            self.replay.undo(mark)
+        }
+        is_sound
+    }
+
+    fn record(&mut self, made: &Move, evicted: Vec<Evicted>) -> Range<usize> {
+        let before = self.fates.len();
         self.fates.resize(before + made.launch.len(), Fate::default());
         for (added, claim) in (before..).zip(&made.launch) {
             self.replay.set_door(added, Door::Open);

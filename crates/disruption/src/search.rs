@@ -76,11 +76,11 @@ pub(crate) fn consolidate(sandbox: &mut Sandbox, buyer: &mut Buyer, candidates: 
     sandbox.is_in_earnest = false;
     let mut search = Search { sandbox, buyer, tariff, enough, tried: BTreeSet::new(), outlook: Outlook::default() };
     for district in 0..districts.count() {
-        search.sandbox.confine(|node| districts.serves(node, district));
-        search.comb(
-            candidates.iter().copied().filter(|&node| districts.home(node) == district).collect(),
-            SETS_WORK / districts.count(),
-        );
+        let nodes: Vec<usize> = candidates.iter().copied().filter(|&node| districts.home(node) == district).collect();
+        if !nodes.is_empty() {
+            search.sandbox.confine(|node| districts.serves(node, district));
+            search.comb(nodes, SETS_WORK / districts.count());
+        }
     }
     search.sandbox.confine(|_| true);
     search.sandbox.is_in_earnest = true;

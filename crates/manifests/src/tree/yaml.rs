@@ -1,5 +1,8 @@
 //! Feeds the builder from YAML.
 
+use std::sync::mpsc::sync_channel;
+use std::{iter, thread};
+
 use granit_parser::{ErrorKind, Event, Marker, Options, Parser, ScalarStyle, ScanError, StrInput};
 
 use super::builder::{Builder, Collection};
@@ -7,21 +10,53 @@ use super::{Data, Value};
 use crate::error::{Error, Problem};
 use crate::source::File;
 
-fn events(file: &File) -> Parser<'_, StrInput<'_>> {
+const BYTES_FOR_A_THREAD: usize = 128 << 10;
+const BATCH: usize = 2048;
+const BATCHES_AHEAD: usize = 8;
+
+fn events(text: &str) -> Parser<'_, StrInput<'_>> {
     let mut options = Options::default();
     options.set_emit_comments(false);
-    Parser::new_from_str_with_options(&file.text, options)
+    Parser::new_from_str_with_options(text, options)
 }
 
 pub(super) fn is_well_formed(file: &File) -> bool {
-    events(file).all(|event| event.is_ok())
+    events(&file.text).all(|event| event.is_ok())
 }
 
+/// An event and its offset.
+type Step<'t> = Result<(Event<'t>, u32), Box<ScanError>>;
+
+fn steps(text: &str) -> impl Iterator<Item = Step<'_>> {
+    events(text).map(|event| event.map(|(event, span)| (event, offset(&span.start))).map_err(Box::new))
+}
+
+/// Scanning is half of the work, so a large file has a thread for it.
 pub(super) fn parse<'t>(file: &'t File, builder: &mut Builder<'_, 't>) -> Result<(), Error> {
+    let text = &*file.text;
+    thread::scope(|scope| {
+        let (sender, batches) = sync_channel::<Vec<Step<'t>>>(BATCHES_AHEAD);
+        let scan = move || {
+            let mut steps = steps(text);
+            let batches = iter::repeat_with(|| steps.by_ref().take(BATCH).collect::<Vec<_>>());
+            batches.take_while(|batch| !batch.is_empty()).try_for_each(|batch| sender.send(batch)).is_ok()
+        };
+        if file.text.len() >= BYTES_FOR_A_THREAD && thread::Builder::new().spawn_scoped(scope, scan).is_ok() {
+            build(file, batches.into_iter().flatten(), builder)
+        } else {
+            build(file, steps(text), builder)
+        }
+    })
+}
+
+fn build<'t>(
+    file: &'t File,
+    steps: impl Iterator<Item = Step<'t>>,
+    builder: &mut Builder<'_, 't>,
+) -> Result<(), Error> {
     let anchor = |id: usize| (id != 0).then_some(id);
-    for event in events(file) {
-        let (event, span) = event.map_err(|error| file.error(None, syntax(file, &error)))?;
-        let offset = offset(&span.start);
+    for step in steps {
+        let (event, offset) = step.map_err(|error| file.error(None, syntax(file, &error)))?;
         match event {
             Event::Scalar(text, style, id, tag) => {
                 let is_bare = match tag.as_ref().and_then(|tag| tag.core_suffix()) {
