@@ -136,9 +136,14 @@ impl Controller {
         self.0.metrics.claims_disrupted.clone()
     }
 
-    /// Whether no loop is stuck.
+    /// For a provider's own loops.
+    pub fn meters(&self) -> tenon_runtime::Meters {
+        self.0.observer.meters.clone()
+    }
+
+    /// Whether no loop is stuck, and no watch keeps failing.
     pub fn health(&self) -> Result<(), String> {
-        self.0.observer.meters.health()
+        self.0.observer.meters.health().and(watches::health(&self.0.state()))
     }
 
     /// A pod of Karpenter's that is live in one of these namespaces, as `namespace/name`.

@@ -162,9 +162,11 @@ fn sync(node: &mut Node, claim: &NodeClaim, is_held: bool, now: Timestamp) {
             hold::place(node, uid);
         }
     }
-    if node.label(keys::INITIALIZED) != "true" && initialization(node, claim) == Verdict::True {
-        node.labels_mut().insert(keys::INITIALIZED.into(), "true".into());
+    if node.label(keys::INITIALIZED) != "true" && openness(node, claim) == Verdict::True {
         hold::start_clock(node, now);
+        if initialization(node, claim) == Verdict::True {
+            node.labels_mut().insert(keys::INITIALIZED.into(), "true".into());
+        }
     }
 }
 
@@ -188,10 +190,7 @@ fn register(node: &mut Node, claim: &NodeClaim) {
 }
 
 /// Whether a registered Node is ready for ordinary pods, or what it is waiting for.
-fn initialization(node: &Node, claim: &NodeClaim) -> Verdict {
-    if node.label(keys::INITIALIZED) == "true" {
-        return Verdict::True;
-    }
+fn openness(node: &Node, claim: &NodeClaim) -> Verdict {
     if !node.is_ready() {
         return Verdict::unknown("NodeNotReady", "the Node is not Ready");
     }
@@ -203,8 +202,16 @@ fn initialization(node: &Node, claim: &NodeClaim) -> Verdict {
     let is_ephemeral = |taint: &&Taint| {
         tenon_api::taints(std::slice::from_ref(taint)).is_ok_and(|read| read.iter().any(|taint| taint.is_ephemeral()))
     };
-    if let Some(taint) = node.taints().iter().find(is_ephemeral) {
-        return Verdict::unknown("KnownEphemeralTaintsExist", still(taint));
+    let ephemeral = node.taints().iter().find(is_ephemeral);
+    ephemeral.map_or(Verdict::True, |taint| Verdict::unknown("KnownEphemeralTaintsExist", still(taint)))
+}
+
+/// The same, for the pods that need its devices too.
+fn initialization(node: &Node, claim: &NodeClaim) -> Verdict {
+    match openness(node, claim) {
+        _ if node.label(keys::INITIALIZED) == "true" => return Verdict::True,
+        Verdict::True => {}
+        waiting => return waiting,
     }
     let allocatable = |name: &str| node.status.as_ref()?.allocatable.as_ref()?.get(name)?.0.parse::<Quantity>().ok();
     let is_some = |amount: Option<Quantity>| amount.is_some_and(|amount| amount > Quantity::ZERO);
@@ -257,6 +264,17 @@ mod tests {
         node.spec = None;
         sync(&mut node, &claim(), false, Timestamp::UNIX_EPOCH);
         assert!(taint_keys(&node).is_empty() && is_synced(&node));
+    }
+
+    #[test]
+    fn a_holds_clock_starts_once_and_does_not_wait_for_devices() {
+        let (mut node, mut claim) = (node("True", &[keys::UNREGISTERED_TAINT], "0"), claim());
+        claim.spec.startup_taints = None;
+        for second in [0, 30] {
+            sync(&mut node, &claim, true, Timestamp::from_second(second).unwrap());
+            assert_eq!(node.annotation("tenon.sh/hold-deadline"), Some("1970-01-01T00:01:00Z"));
+        }
+        assert!(!is_synced(&node));
     }
 
     #[test]

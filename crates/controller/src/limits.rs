@@ -40,7 +40,7 @@ pub(crate) async fn admit(context: &Context, mut claims: Vec<Arc<NodeClaim>>) ->
 }
 
 /// Makes room for a node that has been closed `since`, by deleting claims that had no instance by then. It is to be
-/// opened before the guard is dropped.
+/// opened before the guard is dropped. A protection counts for more than the limit.
 pub(crate) async fn take_back<'a>(
     context: &'a Context,
     closed: &NodeClaim,
@@ -55,6 +55,7 @@ pub(crate) async fn take_back<'a>(
         is_planned && claim.name() != closed.name() && !is_older
     };
     let mut newcomers: Vec<_> = context.state().claims.iter().filter(is_newcomer).cloned().collect();
+    newcomers.retain(|claim| !context.state().is_protected(claim.name(), context.clock.now()));
     let replaces =
         |claim: &NodeClaim| claim.annotation(REPLACES).is_some_and(|it| it.split(',').any(|it| it == closed.name()));
     newcomers.sort_by_key(|claim| std::cmp::Reverse((replaces(claim), claim.created_at())));

@@ -32,6 +32,8 @@ pub(crate) struct State {
     pub(crate) nominated: BTreeMap<Text, Instant>,
     /// The kinds that have not been listed in full, or whose CRD has gone.
     pub(crate) unlisted: BTreeSet<String>,
+    /// By kind.
+    pub(crate) outages: BTreeMap<String, crate::watches::Outage>,
     /// The kinds that have been listed since this replica began to lead.
     pub(crate) relisted: BTreeSet<String>,
     /// A standby queues no work, as nothing would take it off the queues.
@@ -48,9 +50,18 @@ impl State {
             unlaunched: BTreeSet::new(),
             nominated: BTreeMap::new(),
             unlisted: kinds,
+            outages: BTreeMap::new(),
             relisted: BTreeSet::new(),
             leading: false,
         }
+    }
+
+    /// Whether a claim's Node, or a pod on it, has `do-not-disrupt`.
+    pub(crate) fn is_protected(&self, claim: &str, now: jiff::Timestamp) -> bool {
+        self.nodes_of(claim).iter().any(|node| {
+            node.annotation(tenon_api::names::annotation::DO_NOT_DISRUPT) == Some("true")
+                || self.index.pods_on(node.name()).iter().any(|pod| pod.is_protected(now))
+        })
     }
 
     /// The Nodes that have the claim's provider ID.

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
+use tenon_api::names::condition::DRIFTED;
 use tenon_api::{NodeClaim, NodePool, ResourceList, claim_requirements};
 use tenon_disruption::Cause;
 use tenon_model::{NodeStage, Pool, Requirements, Text, keys};
-use tenon_runtime::{Backoff, Next, Random, after, between, lock};
+use tenon_runtime::{Backoff, Next, Random, Severity, after, between, lock};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -119,18 +120,17 @@ async fn shrink(context: &Context, mut claims: Vec<Arc<NodeClaim>>, surplus: usi
     error::all(stream::iter(deletions).buffer_unordered(AT_ONCE).collect().await)
 }
 
-/// The least goes first: a claim with no instance, an empty node, the fewest pods weighed by the share of life that is
-/// left, and last a node with a protection.
+/// The least goes first: a claim with no instance, a drifted node, an empty one, the fewest pods weighed by the share of
+/// life that is left, and last a node with a protection.
 fn loss(context: &Context, claim: &NodeClaim, now: Timestamp) -> impl Ord + use<> {
     let state = context.state();
     let nodes = state.nodes_of(claim.name());
     let pods: Vec<_> = nodes.iter().flat_map(|node| state.index.pods_on(node.name())).collect();
-    let is_protected = pods.iter().any(|pod| pod.is_protected(now))
-        || nodes.iter().any(|node| node.annotation(tenon_api::names::annotation::DO_NOT_DISRUPT) == Some("true"));
+    let standing = (claim.provider_id().is_some(), state.is_protected(claim.name(), now), !claim.is(DRIFTED));
     let lifetime = claim.spec.expire_after.duration().ok().flatten().filter(|lifetime| !lifetime.is_zero());
     let left = lifetime.map_or(1.0, |all| between(now, after(claim.created_at(), all)).div_duration_f64(all));
     let tenants = pods.iter().filter(|pod| pod.is_reschedulable()).count();
-    (claim.provider_id().is_some(), is_protected, tenants > 0, (tenants as f64 * left).to_bits(), !nodes.is_empty())
+    (standing, tenants > 0, (tenants as f64 * left).to_bits(), !nodes.is_empty())
 }
 
 /// The drifted nodes of static pools that may be replaced now, longest drifted first, each with its replacement.
@@ -147,8 +147,8 @@ pub(crate) fn replacements(context: &Context, view: &View, random: &Random) -> V
         };
         let mut due: Vec<usize> = (0..snapshot.nodes.len()).filter(is_due).collect();
         due.sort_by_key(|&node| fleet.nodes[node].drifted_since);
-        let (most, mut drafts, mut nodes) =
-            (rules.allowance.free(Cause::Drifted).min(room(context, &pool)), Vec::new(), Vec::new());
+        let (free, room, waiting) = (rules.allowance.free(Cause::Drifted), room(context, &pool), due.len());
+        let (most, mut drafts, mut nodes) = (free.min(room), Vec::new(), Vec::new());
         for node in due {
             if nodes.len() < most && may_go(&fleet.nodes[node], Cause::Drifted, &allowed) {
                 for &guard in fleet.nodes[node].guarded.iter().flat_map(|pod| &pod.guards) {
@@ -157,6 +157,18 @@ pub(crate) fn replacements(context: &Context, view: &View, random: &Random) -> V
                 drafts.push(draft(context, object, &pool, &drafts, random));
                 nodes.push(node);
             }
+        }
+        let is_under_way = || {
+            snapshot.nodes.iter().any(|it| it.pool.as_ref() == Some(&pool.name) && it.stage != NodeStage::Initialized)
+        };
+        if waiting > 0 && nodes.is_empty() && !is_under_way() {
+            let cause = match (free, room) {
+                (0, _) => "its budgets allow none to go now",
+                (_, 0) => "limits.nodes leaves no room for a replacement",
+                _ => "each is kept by do-not-disrupt, a PodDisruptionBudget or a pod with resource claims",
+            };
+            let message = format!("no drifted node is replaced, as {cause}");
+            context.events.publish(object.event(Severity::Normal, "DisruptionBlocked", message));
         }
         found.extend(nodes.into_iter().zip(drafts));
     }

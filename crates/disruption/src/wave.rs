@@ -14,7 +14,7 @@ use crate::{Allowance, Cause, Decision, Move, Outlook};
 
 /// Some seconds of looking ahead, which only thousands of nodes take.
 const LOOK_AHEAD: usize = 300_000_000;
-/// The most drifted nodes of one pool that one decision tries beyond those that it replaces.
+/// The most drifted nodes of one pool that one decision tries in vain once it has replaced one.
 const DRIFT_FAILURES: usize = 20;
 
 /// What is left of the pools' budgets and the PodDisruptionBudgets.
@@ -109,16 +109,17 @@ fn replace_drifted(survey: &Survey, purse: &mut Purse, decision: &mut Decision) 
         *turns.entry(&survey.snapshot.nodes[node].pool).and_modify(|turn| *turn += 1).or_default()
     });
     let (mut sandbox, mut buyer) = (sandbox_after(survey, decision, true), Buyer::new(survey));
-    let mut failures: BTreeMap<_, usize> = BTreeMap::new();
+    let mut failures: BTreeMap<_, Option<usize>> = BTreeMap::new();
     for node in nodes {
         let failed = failures.entry(&survey.snapshot.nodes[node].pool).or_default();
-        if *failed >= DRIFT_FAILURES || !purse.affords(survey, &[node], Cause::Drifted) {
+        if *failed >= Some(DRIFT_FAILURES) || !purse.affords(survey, &[node], Cause::Drifted) {
             decision.next.push(node);
         } else if let Ok(found) = buyer.attempt(&mut sandbox, &[node], Cause::Drifted) {
             start(&mut sandbox, &found, purse);
             decision.moves.push(found);
+            failed.get_or_insert(0);
         } else {
-            *failed += 1;
+            *failed = failed.map(|count| count + 1);
         }
     }
 }

@@ -7,6 +7,7 @@ use prometheus::core::{Collector, Desc};
 use prometheus::proto::MetricFamily;
 use prometheus::{GaugeVec, HistogramOpts, HistogramVec, IntCounterVec, Opts, Registry, exponential_buckets};
 use tenon_model::keys;
+use tenon_runtime::DURATION_BUCKETS;
 
 use crate::context::Context;
 
@@ -36,6 +37,9 @@ impl Metrics {
             let options = HistogramOpts::new(name, help).buckets(exponential_buckets(least, 2.0, 12)?);
             add(registry, HistogramVec::new(options, labels))
         };
+        let durations = |name, help, labels: &[&str]| {
+            add(registry, HistogramVec::new(HistogramOpts::new(name, help).buckets(DURATION_BUCKETS.into()), labels))
+        };
         let user_data = Opts::new("karpenter_ec2nodeclasses_userdata_bytes", "The size of a node's user data.");
         Ok(Self {
             requests: counters("tenon_aws_requests_total", "Attempts to call AWS.", &["action", "code"])?,
@@ -56,10 +60,9 @@ impl Metrics {
                 1.0,
                 &["batcher"],
             )?,
-            batch_time: histograms(
+            batch_time: durations(
                 "karpenter_cloudprovider_batcher_batch_time_seconds",
                 "The time that a batch took to gather.",
-                0.005,
                 &["batcher"],
             )?,
             received_messages: counters(
@@ -68,10 +71,9 @@ impl Metrics {
                 &["message_type"],
             )?,
             deleted_messages: counters("karpenter_interruption_deleted_messages_total", "Messages dealt with.", &[])?,
-            message_age: histograms(
+            message_age: durations(
                 "karpenter_interruption_message_queue_duration_seconds",
                 "The time from an event to its message being read.",
-                0.25,
                 &[],
             )?,
             unhealthy_instances: counters(

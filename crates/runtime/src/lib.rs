@@ -26,7 +26,7 @@ pub use client::{restrain, status_code};
 pub use clock::{Clock, after, between};
 pub use events::{Event, Recorder, Severity};
 pub use lease::{Election, Leadership};
-pub use meter::Meters;
+pub use meter::{DURATION_BUCKETS, Meters};
 pub use queue::{Next, Queue};
 pub use random::Random;
 pub use rate::{Limiter, Rate};

@@ -10,6 +10,12 @@ use tokio::time::Instant;
 
 use crate::{Next, lock};
 
+/// Karpenter's buckets for seconds, so that its dashboards read the same.
+pub const DURATION_BUCKETS: [f64; 45] = [
+    0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.25, 1.5,
+    1.75, 2.0, 2.5, 3.0, 3.5, 4.0, 4.5, 5.0, 6.0, 7.0, 8.0, 9.0, 10.0, 15.0, 20.0, 25.0, 30.0, 40.0, 50.0, 60.0, 120.0,
+    150.0, 300.0, 450.0, 600.0,
+];
 /// Each call in a step has a timeout of two minutes at most, and a step makes only a few in a row.
 const LONGEST_STEP: Duration = Duration::from_secs(15 * 60);
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::error::Error;
 use std::fmt::Display;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -39,7 +39,7 @@ pub struct Queue<K> {
     backoff: Backoff,
     keys: Mutex<Keys<K>>,
     added: Notify,
-    meters: Option<Meters>,
+    meters: OnceLock<Meters>,
 }
 
 struct Keys<K> {
@@ -50,6 +50,8 @@ struct Keys<K> {
     timers: BTreeSet<(Instant, K)>,
     due: BTreeMap<K, Instant>,
     failures: BTreeMap<K, u32>,
+    /// Asked for during a retry, which may have read too early.
+    missed: BTreeSet<K>,
 }
 
 impl<K: Ord + Clone> Keys<K> {
@@ -104,13 +106,20 @@ impl<K: Ord + Clone + Display> Queue<K> {
             timers: BTreeSet::new(),
             due: BTreeMap::new(),
             failures: BTreeMap::new(),
+            missed: BTreeSet::new(),
         };
-        Self { name, concurrency, backoff, keys: Mutex::new(keys), added: Notify::new(), meters: None }
+        Self { name, concurrency, backoff, keys: Mutex::new(keys), added: Notify::new(), meters: OnceLock::new() }
     }
 
     /// Has its steps counted and timed.
     pub fn metered(self, meters: &Meters) -> Self {
-        Self { meters: Some(meters.clone()), ..self }
+        self.meter(meters);
+        self
+    }
+
+    /// The same for a queue that is shared already.
+    pub fn meter(&self, meters: &Meters) {
+        self.meters.get_or_init(|| meters.clone());
     }
 
     /// Asks for `key` to be looked at.
@@ -126,8 +135,12 @@ impl<K: Ord + Clone + Display> Queue<K> {
 
     /// Asks for `key` to be looked at, unless it has failed and is waiting to be retried.
     pub fn add_unless_failing(&self, key: K) {
-        if !lock(&self.keys).failures.contains_key(&key) {
-            self.add(key);
+        let mut keys = lock(&self.keys);
+        if !keys.failures.contains_key(&key) {
+            keys.add(key);
+            self.added.notify_one();
+        } else if keys.active.contains(&key) {
+            keys.missed.insert(key);
         }
     }
 
@@ -145,7 +158,7 @@ impl<K: Ord + Clone + Display> Queue<K> {
             while working.len() < self.concurrency && !stop.is_cancelled() {
                 let Some(key) = lock(&self.keys).start() else { break };
                 let work = reconcile(key.clone());
-                let step = self.meters.as_ref().map(|meters| meters.begin(self.name));
+                let step = self.meters.get().map(|meters| meters.begin(self.name));
                 working.push(async move {
                     let outcome = work.await;
                     if let Some(step) = step {
@@ -154,7 +167,7 @@ impl<K: Ord + Clone + Display> Queue<K> {
                     self.finish(key, outcome);
                 });
             }
-            if let Some(meters) = &self.meters {
+            if let Some(meters) = self.meters.get() {
                 meters.set_depth(self.name, lock(&self.keys).line.len());
             }
             tokio::select! {
@@ -171,6 +184,9 @@ impl<K: Ord + Clone + Display> Queue<K> {
     fn finish(&self, key: K, outcome: Result<Next, impl Error>) {
         let mut keys = lock(&self.keys);
         let failures = keys.failures.remove(&key).unwrap_or(0).saturating_add(1);
+        if keys.missed.remove(&key) && outcome.is_ok() {
+            keys.add(key.clone());
+        }
         let next = outcome.unwrap_or_else(|error| {
             tracing::error!(queue = self.name, %key, failures, error = chain(&error), "reconciling failed");
             keys.failures.insert(key.clone(), failures);
@@ -266,5 +282,17 @@ mod tests {
         };
         queue(1, &[1, 2]).run(&stop, work).await;
         assert_eq!(finished.take(), [1]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_change_during_a_retry_that_succeeds_is_not_lost() {
+        let queue = queue(1, &[7]);
+        let starts = starts(&queue, async |key, earlier| {
+            if earlier == 1 || earlier == 2 {
+                queue.add_unless_failing(key);
+            }
+            if earlier < 2 { Err(fmt::Error) } else { Ok(Next::Rest) }
+        });
+        assert_eq!(starts.await, [(0, 7), (1, 7), (3, 7), (3, 7)]);
     }
 }

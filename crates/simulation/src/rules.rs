@@ -1,14 +1,16 @@
 //! What must hold at every moment, and what must hold in the end. It is judged on the truth, not on any controller's view.
 
+use jiff::Timestamp;
 use serde_json::Value;
 use tenon_api::NodePool;
-use tenon_api::names::annotation::TERMINATION_TIMESTAMP;
+use tenon_api::names::annotation::{DO_NOT_DISRUPT, TERMINATION_TIMESTAMP};
 use tenon_cluster::{HOLD_TAINT, MOVE};
 use tenon_model::{InstanceType, LabelSource, Offering, Quantity, keys};
+use tenon_runtime::between;
 
 use crate::api::Kind;
-use crate::kubernetes::{DAEMON_MILLICORES, Workload, is_daemon};
-use crate::object::{LabelsOf, Object, millis};
+use crate::kubernetes::{DAEMON_MILLICORES, PROTECTION, Workload, is_daemon};
+use crate::object::{LabelsOf, Object, millis, text};
 use crate::world::World;
 
 /// A rule that was broken.
@@ -25,6 +27,12 @@ pub enum Violation {
     /// A pool had more than its limits allow.
     #[error("NodePool {0} is over its limits")]
     OverLimit(String),
+    /// More nodes were in moves than a budget allows.
+    #[error("NodePool {0} has more nodes in moves than its budget allows")]
+    OverBudget(String),
+    /// A pod was evicted in spite of `do-not-disrupt`.
+    #[error("pod {0} was evicted while it was protected")]
+    Unprotected(String),
     /// An instance was terminated under a pod.
     #[error("pod {0} was running when its instance was terminated")]
     Undrained(String),
@@ -79,8 +87,41 @@ fn is_limited(pool: &Value) -> bool {
 }
 
 pub(crate) fn limits(world: &World) -> Result<(), Violation> {
-    let is_over = |pool: &&Value| is_limited(pool) && !is_within_limits(pool, usage(world, pool.name()));
+    let is_judged = |pool: &Value| is_limited(pool) && !world.pardoned.contains(pool.name());
+    let is_over = |pool: &&Value| is_judged(pool) && !is_within_limits(pool, usage(world, pool.name()));
     world.store.all(Kind::Pool).find(is_over).map_or(Ok(()), |pool| Err(Violation::OverLimit(pool.name().into())))
+}
+
+fn is_protected(world: &World, pod: &Value) -> bool {
+    let started = text(&pod["status"]["startTime"]).parse::<Timestamp>().ok();
+    !pod["metadata"]["annotations"][DO_NOT_DISRUPT].is_null()
+        && started.is_some_and(|started| between(started, world.clock.now()) < PROTECTION)
+}
+
+/// For a Node that is opened again: whether its pool has a node that no limit justifies deleting.
+pub(crate) fn has_protected_node(world: &World, pool: &str) -> bool {
+    let is_in_pool =
+        |pod: &&Value| world.store.get(Kind::Node, pod.node_name()).is_some_and(|it| it.label(keys::NODE_POOL) == pool);
+    world.store.all(Kind::Pod).filter(is_in_pool).any(|pod| !pod["metadata"]["annotations"][DO_NOT_DISRUPT].is_null())
+}
+
+/// For a pod that is about to be evicted. A budget is a share of the pool when the moves began, which is at most its peak.
+pub(crate) fn evictable(world: &World, pod: &Value) -> Result<(), Violation> {
+    if is_protected(world, pod) {
+        return Err(Violation::Unprotected(pod.name().into()));
+    }
+    let in_move = |claim: &&Value| !claim.is_deleting() && !claim["metadata"]["annotations"][MOVE].is_null();
+    let source = world.store.all(Kind::Claim).filter(in_move).find(|claim| claim.provider_id() == pod.node_name());
+    let Some(pool) = source.and_then(|claim| world.store.get(Kind::Pool, claim.label(keys::NODE_POOL))) else {
+        return Ok(());
+    };
+    let percent = text(&pool["spec"]["disruption"]["budgets"][0]["nodes"]).trim_end_matches('%').parse().unwrap_or(0);
+    let moving = world.store.all(Kind::Claim).filter(in_move).filter(|it| it.label(keys::NODE_POOL) == pool.name());
+    let closed = moving.filter(|it| {
+        world.store.get(Kind::Node, it.provider_id()).is_some_and(|it| it.has_taint(keys::DISRUPTED_TAINT))
+    });
+    let is_kept = closed.count() <= (world.most_nodes * percent).div_ceil(100);
+    if is_kept { Ok(()) } else { Err(Violation::OverBudget(pool.name().into())) }
 }
 
 /// For an instance that is about to be terminated. Only a deadline on its claim excuses a pod that was not asked to go.
@@ -99,10 +140,16 @@ pub(crate) fn converged(world: &World) -> Result<(), Violation> {
     if let Some(machine) = world.cloud.running().find(|machine| !is_claimed(&machine.instance.provider_id)) {
         return Err(Violation::Leaked(machine.instance.provider_id.clone()));
     }
+    let waiting: Vec<_> =
+        store.all(Kind::Node).filter(|node| is_held_up(world, node)).map(|it| it.label(keys::NODE_POOL)).collect();
     type Flaw = fn(&World, &Value) -> Option<&'static str>;
     let flaws: [(Kind, Flaw); 3] = [(Kind::Claim, claim_flaw), (Kind::Node, node_flaw), (Kind::Pool, pool_flaw)];
     for (kind, flaw) in flaws {
-        if let Some((object, flaw)) = store.all(kind).find_map(|object| Some((object, flaw(world, object)?))) {
+        let is_judged =
+            |it: &&Value| !waiting.contains(&if kind == Kind::Pool { it.name() } else { it.label(keys::NODE_POOL) });
+        if let Some((object, flaw)) =
+            store.all(kind).filter(is_judged).find_map(|object| Some((object, flaw(world, object)?)))
+        {
             return Err(Violation::Stuck(format!("{kind:?} {}", object.name()), flaw));
         }
     }
@@ -113,6 +160,14 @@ pub(crate) fn converged(world: &World) -> Result<(), Violation> {
         }
     }
     limits(world)
+}
+
+/// Whether a drain rightly waits for ever, and uses its pool's budget meanwhile: a limit keeps a pod pending, and so a
+/// PodDisruptionBudget lets no other go. That no node could be launched for the pod is judged apart.
+fn is_held_up(world: &World, node: &Value) -> bool {
+    let runs_on =
+        |workload: &Workload, node| world.store.all(Kind::Pod).any(|it| workload.owns(it) && it.node_name() == node);
+    node.is_deleting() && world.workloads.iter().any(|it| it.has_budget && runs_on(it, node.name()) && runs_on(it, ""))
 }
 
 fn first<const N: usize>(flaws: [(bool, &'static str); N]) -> Option<&'static str> {

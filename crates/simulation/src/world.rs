@@ -1,5 +1,6 @@
 //! All that outlives a controller: the API server's objects, the cloud, and the record of what has happened.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::io::{self, Write};
 use std::ops::AddAssign;
@@ -66,6 +67,10 @@ pub(crate) struct World {
     /// Every watch on this kind shows nothing until then.
     pub(crate) stall: Option<(Kind, Instant)>,
     pub(crate) tally: Tally,
+    /// The most Nodes that there have been at once.
+    pub(crate) most_nodes: usize,
+    /// The pools that may be over their limits, as a move was undone while they had a protected pod.
+    pub(crate) pardoned: BTreeSet<String>,
     /// The first rule that was broken.
     pub(crate) violation: Option<Violation>,
     pub(crate) lines: Vec<String>,
@@ -84,6 +89,8 @@ impl World {
             faults: Faults::default(),
             stall: None,
             tally: Tally::default(),
+            most_nodes: 0,
+            pardoned: BTreeSet::new(),
             violation: None,
             lines: Vec::new(),
             clock,
@@ -126,6 +133,7 @@ impl World {
     /// Follows each write of a controller's, whose process ends with `life`.
     pub(crate) fn wrote(&mut self, life: &CancellationToken) {
         self.tally.writes += 1;
+        self.most_nodes = self.most_nodes.max(self.store.all(Kind::Node).count());
         if let Err(violation) = rules::limits(self) {
             self.violated(violation);
         }

@@ -135,7 +135,7 @@ async fn start(args: &Args) -> Result<(), Error> {
         async move { stop.run_until_cancelled(shadow.run()).await }.map(|_| Ok(())).boxed_local()
     } else {
         let lookout = Lookout::new(&controller, &args.election.karpenter_namespaces, &own_metrics)?;
-        lead(&controller, election, as_leader(controller.disrupted_claims()), lookout, &stop).boxed_local()
+        lead(&controller, election, as_leader(&controller), lookout, &stop).boxed_local()
     };
     // Unlike `select!`, this polls only the part that was woken.
     let mut parts = FuturesUnordered::from_iter([

@@ -150,8 +150,10 @@ impl<'a> Census<'a> {
             return Tenure { is_protected: true, ..tenure };
         };
         let stirred_at = claim.stirred_at.max(cluster.traffic.last(&node.name));
+        // A StatefulSet's next pod is created only once the last has gone, and will want its room.
+        let awaits_successor = cluster.pods.on(&node.name).any(|it| it.info.is_reschedulable() && !it.info.is_active());
         Tenure {
-            is_restless: self.is_within(rules.consolidate_after, stirred_at),
+            is_restless: self.is_within(rules.consolidate_after, stirred_at) || awaits_successor,
             is_inherited: claim.is_inherited,
             is_fresh: self.is_within(FRESH, claim.replaced_at),
             drifted_since: claim.drifted_since,

@@ -51,6 +51,15 @@ fn tenants_are_the_live_pods_that_are_not_tied_to_the_node() {
 }
 
 #[test]
+fn a_node_is_restless_while_a_stateful_pod_stops_on_it() {
+    for (owner, expected) in [("ReplicaSet", false), ("StatefulSet", true)] {
+        let mut world = world("consolidateAfter: 0s");
+        world.add(bound("stopping", &format!("metadata: {{{DELETED}, {}}}", owned_by(owner))));
+        assert_eq!(fleet(&mut world, 0, Pace::Heeded).0.nodes[0].is_restless, expected, "{owner}");
+    }
+}
+
+#[test]
 fn a_node_is_restless_until_consolidate_after_has_passed_since_a_pod_came_or_went() {
     let mut world = world("consolidateAfter: 30s");
     let restless = |world: &mut World, second, pace| {

@@ -13,8 +13,9 @@ const NODE_BACKOFF: Backoff = Backoff { first: Duration::from_secs(10), most: Du
 const LONGEST_DEFERRAL: Duration = Duration::from_secs(120);
 /// So few drifted nodes never trip the breaker.
 const FEW: usize = 3;
-/// The reasons that follow from an edit or a new image, and so are meant to reach every node.
-const INTENDED_DRIFT: [&str; 4] = ["NodePoolDrifted", "RequirementsDrifted", "NodeClassDrift", "AMIDrift"];
+/// The reasons for drift that follow from an edit. These and a new image are meant to reach every node.
+pub(super) const EDITS: [&str; 3] = ["NodePoolDrifted", "RequirementsDrifted", "NodeClassDrift"];
+const NEW_IMAGE: &str = "AMIDrift";
 
 /// The generations of a pool and of its NodeClass. An edit to either may be the cure for a failure.
 pub(super) type Edition = [Option<i64>; 2];
@@ -95,7 +96,7 @@ impl Brakes {
 /// How many of a pool's claims have drifted for no known intent, if so many that a fault is likelier: a catalog or a
 /// listing that came back incomplete. `reasons` has one entry for each claim.
 pub(super) fn mass_drift(reasons: &[Option<&str>], limit_percent: u8) -> Option<usize> {
-    let odd = reasons.iter().flatten().filter(|reason| !INTENDED_DRIFT.contains(reason)).count();
+    let odd = reasons.iter().flatten().filter(|reason| !EDITS.contains(reason) && **reason != NEW_IMAGE).count();
     (odd > FEW && odd * 100 > reasons.len() * usize::from(limit_percent)).then_some(odd)
 }
 

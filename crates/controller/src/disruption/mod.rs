@@ -190,6 +190,7 @@ async fn decide(context: &Context, view: &Arc<View>) -> Result<Decision, JoinErr
     let decision =
         context.workers.run(move || tenon_disruption::decide(&view.snapshot, &view.fleet, &settings)).await?;
     let seconds = began.elapsed().as_secs_f64();
+    context.metrics.scheduling_duration.with_label_values(&["disruption"]).observe(seconds);
     context.metrics.disruption.count_search(&decision, seconds);
     tracing::debug!(moves = decision.moves.len(), next = decision.next.len(), seconds, "looked for moves");
     Ok(decision)

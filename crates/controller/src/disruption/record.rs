@@ -121,6 +121,11 @@ pub(super) async fn erase(context: &Context, claim: &NodeClaim) -> Result<(), Er
 /// provisioning would take the node for one that is leaving.
 pub(crate) async fn reopen(context: &Context, claim: &NodeClaim) -> Result<(), Error> {
     let is_closed = |node: &Node| !node.is_deleting() && node.has_taint(keys::DISRUPTED_TAINT);
+    // The write of the taint may have got no answer, and the watch may not have shown it yet.
+    let seen = context.state().nodes_of(claim.name());
+    for node in seen.iter().filter(|node| claim.annotation(MOVE).is_some() && !is_closed(node)) {
+        context.refresh(&**node).await?;
+    }
     let nodes = context.state().nodes_of(claim.name());
     for node in nodes.iter().filter(|node| is_closed(node)) {
         let chosen = conditions::find(claim.conditions(), DISRUPTION_REASON).map(|it| it.last_transition_time.0);

@@ -14,7 +14,7 @@ use tenon_runtime::{Severity, after, conditions, lock};
 use tokio::time::Instant;
 
 use super::Record;
-use super::brakes::{Brakes, Edition, mass_drift};
+use super::brakes::{Brakes, EDITS, Edition, mass_drift};
 use crate::context::Context;
 use crate::hold;
 use crate::objects::{ClaimExt, ObjectExt};
@@ -78,7 +78,7 @@ impl View {
 pub(crate) fn may_go(tenure: &Tenure, cause: Cause, allowed: &[u32]) -> bool {
     let is_allowed = |guards: &[usize]| matches!(guards, [only] if allowed.get(*only).is_some_and(|left| *left > 0));
     let pods_may = tenure.protected_pod.is_none() && tenure.guarded.iter().all(|pod| is_allowed(&pod.guards));
-    !(tenure.is_protected || tenure.is_nominated || tenure.is_busy)
+    !(tenure.is_protected || tenure.is_nominated || tenure.is_busy || tenure.immovable_pod.is_some())
         && (pods_may || (cause == Cause::Drifted && tenure.has_deadline))
 }
 
@@ -116,12 +116,28 @@ impl Overlay<'_> {
             }
             let is_spared = self.view.changes_at(self.brakes.spared_until(claim, now));
             self.view.braked.1.extend(is_spared.then_some(index));
+            let awaits_leave = self.view.fleet.nodes[index].is_inherited && self.awaits_leave(claim);
             let tenure = &mut self.view.fleet.nodes[index];
+            tenure.drifted_since = tenure.drifted_since.filter(|_| !awaits_leave);
             (tenure.is_nominated, tenure.is_busy) = (is_nominated, is_held || is_replacement);
             tenure.is_protected |= is_spared;
             tenure.is_inherited &= !self.context.settings.replace_inherited;
         }
         launching
+    }
+
+    /// An inherited node may differ from what Tenon would launch though nobody has changed anything, as when the last
+    /// controller had not seen the newest image. So only an edit or the operator's word replaces it.
+    fn awaits_leave(&self, claim: &str) -> bool {
+        let claim = self.state.claims.get(claim).filter(|_| !self.context.settings.replace_inherited);
+        let drifted = claim.and_then(|claim| Some((claim, conditions::find(claim.conditions(), DRIFTED)?)));
+        let Some((claim, drifted)) = drifted.filter(|(_, it)| !EDITS.contains(&&*it.reason)) else { return false };
+        let message =
+            format!("it is inherited, and is replaced for {} only with --replace-inherited-nodes", drifted.reason);
+        self.context
+            .events
+            .publish(claim.event(Severity::Normal, "DisruptionBlocked", message).held_for(super::report::HOLD));
+        true
     }
 
     fn pools(&mut self, launching: &BTreeSet<Text>, live: &[Arc<Record>]) {

@@ -84,6 +84,8 @@ pub(super) async fn start(context: &Context, orders: Vec<Order>, random: &Random
     sleep(SETTLING).await;
     let verdicts = confirm(context, &orders).await;
     let orders = survivors(context, orders, verdicts).await;
+    let verdicts = recount(context, &orders);
+    let orders = survivors(context, orders, verdicts).await;
 
     let records: Vec<_> = orders.iter().map(|order| order.record.clone()).collect();
     let launches = orders.into_iter().map(async |order| {
@@ -133,6 +135,23 @@ async fn confirm(context: &Context, orders: &[Order]) -> Vec<Result<(), Setback>
             verdicts.fill_with(|| Err(Setback::Kept(Keep::Restless)));
         }
     }
+    verdicts
+}
+
+/// A window may have opened since the decision, or other nodes have begun to go. The last orders give way first.
+fn recount(context: &Context, orders: &[Order]) -> Vec<Result<(), Setback>> {
+    let mut budgets = context.state().index.pool_budgets(context.clock.now());
+    let judge = |Order { record, .. }: &Order| {
+        let sources = record.standing_sources(context);
+        let is_over = |pool: &&str| budgets.get(*pool).is_some_and(|it| it.used > it.whole.free(record.cause));
+        let Some(pool) = sources.iter().map(|claim| claim.pool()).find(is_over) else { return Ok(()) };
+        for source in &sources {
+            budgets.get_mut(source.pool()).into_iter().for_each(|it| it.used = it.used.saturating_sub(1));
+        }
+        Err(Setback::Outdated(format!("what the budgets of NodePool {pool} allow")))
+    };
+    let mut verdicts: Vec<_> = orders.iter().rev().map(judge).collect();
+    verdicts.reverse();
     verdicts
 }
 

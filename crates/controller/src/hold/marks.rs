@@ -32,7 +32,7 @@ pub(crate) fn place(node: &mut Node, claim_uid: &str) {
 /// Gives a hold its deadline, once nothing else keeps pods off the Node.
 pub(crate) fn start_clock(node: &mut Node, now: Timestamp) {
     if holder(node).is_some() {
-        node.annotations_mut().insert(DEADLINE.into(), format!("{:.0}", after(now, LONGEST)));
+        node.annotations_mut().entry(DEADLINE.into()).or_insert_with(|| format!("{:.0}", after(now, LONGEST)));
     }
 }
 
@@ -47,7 +47,7 @@ pub(super) fn lift(node: &mut Node) {
 
 /// When a held Node's time is up, and why. A deadline that Tenon cannot have written has passed.
 pub(super) fn expiry(node: &Node, last_bind: Timestamp, now: Timestamp) -> (Timestamp, Objection) {
-    if node.label(keys::INITIALIZED) != "true" {
+    if node.label(keys::INITIALIZED) != "true" && node.annotation(DEADLINE).is_none() {
         return (after(node.created_at(), LONGEST_UNREADY), Objection::Deadline);
     }
     let deadline = node.annotation(DEADLINE).and_then(|text| text.parse().ok());

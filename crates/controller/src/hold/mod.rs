@@ -35,6 +35,7 @@ use crate::writes::Part;
 pub(crate) use marks::{holder, place, start_clock};
 use patches::Patches;
 use rules::Objection;
+pub(crate) use survey::mode_for;
 
 /// A survey visits every waiting pod, and this rest after it keeps a huge batch from taking up the whole thread.
 const REST_PER_POD: Duration = Duration::from_micros(20);

@@ -170,6 +170,19 @@ fn seat(berths: &[Berth<'_>], waiters: &[Waiter<'_>]) -> Vec<Option<Seat>> {
     seats
 }
 
+/// Whether most of these pods will be steered, so that a tight plan for them is safe.
+pub(super) fn will_steer(snapshot: &Snapshot, waiters: &[Waiter<'_>]) -> bool {
+    let bars_every_hold = |daemon: &Daemon| {
+        let shape = &daemon.profile.shape;
+        NOT_READY.is_tolerated_by(&shape.tolerations)
+            && !ANY_HOLD.is_tolerated_by(&shape.tolerations)
+            && shape.node_selector.iter().all(|(key, _)| &**key == keys::OS)
+            && shape.node_terms.is_empty()
+    };
+    let is_steered = |it: &&Waiter<'_>| !it.steering.holds.is_empty() || (can_be_steered(it) && !it.is_refused);
+    waiters.iter().filter(is_steered).count() * 2 >= waiters.len() && !snapshot.daemons.iter().any(bars_every_hold)
+}
+
 fn can_be_steered(Waiter { pod, steering, .. }: &Waiter<'_>) -> bool {
     let shape = &pod.profile.shape;
     steering.is_allowed

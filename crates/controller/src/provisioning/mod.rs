@@ -19,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::batcher::Call;
 use crate::context::Context;
+use crate::hold;
 use crate::metrics::{PROVISIONER, Solve};
 use crate::objects::ObjectExt;
 use crate::state::State;
@@ -167,6 +168,7 @@ impl Provisioner<'_> {
         metrics.begin(Solve { id: self.solves, began: Instant::now(), progress: progress.clone() });
         let (scheduler, settings, watched) =
             (self.scheduler.clone(), self.context.settings.scheduling.clone(), progress.clone());
+        lock(&scheduler).set_hold(hold::mode_for(self.context, &snapshot));
         let duration = metrics.scheduling_duration.with_label_values(&[PROVISIONER]);
         let mut work = self.context.workers.run(move || {
             let plan = duration.observe_closure_duration(|| lock(&scheduler).plan(&snapshot, &watched));

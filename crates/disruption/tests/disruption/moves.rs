@@ -264,6 +264,19 @@ fn every_district_of_a_large_cluster_is_searched() {
 }
 
 #[test]
+fn districts_share_a_reservation_and_give_the_same_moves_on_one_thread() {
+    let mut kinds = types();
+    kinds[3].offerings.push(tenon_testkit::reserved("a", "prepaid", 3));
+    let world = World::default().with_pool(pool("main", kinds));
+    let mut world = (0..200).fold(world, |world, index| world.node("eight", pods(&format!("w{index}"), 8, 1)));
+    let outlook = consolidate(&world.snapshot, &world.fleet, &world.settings);
+    let launched = outlook.moves.iter().flat_map(|made| &made.launch);
+    assert_eq!(launched.filter(|claim| claim.offering.reservation.is_some()).count(), 3);
+    world.settings.scheduling.threads = Some(std::num::NonZeroUsize::MIN);
+    assert_eq!(consolidate(&world.snapshot, &world.fleet, &world.settings), outlook);
+}
+
+#[test]
 fn moves_are_confirmed_together_and_only_those_that_break_the_rest_are_refused() {
     let roomy = World::new().node("eight", pods("big", 2, 1)).which(|tenure| tenure.is_protected = true);
     let mut world = (1..=3).fold(roomy, |world, index| world.node("two", pods(&format!("w{index}"), 2, 1)));
@@ -338,4 +351,10 @@ fn a_drifted_node_stays_while_its_pod_has_nowhere_to_go() {
     let world = World::default().with_pool(narrowed).node("eight", pods("big", 6, 1)).which(drifted(1));
     assert!(matches!(world.keep(0), Keep::Homeless { .. }));
     assert_eq!(world.moves(), NONE);
+    let crowded = (0..30).fold(world, |world, _| world.node("eight", pods("big", 6, 1)).which(drifted(1)));
+    assert_eq!(
+        crowded.node("two", pods("small", 1, 1)).which(drifted(2)).moves(),
+        ["n31 > two"],
+        "and holds up no other"
+    );
 }

@@ -10,7 +10,7 @@ use kube::ResourceExt;
 use prometheus::IntCounterVec;
 use tenon_api::NodeClaim;
 use tenon_model::{CapacityType, keys};
-use tenon_runtime::{Backoff, Severity, between, chain};
+use tenon_runtime::{Backoff, Meters, Severity, between, chain};
 use tokio::time::sleep;
 
 use self::messages::{Kind, Message};
@@ -24,8 +24,8 @@ const POLL_SECONDS: i32 = 20;
 /// Short, since a spot warning comes only two minutes ahead.
 const RETRY: Backoff = Backoff { first: Duration::from_secs(1), most: Duration::from_secs(20) };
 
-pub(crate) async fn run(context: &Context, disrupted: &IntCounterVec) {
-    tokio::join!(listen(context, disrupted), checks::run(context, disrupted));
+pub(crate) async fn run(context: &Context, disrupted: &IntCounterVec, meters: &Meters) {
+    tokio::join!(listen(context, disrupted, meters), checks::run(context, disrupted));
 }
 
 /// Deletes a claim with no regard to disruption budgets. `kind` is a metric's label.
@@ -46,11 +46,11 @@ pub(crate) async fn drain(
     Ok(())
 }
 
-async fn listen(context: &Context, disrupted: &IntCounterVec) {
+async fn listen(context: &Context, disrupted: &IntCounterVec, meters: &Meters) {
     let Some(queue) = &context.settings.interruption_queue else { return };
     let (mut url, mut failures) = (None, 0_u32);
     loop {
-        let Err(error) = receive(context, disrupted, queue, &mut url).await else {
+        let Err(error) = meters.step("interruption", receive(context, disrupted, queue, &mut url)).await else {
             failures = 0;
             continue;
         };

@@ -2,11 +2,12 @@
 
 use http::{Method, StatusCode, Uri};
 use serde_json::{Value, json};
+use tenon_model::keys;
 
 use super::Kind;
 use crate::kubernetes::allowed_disruptions;
 use crate::object::{Object, text};
-use crate::rules::Violation;
+use crate::rules::{self, Violation};
 use crate::world::World;
 
 pub(super) type Answer = Result<String, StatusCode>;
@@ -105,6 +106,13 @@ fn patch(world: &mut World, kind: Kind, call: &Call) -> Answer {
     if (before.is_deleting() && adds_finalizer) || (kind == Kind::Claim && after["spec"] != before["spec"]) {
         return Err(StatusCode::UNPROCESSABLE_ENTITY);
     }
+    let pool = after.label(keys::NODE_POOL);
+    if before.has_taint(keys::DISRUPTED_TAINT)
+        && !after.has_taint(keys::DISRUPTED_TAINT)
+        && rules::has_protected_node(world, pool)
+    {
+        world.pardoned.insert(pool.into());
+    }
     world.store.replace(kind, after).ok_or(StatusCode::NOT_FOUND)
 }
 
@@ -127,6 +135,7 @@ fn evict(world: &mut World, name: &str, eviction: &Value) -> Answer {
         if pod.is("Ready") && workload.and_then(|workload| allowed_disruptions(&world.store, workload)) == Some(0) {
             return Err(StatusCode::TOO_MANY_REQUESTS);
         }
+        rules::evictable(world, pod).unwrap_or_else(|violation| world.violated(violation));
         world.tally.evictions += 1;
         world.store.delete(Kind::Pod, name, None);
     }

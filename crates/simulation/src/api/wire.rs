@@ -90,7 +90,10 @@ fn apply(world: &mut World, life: &CancellationToken, call: &Call) -> Answer {
         world.note(format_args!("event: {} {} {}", event["involvedObject"]["name"], event["reason"], event["message"]));
     } else if call.method != Method::GET {
         world.note(format_args!("api: {code} {} {plural}/{name}/{part} {}", call.method, call.body));
-        world.wrote(life);
+        // Asking again is all that can be done about a PodDisruptionBudget.
+        if (part, code) != ("eviction", 429) {
+            world.wrote(life);
+        }
     }
     answer
 }

@@ -12,7 +12,7 @@ use crate::object::{Object, items, text};
 use crate::world::Shared;
 pub(crate) use kubelets::STARTUP_TAINT;
 
-pub(crate) use workloads::{DAEMON_MILLICORES, Workload, allowed_disruptions, daemon_set, is_daemon};
+pub(crate) use workloads::{DAEMON_MILLICORES, PROTECTION, Workload, allowed_disruptions, daemon_set, is_daemon};
 
 /// Never returns.
 pub(crate) async fn run(world: Shared) {

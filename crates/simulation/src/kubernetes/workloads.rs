@@ -1,5 +1,7 @@
 //! The controllers of ReplicaSets, of one DaemonSet and of PodDisruptionBudgets.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 use tenon_api::names::annotation::DO_NOT_DISRUPT;
 use tenon_model::keys;
@@ -10,6 +12,7 @@ use crate::world::World;
 
 const DAEMON: &str = "agent";
 pub(crate) const DAEMON_MILLICORES: i64 = 100;
+pub(crate) const PROTECTION: Duration = Duration::from_secs(120);
 
 /// A ReplicaSet, in a namespace of its own.
 #[derive(Clone, Debug, Default)]
@@ -50,7 +53,7 @@ impl Workload {
                 json!([term]);
         }
         if self.is_protected {
-            pod["metadata"]["annotations"][DO_NOT_DISRUPT] = "2m".into();
+            pod["metadata"]["annotations"][DO_NOT_DISRUPT] = format!("{}s", PROTECTION.as_secs()).into();
         }
         pod
     }

@@ -186,3 +186,39 @@ fn undoing_a_move_leaves_the_pool_within_its_limits() {
     simulation.settle().unwrap();
     assert_eq!(simulation.with(|world| world.store.names(Kind::Node, |_| true)), ["i-1"]);
 }
+
+#[test]
+fn undoing_a_move_spares_a_protected_replacement_though_that_breaks_the_limit() {
+    let simulation = start(Workload { has_budget: true, is_protected: true, ..workload(3) }, false, one_node_at_most);
+    simulation.settle().unwrap();
+    simulation.with(|world| world.cloud.image += 1);
+    until(&simulation, |world| world.store.all(Kind::Pod).any(|pod| pod.node_name() == "i-2"));
+    simulation.with(|world| {
+        world.store.update(Kind::Node, "i-1", |node| node["metadata"]["annotations"][DO_NOT_DISRUPT] = "true".into());
+    });
+    simulation.pass(SECOND * 100).unwrap();
+    assert_eq!(simulation.with(|world| world.store.names(Kind::Claim, |it| !it.is_deleting()).len()), 2);
+}
+
+#[test]
+fn a_budget_that_is_used_up_just_after_the_decision_stops_the_move() {
+    let simulation = start(workload(1), false, |_| {});
+    simulation.settle().unwrap();
+    simulation.with(|world| {
+        world.workloads.push(Workload { name: "big".into(), millicores: 3_000, ..workload(1) });
+        world.store.stirred.notify_one();
+    });
+    simulation.settle().unwrap();
+    simulation.with(|world| world.cloud.image += 1);
+    until(&simulation, |world| world.store.all(Kind::Node).any(|node| node.has_taint(keys::DISRUPTED_TAINT)));
+    let launches = simulation.with(|world| {
+        let open = world.store.names(Kind::Node, |node| !node.has_taint(keys::DISRUPTED_TAINT));
+        world.cloud.machines.get_mut(&open[0]).unwrap().ready_at = None;
+        world
+            .store
+            .update(Kind::Node, &open[0], |node| node.set_condition(json!({"type": "Ready", "status": "False"})));
+        world.tally.launches
+    });
+    simulation.pass(SECOND * 30).unwrap();
+    assert_eq!(simulation.with(|world| world.tally.launches), launches);
+}

@@ -120,7 +120,10 @@ pub(super) async fn start(args: &Args, config: &kube::Config, wiring: &Wiring) -
     Ok(Provider {
         cloud: provider,
         always: async move { follower.follow().await }.then(|()| std::future::pending()).boxed_local(),
-        as_leader: Box::new(|disrupted| async move { leader.lead(disrupted).await }.boxed_local()),
+        as_leader: Box::new(|controller| {
+            let (disrupted, meters) = (controller.disrupted_claims(), controller.meters());
+            async move { leader.lead(disrupted, meters).await }.boxed_local()
+        }),
     })
 }
 

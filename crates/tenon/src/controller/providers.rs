@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
-use prometheus::IntCounterVec;
 use tenon_cloudprovider::CloudProvider;
 use tenon_provider_fake::{FakeProvider, FakeSettings, built_in_catalog};
 use tenon_runtime::{Leadership, Recorder};
@@ -50,9 +49,11 @@ pub(super) struct Provider {
     pub(super) cloud: Arc<dyn CloudProvider>,
     /// Runs on every replica, and returns only if the process must end.
     pub(super) always: LocalBoxFuture<'static, Error>,
-    /// Runs once this replica leads. It is given the counter of the claims that are deleted.
-    pub(super) as_leader: Box<dyn FnOnce(IntCounterVec) -> LocalBoxFuture<'static, ()>>,
+    /// Runs once this replica leads.
+    pub(super) as_leader: Lead,
 }
+
+type Lead = Box<dyn FnOnce(&tenon_controller::Controller) -> LocalBoxFuture<'static, ()>>;
 
 pub(super) async fn start(all: &Args, config: &kube::Config, wiring: &Wiring) -> Result<Provider, Error> {
     let args = &all.provider;

@@ -5,6 +5,7 @@ mod chart;
 mod classes;
 mod launching;
 mod moto;
+mod switching;
 
 use std::sync::{Arc, MutexGuard};
 

@@ -143,6 +143,23 @@ fn a_pod_that_becomes_protected_while_the_replacement_boots_cancels_the_move() {
 }
 
 #[test]
+fn a_protected_pod_that_lands_on_a_closed_node_cancels_the_move_and_a_protected_node_is_not_chosen() {
+    let cluster = Cluster::start();
+    let _tenon = cluster.tenon().flag("fake-boot-time", "8s").start();
+    let old = begin_to_shrink(&cluster);
+    let source = cluster.node_of(&cluster.pods("web")[0]).name_any();
+    let protected = deployment("job", 1).template_metadata("annotations: {karpenter.sh/do-not-disrupt: 'true'}");
+    cluster.apply(protected.requests("cpu: 100m").template(&format!("nodeName: {source}")));
+    wait_for_event(&cluster, "ConsolidationRejected", "default/job-");
+    cluster.wait_until("the move is undone", || claim_names(&cluster) == old && !is_any_closed(&cluster));
+
+    cluster.kubectl(&format!("annotate node {source} karpenter.sh/do-not-disrupt=true"));
+    cluster.delete("deployment/job");
+    wait_for_event(&cluster, "DisruptionBlocked", "it has the annotation karpenter.sh/do-not-disrupt");
+    assert_eq!((claim_names(&cluster), evicted(&cluster)), (old, Vec::new()));
+}
+
+#[test]
 fn a_move_stops_and_is_undone_when_a_successor_stays_pending() {
     let cluster = Cluster::start();
     let tenon = cluster.tenon().start();

@@ -81,7 +81,9 @@ fn a_static_pool_follows_its_scale_subresource_and_replaces_what_drifts() {
     assert_eq!(names(&cluster.pods("web")), pods);
 
     let old = claim_names(&cluster);
-    cluster.patch("nodepool/default", "spec: {template: {metadata: {labels: {release: next}}}}");
+    cluster.patch("nodepool/default", "spec: {limits: {nodes: 1}, template: {metadata: {labels: {release: next}}}}");
+    wait_for_event(&cluster, "DisruptionBlocked", "limits.nodes leaves no room");
+    cluster.patch("nodepool/default", "spec: {limits: {nodes: 2}}");
     wait_for_others(&cluster, &old, 1);
     assert_eq!(label(&cluster.node_of(&cluster.wait_for_running("web", 1)[0]), "release"), "next");
     assert_eq!(tenon.metric("karpenter_nodeclaims_created_total"), Some(4.0));
@@ -109,6 +111,15 @@ fn the_providers_drift_replaces_a_node_but_not_most_of_a_pool_until_that_is_allo
     assert!(drifted.reason == "AMIDrift" && drifted.message.contains("no longer matches"), "{drifted:?}");
     wait_for_others(&cluster, &one, 4);
     assert_eq!(evicted(&cluster).len(), 1);
+
+    let inherited: BTreeSet<_> = claim_names(&cluster).into_iter().take(1).collect();
+    cluster.kubectl(&format!("annotate nodeclaim {} tenon.sh/planned-pods-", inherited.first().unwrap()));
+    let tenon = restart(tenon, &inherited, "AMIDrift");
+    wait_for_event(&cluster, "DisruptionBlocked", "replaced for AMIDrift only with --replace-inherited-nodes");
+    cluster.holds_for(3, "the inherited node stays", || !is_any_closed(&cluster));
+    tenon.kill();
+    let tenon = cluster.tenon().flag("replace-inherited-nodes", true).start();
+    wait_for_others(&cluster, &inherited, 4);
 
     let all = claim_names(&cluster);
     let tenon = restart(tenon, &all, "SubnetDrift");

@@ -3,6 +3,7 @@
 mod consolidation;
 mod drains;
 mod drift;
+mod shapes;
 mod upkeep;
 
 use std::collections::BTreeSet;

@@ -49,7 +49,9 @@ impl Prometheus {
     }
 
     fn has_data(&self, query: &str) -> bool {
-        let query = query.replace("$__rate_interval", "10m").replace("$nodepool", ".+");
+        let query = query.replace("$__rate_interval", "10m").replace("$controller", "provisioner");
+        let any = ["$nodepool", "$arch", "$capacity_type", "$instance_type", "$zone"];
+        let query = any.iter().fold(query.replace("$distribution_filter", "zone"), |query, it| query.replace(it, ".+"));
         let escaped: String = query.bytes().map(|byte| format!("%{byte:02x}")).collect();
         let answer = http_get(self.port, &format!("/api/v1/query?query={escaped}")).unwrap_or("null".into());
         let answer: Value = serde_json::from_str(&answer).unwrap();
@@ -57,9 +59,14 @@ impl Prometheus {
     }
 }
 
+fn queries(dashboard: &Value) -> Vec<&str> {
+    let parts = ["panels", "targets"].into_iter().filter_map(|key| dashboard[key].as_array()).flatten();
+    parts.flat_map(queries).chain(dashboard["expr"].as_str()).collect()
+}
+
 /// Launches, fails a launch, evicts and consolidates.
 fn live_a_little(cluster: &Cluster) {
-    let pool = pool("default").spec("{limits: {cpu: 100}, disruption: {consolidateAfter: 0s}}");
+    let pool = pool("default").spec("{limits: {cpu: 100, memory: 1Ti}, disruption: {consolidateAfter: 0s}}");
     let daemon = daemon_set("agent").container("resources: {limits: {cpu: 1}}");
     cluster.apply(format!("{pool}{daemon}{}", deployment("web", 3).one_per_node()));
     cluster.wait_for_running("web", 3);
@@ -112,11 +119,15 @@ fn a_run_gives_every_panel_data_and_a_scrape_that_promtool_and_the_manual_agree_
     cluster.wait_until("Prometheus scrapes the controller", || prometheus.has_data("up == 1"));
     live_a_little(&cluster);
 
-    let dashboard: Value = serde_json::from_reader(File::open(chart().join("files/dashboard.json")).unwrap()).unwrap();
-    for target in dashboard["panels"].as_array().unwrap().iter().flat_map(|panel| panel["targets"].as_array().unwrap())
-    {
-        let query = target["expr"].as_str().unwrap();
-        cluster.wait_until(&format!("{query} gives data"), || prometheus.has_data(query));
+    let karpenters = fs::read_dir(repository().join("../shared/data/upstream/dashboards")).into_iter().flatten();
+    for path in karpenters.map(|entry| entry.unwrap().path()).chain([chart().join("files/dashboard.json")]) {
+        let dashboard: Value = serde_json::from_reader(File::open(path).unwrap()).unwrap();
+        let queries = queries(&dashboard);
+        assert!(queries.len() > 5);
+        // One of Karpenter's is for the node exporter.
+        for query in queries.into_iter().filter(|query| !query.contains("node_boot_time_seconds")) {
+            cluster.wait_until(&format!("{query} gives data"), || prometheus.has_data(query));
+        }
     }
     assert!(prometheus.has_data("count(karpenter_nodes_allocatable{resource_type='cpu'}) >= 2"));
     assert!(prometheus.has_data("karpenter_nodes_total_daemon_limits{resource_type='cpu', managed='true'} == 1"));

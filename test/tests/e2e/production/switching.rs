@@ -71,9 +71,10 @@ fn a_fleet_is_taken_over_once_karpenter_stops_and_handed_back_with_no_node_repla
     cluster.holds_for(3, "it writes nothing", || !has_written());
     let (code, report) = tenon(&cluster, "doctor");
     assert!(
-        code == 0 && report.contains("live: kube-system/karpenter") && report.contains("Add default to"),
+        code == 1 && report.contains("live: kube-system/karpenter") && report.contains("Add default to"),
         "{report}"
     );
+    assert_eq!(tenon(&cluster, "doctor --karpenter-namespaces default").0, 0);
 
     cluster.kubectl("delete pods --all-namespaces --selector app.kubernetes.io/name=karpenter --field-selector metadata.namespace=kube-system");
     cluster.wait_until("Tenon leads", || leads(&controller));
@@ -97,8 +98,14 @@ fn a_fleet_is_taken_over_once_karpenter_stops_and_handed_back_with_no_node_repla
     cluster.kubectl(
         "taint nodes --all tenon.sh/hold=uid:NoSchedule tenon.sh/last-resort:PreferNoSchedule own:PreferNoSchedule",
     );
-    assert!(tenon(&cluster, "handback --dry-run").1.contains("would change: 5") && has_marks(&cluster));
-    assert!(tenon(&cluster, "handback").1.contains("changed: 5") && !has_marks(&cluster));
+    let drifted = json!({"type": "Drifted", "status": "True", "reason": "InstanceTypeNotFound", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"});
+    let patch = json!([{"op": "add", "path": "/status/conditions/-", "value": drifted}]);
+    cluster.kubectl(&format!(
+        "patch nodeclaim {} --subresource status --type json --patch {patch}",
+        inherited.first().unwrap()
+    ));
+    assert!(tenon(&cluster, "handback --dry-run").1.contains("would change: 6") && has_marks(&cluster));
+    assert!(tenon(&cluster, "handback").1.contains("changed: 6") && !has_marks(&cluster));
     assert!(tenon(&cluster, "handback").1.contains("changed: 0"));
     assert_eq!(cluster.kubectl("get nodes -o jsonpath={.items[*].spec.taints[*].key}"), "own own own own");
     assert_eq!((drifted_for_karpenter(&cluster), names(&cluster.wait_for_ready_claims())), (vec![], fleet));

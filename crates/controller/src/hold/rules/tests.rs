@@ -60,13 +60,17 @@ impl Scene {
         let startup_taints = || vec![taint("startup:NoSchedule")];
         let nodes = self.snapshot.nodes.iter();
         let berths = nodes.map(|node| Berth { node, uid: node.name.clone(), startup_taints: startup_taints() });
+        decide(&self.snapshot, &berths.collect::<Vec<_>>(), &self.waiters())
+    }
+
+    fn waiters(&self) -> Vec<Waiter<'_>> {
         let waiters = self.snapshot.pending.iter().map(|pod| Waiter {
             pod,
             uid: pod.name.clone(),
             steering: self.steering.get(&*pod.name).cloned().unwrap_or_else(|| steered_to(&[])),
             is_refused: &*pod.profile.namespace == self.refused_namespace,
         });
-        decide(&self.snapshot, &berths.collect::<Vec<_>>(), &waiters.collect::<Vec<_>>())
+        waiters.collect()
     }
 
     fn reasons(&self) -> Vec<&'static str> {
@@ -158,6 +162,16 @@ fn only_a_higher_pod_that_fits_and_that_the_hold_keeps_out_is_a_rival() {
         let scene = Scene::of(web().times(1)).planned(pod.times(1), &[]);
         assert_eq!((scene.reasons(), scene.decide().patches), (vec![expected], vec![(0, 0)]));
     }
+}
+
+#[test]
+fn a_plan_counts_on_the_hold_unless_most_pods_or_every_node_would_go_without() {
+    let is_tight = |scene: Scene| will_steer(&scene.snapshot, &scene.waiters());
+    let one_left_out = || Scene::of(web().times(3)).steering("web-0", Steering::default());
+    let network = || workload("network", "cpu=100m").tolerates("node.kubernetes.io/not-ready");
+    assert!(is_tight(one_left_out().daemon(network().tolerates(HOLD_TAINT)).daemon(network().requires("zone In b"))));
+    assert!(!is_tight(one_left_out().steering("web-1", Steering::default())));
+    assert!(!is_tight(one_left_out().daemon(network())));
 }
 
 #[test]

@@ -143,13 +143,11 @@ fn of_karpenter(facts: &Facts, args: &Args) -> Vec<Finding> {
         let pods = facts.karpenter_pods.iter().filter(|pod| pod.metadata.namespace.as_ref() == Some(&namespace));
         let fact = format!("Karpenter is live: {}", some_of(&pods.map(full_name).collect::<Vec<_>>()));
         let scale = format!("kubectl scale deployment --namespace {namespace} --replicas 0 NAME");
-        if ["kube-system", "karpenter", &args.cluster.namespace].contains(&namespace.as_str()) {
+        if args.karpenter_namespaces.contains(&namespace) || namespace == args.cluster.namespace {
             warning(fact, format!("Tenon stands by until it stops. To switch, run: {scale}"))
         } else {
-            warning(
-                fact,
-                format!("Add {namespace} to settings.karpenterNamespaces, or both would act. Then run: {scale}"),
-            )
+            let lists = "settings.karpenterNamespaces and the doctor's --karpenter-namespaces";
+            problem(fact, format!("Add {namespace} to {lists}, or both would act. Then run: {scale}"))
         }
     };
     namespaces.into_iter().map(finding).collect()

@@ -23,6 +23,9 @@ pub(crate) struct Args {
     /// The ServiceAccount that Tenon runs as
     #[arg(long, value_name = "NAME", default_value = "tenon", value_parser = object_name)]
     service_account: String,
+    /// Where Tenon will look for a live Karpenter, besides its own namespace
+    #[arg(long, value_name = "NAMESPACES", default_value = "kube-system,karpenter", value_delimiter = ',')]
+    karpenter_namespaces: Vec<String>,
     /// Also check the right that --hold auto needs
     #[arg(long)]
     hold: bool,

@@ -6,6 +6,7 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde_json::{Map, Value, json};
 use tenon_api::names::annotation::NODE_POOL_HASH_VERSION;
+use tenon_api::names::condition::DRIFTED;
 use tenon_cluster::MOVE;
 use tenon_ec2::names::annotation::HASH_VERSION as CLASS_HASH_VERSION;
 use tenon_model::keys;
@@ -20,6 +21,7 @@ const OUT_OF_LOAD_BALANCERS: (&str, &str) = ("node.kubernetes.io/exclude-from-ex
 /// A change to one object.
 #[derive(Debug, PartialEq)]
 pub(super) struct Edit {
+    /// It is for the status if it has one.
     pub(super) patch: Value,
     /// What it does, as in `removed tenon.sh/hold`.
     pub(super) summary: String,
@@ -111,6 +113,16 @@ pub(super) fn edit(kind: Kind, object: &DynamicObject, claims: &Claims) -> Optio
     (!done.is_empty()).then(|| Edit { patch, summary: done.join(", ") })
 }
 
+/// Karpenter never takes `Drifted` off a claim that had it at a re-stamp, even once the cause has gone. It finds every
+/// cause again by itself but a hash that differs.
+pub(super) fn undrift(_: Kind, claim: &DynamicObject, _: &Claims) -> Option<Edit> {
+    let goes =
+        |it: &&Value| it["type"] == DRIFTED && it["reason"] != "NodePoolDrifted" && it["reason"] != "NodeClassDrift";
+    let (gone, kept): (Vec<_>, Vec<_>) = claim.data["status"]["conditions"].as_array()?.iter().partition(goes);
+    let patch = json!({"metadata": {"resourceVersion": claim.resource_version()}, "status": {"conditions": kept}});
+    (!gone.is_empty()).then(|| Edit { patch, summary: format!("removed {DRIFTED}, for Karpenter to judge again") })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -118,6 +130,19 @@ mod tests {
 
     fn object(yaml: &str) -> DynamicObject {
         serde_saphyr::from_str(yaml).unwrap()
+    }
+
+    #[test]
+    fn drift_stays_only_if_karpenter_could_not_find_it_again() {
+        for (reason, expected) in
+            [("InstanceTypeNotFound", json!([{"type": "Ready"}])), ("NodePoolDrifted", Value::Null)]
+        {
+            let claim = object(&format!(
+                "{{metadata: {{}}, status: {{conditions: [{{type: Ready}}, {{type: Drifted, reason: {reason}}}]}}}}"
+            ));
+            let patch = undrift(CLAIM, &claim, &Claims::default()).map(|edit| edit.patch).unwrap_or_default();
+            assert_eq!(patch["status"]["conditions"], expected);
+        }
     }
 
     #[test]

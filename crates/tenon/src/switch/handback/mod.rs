@@ -2,6 +2,7 @@
 
 mod edits;
 
+use std::collections::BTreeSet;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -18,7 +19,10 @@ use super::{
     karpenter_pods, live_pods, object_name, some_of,
 };
 use crate::output::{self, Failure, Outcome};
-use edits::{Claims, edit};
+use edits::{Claims, Edit, edit, undrift};
+
+/// A kind of object, and one of the changes to it.
+type Sweep = (Kind, fn(Kind, &DynamicObject, &Claims) -> Option<Edit>);
 
 /// A Node is written by its kubelet too, so a conflict is no failure yet.
 const ATTEMPTS: usize = 5;
@@ -43,22 +47,24 @@ pub(crate) fn run(args: &Args) -> Outcome {
             ensure_stopped(&client, args).await?;
         }
         let claims = CLAIM.list(&client).await?;
-        let (facts, mut changed) = (Claims::of(&claims), 0);
+        let (facts, mut changed) = (Claims::of(&claims), BTreeSet::new());
         // The claims go last: their marks say what is left to do to the others.
-        for kind in [NODE, POOL, CLASS, CLAIM] {
-            let cleaning = stream::iter(kind.list(&client).await?);
-            let cleaning = cleaning.map(|object| clean(&client, kind, object, &facts, args.dry_run));
+        let sweeps: [Sweep; 5] = [(NODE, edit), (POOL, edit), (CLASS, edit), (CLAIM, undrift), (CLAIM, edit)];
+        for sweep in sweeps {
+            let cleaning = stream::iter(sweep.0.list(&client).await?);
+            let cleaning = cleaning.map(|object| clean(&client, sweep, object, &facts, args.dry_run));
             let mut lines = cleaning.buffered(AT_ONCE);
             while let Some(line) = lines.try_next().await? {
-                if let Some(line) = line {
-                    changed += 1;
+                if let Some((name, summary)) = line {
+                    let line = format!("{name}: {summary}");
+                    changed.insert(name);
                     output::print(|out| writeln!(out, "{}", printable(&line, LONGEST_MESSAGE)))?;
                 }
             }
         }
-        warn_of(&claims);
+        warn_of(&claims, &facts);
         let ending = if args.dry_run { "Objects that would change" } else { "Karpenter can start. Objects changed" };
-        output::print(|out| writeln!(out, "{ending}: {changed}"))?;
+        output::print(|out| writeln!(out, "{ending}: {}", changed.len()))?;
         Ok(ExitCode::SUCCESS)
     })
 }
@@ -91,26 +97,27 @@ async fn ensure_stopped(client: &Client, args: &Args) -> Result<(), Failure> {
     Ok(())
 }
 
-/// Says what was done to the object, if anything.
+/// Names the object and what was done to it, if anything.
 async fn clean(
     client: &Client,
-    kind: Kind,
+    (kind, edit): Sweep,
     mut object: DynamicObject,
     claims: &Claims,
     dry_run: bool,
-) -> Result<Option<String>, Failure> {
+) -> Result<Option<(String, String)>, Failure> {
     let (api, name) = (kind.api(client, "v1"), object.name_any());
     let failed = |error| cannot(format_args!("patch the {} {name}", kind.name), &error);
     let mut attempts = 0;
     while let Some(edit) = edit(kind, &object, claims) {
         attempts += 1;
-        let refusal = if dry_run {
-            None
-        } else {
-            api.patch(&name, &PatchParams::default(), &Patch::Merge(edit.patch)).await.err()
+        let (options, patch) = (PatchParams::default(), Patch::Merge(&edit.patch));
+        let refusal = match edit.patch.get("status") {
+            _ if dry_run => None,
+            Some(_) => api.patch_status(&name, &options, &patch).await.err(),
+            None => api.patch(&name, &options, &patch).await.err(),
         };
         match refusal {
-            None => return Ok(Some(format!("{} {name}: {}", kind.name, edit.summary))),
+            None => return Ok(Some((format!("{} {name}", kind.name), edit.summary))),
             Some(error) if matches!(status_code(&error), Some(404 | 409)) && attempts < ATTEMPTS => {
                 let Some(newer) = api.get_opt(&name).await.map_err(failed)? else { break };
                 object = newer;
@@ -121,7 +128,7 @@ async fn clean(
     Ok(None)
 }
 
-fn warn_of(claims: &[DynamicObject]) {
+fn warn_of(claims: &[DynamicObject], facts: &Claims) {
     let warn = |message: &str, applies: &dyn Fn(&DynamicObject) -> bool| {
         let staying = claims.iter().filter(|claim| claim.metadata.deletion_timestamp.is_none());
         let names: Vec<_> = staying.filter(|claim| applies(claim)).map(full_name).collect();
@@ -129,7 +136,9 @@ fn warn_of(claims: &[DynamicObject]) {
             output::warn(format_args!("{message}: {}", some_of(&names)));
         }
     };
-    warn("Karpenter will replace the NodeClaims that had drifted", &|claim| has_condition(claim, DRIFTED));
+    warn("Karpenter will replace the NodeClaims that had drifted", &|claim| {
+        has_condition(claim, DRIFTED) && undrift(CLAIM, claim, facts).is_none()
+    });
     warn(
         &format!(
             "Karpenter will launch the NodeClaims that are not {LAUNCHED}, and collect any instance that they had"

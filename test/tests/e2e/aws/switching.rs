@@ -1,0 +1,47 @@
+//! Taking over a fleet on EC2, and handing it back.
+
+use tenon_api::names::annotation::{NODE_POOL_HASH, NODE_POOL_HASH_VERSION};
+use tenon_e2e::{deployment, names, tenon_binary};
+use tenon_ec2::names::annotation::{HASH, HASH_VERSION};
+
+use super::*;
+
+#[test]
+fn no_instance_is_replaced_by_a_take_over_or_would_be_after_the_hand_back() {
+    let aws = Aws::start();
+    let (cluster, builder) = (&aws.cluster, aws.tenon().start());
+    let eager = ec2_pool("default").spec("disruption: {budgets: [{nodes: '100%'}]}");
+    cluster.apply(format!("{}{eager}{}", class("default"), deployment("web", 2).one_per_node()));
+    let kubelets = kubelets(cluster);
+    cluster.wait_until("there are two claims", || cluster.claims().len() == 2);
+    names(&cluster.claims()).iter().for_each(|name| boot(cluster, &kubelets, machine(&aws.instance_of(name).0)));
+    cluster.wait_for_running("web", 2);
+    let fleet = names(&cluster.wait_for_ready_claims());
+    builder.kill();
+    cluster.kubectl(&format!(
+        "annotate nodepools,nodeclaims --all --overwrite {NODE_POOL_HASH}=1 {NODE_POOL_HASH_VERSION}=v3"
+    ));
+    cluster.kubectl(&format!("annotate ec2nodeclasses,nodeclaims --all --overwrite {HASH}=2 {HASH_VERSION}=v5"));
+    cluster.kubectl("annotate nodeclaims --all tenon.sh/launch-token- tenon.sh/planned-pods-");
+    aws.world()
+        .instances
+        .values_mut()
+        .for_each(|instance| instance.tags.retain(|key, _| !key.starts_with("tenon.sh/")));
+
+    // With this flag, any drift at all would replace a node.
+    let tenon = aws.tenon().flag("replace-inherited-nodes", true).start();
+    let is_restamped = |kinds: &str| {
+        let stamps = cluster.kubectl(&format!("get {kinds} --output jsonpath={{.items[*].metadata.annotations}}"));
+        stamps.contains("tenon-v1") && !stamps.contains("version\":\"v")
+    };
+    cluster.wait_until("all is stamped again", || is_restamped("nodepools,ec2nodeclasses,nodeclaims"));
+    cluster.wait_for_rest();
+    tenon.kill();
+    assert!(cluster.command(tenon_binary()).arg("handback").output().unwrap().status.success());
+
+    assert!(is_restamped("nodepools,ec2nodeclasses,nodeclaims"), "which tells Karpenter to stamp them in its turn");
+    assert!(cluster.claims().iter().all(|claim| condition(claim, "Drifted").is_none()));
+    assert_eq!(names(&cluster.wait_for_ready_claims()), fleet);
+    let world = aws.world();
+    assert_eq!((world.live().len(), world.instances.len()), (2, 2));
+}
