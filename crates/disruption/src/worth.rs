@@ -116,11 +116,15 @@ impl Survey<'_> {
     pub(crate) fn restrict(&self, sources: &[usize], claims: &mut [PlannedClaim], ceiling: Price) -> Result<(), Keep> {
         let spare = ceiling.nanos().saturating_sub(cost(claims).nanos()) / claims.len().max(1) as u64;
         let is_spot = |&node: &usize| self.snapshot.nodes[node].label(keys::CAPACITY_TYPE) == Some("spot");
+        // Nodes that are not spot excuse a swap only if there are fewer of them afterwards.
+        let steady = claims.iter().filter(|claim| claim.offering.capacity_type != CapacityType::Spot).count();
+        let spot = sources.iter().filter(|node| is_spot(node)).count();
+        let is_swap = spot > 0 && sources.len() - spot <= steady;
         for claim in claims.iter_mut().filter(|claim| claim.offering.reservation.is_none()) {
             keep_within(claim, claim.offering.price + Price::from_nanos(spare));
-            if claim.offering.capacity_type == CapacityType::Spot && sources.iter().all(is_spot) {
+            if claim.offering.capacity_type == CapacityType::Spot && is_swap {
                 self.settings.spot_to_spot.then_some(()).ok_or(Keep::SpotGate)?;
-                if sources.len() == 1 {
+                if spot == 1 {
                     (claim.instance_types.len() >= SPOT_TYPES).then_some(()).ok_or(Keep::LittleChoice)?;
                     let most = if claim.pool.min_values.is_empty() { SPOT_TYPES } else { usize::MAX };
                     claim.instance_types.truncate(most);

@@ -101,6 +101,12 @@ impl Header<'_> {
             let problem = object.problem("kind", format_args!("{old} belongs to an API version that is not served"));
             return Err(problem.hint(format!("rewrite it as a {new} of karpenter.sh/v1")));
         }
+        let lower = self.kind.to_ascii_lowercase();
+        let stem = lower.strip_suffix("list").or(lower.strip_suffix("lists"));
+        let mut stems = KINDS.iter().map(|(_, name, _)| *name).chain([""]);
+        if let Some(stem) = stem.and_then(|stem| stems.find(|name| name.eq_ignore_ascii_case(stem))) {
+            return Err(not_a_kind().hint(format!("did you mean {stem}List?")));
+        }
         let of_group = KINDS.iter().filter(|(.., version)| group_of(version) == group).map(|(_, name, _)| *name);
         match suggest::did_you_mean(self.kind, of_group) {
             Some(hint) => Err(not_a_kind().hint(hint)),

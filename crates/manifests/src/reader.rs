@@ -240,6 +240,16 @@ impl<'t> Reader<'t> {
 
     fn pool(&mut self, object: &Object<'_>) -> Result<(), Error> {
         let pool = self.apply(object, self.own_strictness(), |pool: &mut NodePool| &mut pool.metadata)?;
+        let usual = [keys::CPU, keys::MEMORY, keys::NODES, keys::PODS];
+        for name in
+            pool.spec.limits.iter().flatten().map(|(name, _)| name).filter(|name| !usual.contains(&name.as_str()))
+        {
+            if let Some(hint) = suggest::did_you_mean(name, usual) {
+                let problem =
+                    object.value.problem(&format!("spec.limits.{name}"), "is no resource, so it limits nothing");
+                self.manifests.warnings.add(|| object.error(problem.hint(hint)));
+            }
+        }
         if let Some(earlier) = self.manifests.pools.insert(object.identity.name.clone(), pool) {
             self.manifests.replaced_pools.entry(object.identity.name.clone()).or_insert(earlier);
         }

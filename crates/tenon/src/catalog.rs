@@ -94,9 +94,10 @@ fn shaped_by(class: Option<&EC2NodeClass>, tenancies: Tenancies) -> Result<Catal
     built_in().catalog(class, tenancies).map_err(|error| Failure::Bug(format!("an EC2NodeClass is not valid: {error}")))
 }
 
+pub(crate) fn source() -> String {
+    format!("EC2's on-demand list prices in {} on {}, for spot too", built_in().region(), built_in().date())
+}
+
 fn tell_source() {
-    let (region, date) = (built_in().region(), built_in().date());
-    output::note(format_args!(
-        "these are EC2's on-demand list prices in {region} on {date}, for spot too; `tenon catalog` gets live ones"
-    ));
+    output::note(format_args!("these are {}; `tenon catalog` gets live ones", source()));
 }

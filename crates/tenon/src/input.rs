@@ -42,6 +42,7 @@ pub(crate) struct Input {
     pub(crate) now: Timestamp,
     /// For names that have none.
     pub(crate) namespace: String,
+    pub(crate) has_list_prices: bool,
 }
 
 impl Input {
@@ -58,13 +59,15 @@ impl Input {
             manifests.catalogs = [(None, catalog.into())].into();
         }
         let now = manifests.taken_at.unwrap_or_else(Timestamp::now);
+        let given = manifests.catalogs.len();
         if !manifests.catalogs.contains_key(&None) {
             crate::catalog::add_built_in(&mut manifests, now)?;
         }
+        let has_list_prices = manifests.catalogs.len() > given;
         let Manifests { cluster, catalogs, .. } = &mut manifests;
         let snapshot =
             cluster.snapshot(now, |class| catalogs.get(&None).or(catalogs.get(&Some(class.name.clone()))).cloned());
-        Ok(Self { snapshot, manifests, now, namespace: "default".into() })
+        Ok(Self { snapshot, manifests, now, namespace: "default".into(), has_list_prices })
     }
 
     pub(crate) fn fleet(&self, pace: Pace) -> Fleet {
@@ -75,6 +78,20 @@ impl Input {
     pub(crate) fn price(&self, node: &Node) -> Option<Price> {
         price_of(node, self.snapshot.pools.iter().find(|pool| node.pool.as_ref() == Some(&pool.name))?)
     }
+}
+
+/// So that workloads alone can be priced. Nodes would mean a real cluster, whose lack of a pool is the answer.
+fn assume_a_pool(manifests: &mut Manifests) -> Result<(), Failure> {
+    if manifests.cluster.snapshot(Timestamp::now(), |_| None).nodes.is_empty() {
+        output::note(
+            "the input has no NodePool, so one for on-demand amd64 nodes of the c, m and r families stands in",
+        );
+        for (name, pool) in Manifests::parse("the assumed NodePool", include_str!("assumed-pool.yaml"))?.pools {
+            manifests.cluster.apply(&pool).map_err(|error| Failure::Bug(error.to_string()))?;
+            manifests.pools.insert(name, pool);
+        }
+    }
+    Ok(())
 }
 
 impl InputArgs {
@@ -94,8 +111,11 @@ impl InputArgs {
         let status = StatusLine::new();
         status.show("reading the input");
         let options = Options { base, namespace: Some(namespace), adopter: self.adopt.as_deref() };
-        let manifests = Manifests::read_with(&self.sources, &options)?;
+        let mut manifests = Manifests::read_with(&self.sources, &options)?;
         drop(status);
+        if catalog.is_none() && manifests.pools.is_empty() && manifests.catalogs.is_empty() && live.is_none() {
+            assume_a_pool(&mut manifests)?;
+        }
         if let Some(pool) = self.adopt.as_ref().filter(|pool| !manifests.pools.contains_key(*pool)) {
             return Err(Failure::Input(format!("--adopt: NodePool {} is not in the input", Printable(pool))));
         }

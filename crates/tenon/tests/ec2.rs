@@ -65,6 +65,17 @@ fn a_plan_has_list_prices_and_says_where_and_when_they_are_from() {
 }
 
 #[test]
+fn workloads_alone_are_priced_with_an_assumed_pool() {
+    let pod = "{apiVersion: v1, kind: Pod, metadata: {name: web}, spec: {containers: [{name: main}]}}".to_owned();
+    let boutique = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/data/upstream/workloads/online-boutique.yaml");
+    for manifests in fs::read_to_string(boutique).into_iter().chain([pod]) {
+        let (code, plan, messages) = plan(&manifests, None);
+        assert_eq!((code, plan["nodeClaims"][0]["nodePool"].as_str()), (0, Some("assumed")));
+        assert!(messages.contains("has no NodePool"), "{messages}");
+    }
+}
+
+#[test]
 fn only_its_own_class_shapes_a_pools_nodes() {
     let (_, own, messages) = plan(&(POOL.to_owned() + &class("default", "kubelet: {maxPods: 2}")), None);
     assert_eq!((nodes(&own), messages.contains("warning")), (3, false));

@@ -212,6 +212,21 @@ fn spot_is_swapped_for_spot_only_through_the_gate_and_with_fifteen_types() {
 }
 
 #[test]
+fn an_on_demand_node_that_is_only_swapped_for_its_like_does_not_open_the_spot_gate() {
+    let spot = |name: &str, cents| {
+        let offerings = vec![Offering { capacity_type: CapacityType::Spot, ..offering("a", cents) }];
+        InstanceType { offerings, ..instance_type(name, "cpu=4", cents) }
+    };
+    let kinds = [spot("dear", 100), spot("cheap", 10), instance_type("steady", "cpu=4", 150)];
+    let database = tenon_testkit::workload("database", "cpu=4").requires("type In steady").times(1);
+    let mut world =
+        World::default().with_pool(pool("main", kinds)).node("dear", pods("web", 4, 1)).node("steady", database);
+    assert_eq!(world.moves(), NONE);
+    world.settings.spot_to_spot = true;
+    assert_eq!(world.moves(), NONE, "nor does it excuse too little choice");
+}
+
+#[test]
 fn pods_move_into_a_free_slot_and_no_slot_is_promised_twice() {
     let mut kinds = types();
     kinds[1].offerings.push(reserved("b", "cr-1", 1));

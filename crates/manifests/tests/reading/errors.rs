@@ -76,6 +76,16 @@ fn objects_that_run_together_are_refused() {
 }
 
 #[test]
+fn a_misspelt_list_is_refused() {
+    for (kind, meant) in [("LIST", "List"), ("Lists", "List"), ("Podlist", "PodList")] {
+        assert_mentions(
+            &error(format!("{{apiVersion: v1, kind: {kind}, items: []}}")),
+            &[&format!("did you mean {meant}?")],
+        );
+    }
+}
+
+#[test]
 fn input_without_objects_is_refused() {
     for text in ["", "# nothing\n---\n", "hello", CATALOG] {
         assert_mentions(&error(text), &["in.yaml: has no Kubernetes object"]);
@@ -94,6 +104,10 @@ fn what_is_passed_over_or_doubtful_gets_a_warning() {
         (stream(&[WEB, WEB]), [":21:", "Deployment web: is given more than once"]),
         (stream(&[CATALOG, WEB]), [":1:", "--catalog"]),
         (stray.into(), [":1:", "Pod a: spec.nodeName: Node \"gone\" is missing"]),
+        (
+            edit(POOL, "spec:\n", "spec:\n  limits: {cpus: 1}\n"),
+            ["spec.limits.cpus: is no resource", "did you mean cpu?"],
+        ),
         (rollout, [":1:", "Rollout web: is passed over"]),
     ] {
         let warnings: Vec<String> = read(text).warnings.iter().map(ToString::to_string).collect();

@@ -52,7 +52,9 @@ impl FromStr for Subject {
             ["pod" | "pods" | "po", namespace, name] => {
                 Ok(Self::Pod { namespace: Some(namespace.into()), name: name.into() })
             }
-            ["node" | "nodes" | "no" | "nodeclaim" | "nodeclaims", name] => Ok(Self::Node(name.into())),
+            ["node" | "nodes" | "no" | "nodeclaim" | "nodeclaims" | "nodeclaim.karpenter.sh", name] => {
+                Ok(Self::Node(name.into()))
+            }
             _ => Err("must be pod/NAME or node/NAME"),
         }
     }

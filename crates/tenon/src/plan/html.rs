@@ -60,9 +60,17 @@ fn by_workload<'a>(pods: impl Iterator<Item = &'a Pod>) -> Vec<(String, usize)> 
     counts
 }
 
-pub(super) fn write(out: &mut dyn Write, report: &Report<'_>, [before, after]: &[Side; 2]) -> io::Result<()> {
+pub(super) fn write(
+    out: &mut dyn Write,
+    report: &Report<'_>,
+    [before, after]: &[Side; 2],
+    has_list_prices: bool,
+) -> io::Result<()> {
     writeln!(out, "{HEAD}")?;
     table::conclusions(report).iter().try_for_each(|line| writeln!(out, "<p class=\"sum\">{}</p>", Escaped(line)))?;
+    if has_list_prices {
+        writeln!(out, "<p class=\"dim\">These are {}.</p>", Escaped(&crate::catalog::source()))?;
+    }
     for (heading, groups) in [("Unschedulable", table::unschedulable(report)), ("Would drift", table::drifted(report))]
     {
         if !groups.is_empty() {

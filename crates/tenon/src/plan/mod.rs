@@ -84,7 +84,7 @@ pub(crate) fn run(args: &Args) -> Outcome {
         Output::Html => {
             let moves = outlook.as_ref().map_or(&[][..], |outlook| &outlook.moves);
             let sides = picture::before_and_after(&input, &settings, &plan, moves);
-            output::print(|out| html::write(out, &report, &sides))?;
+            output::print(|out| html::write(out, &report, &sides, input.has_list_prices))?;
         }
     }
     Ok(ExitCode::from(u8::from(!report.unschedulable.is_empty())))

@@ -47,6 +47,9 @@ pub(super) fn table(report: &Report<'_>, palette: Palette) -> Vec<String> {
 /// `None` unless moves were looked for.
 pub(super) fn summary(report: &Report<'_>) -> Option<String> {
     let (bill, sum) = (report.fleet_price?.dollars(), Sum::of(&report.moves));
+    if report.moves.is_empty() && bill == 0.0 {
+        return Some("No node has a known price, so no move can save anything.".into());
+    }
     if report.moves.is_empty() {
         return Some(format!("No move would make the nodes cheaper than ${} an hour.", money(bill, 4)));
     }

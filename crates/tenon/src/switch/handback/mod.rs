@@ -77,7 +77,18 @@ async fn ensure_stopped(client: &Client, args: &Args) -> Result<(), Failure> {
     if !pods.is_empty() {
         return refuse(format!("Tenon is running: {}", some_of(&pods)));
     }
-    let (namespace, name) = (&args.cluster.namespace, &args.leader_election_name);
+    // A controller that runs outside the cluster keeps its Lease in the namespace of its context.
+    for namespace in BTreeSet::from([&*args.cluster.namespace, client.default_namespace()]) {
+        let name = &args.leader_election_name;
+        if is_renewed(client, namespace, name).await? {
+            return refuse(format!("a controller is renewing the Lease {namespace}/{name}"));
+        }
+    }
+    Ok(())
+}
+
+/// Whether a controller other than Karpenter keeps the Lease alive.
+async fn is_renewed(client: &Client, namespace: &str, name: &str) -> Result<bool, Failure> {
     let leases = Api::<Lease>::namespaced(client.clone(), namespace);
     let held = async || {
         let lease = leases.get_opt(name).await.map_err(|error| cannot("read the Lease", &error))?;
@@ -85,16 +96,16 @@ async fn ensure_stopped(client: &Client, args: &Args) -> Result<(), Failure> {
         Ok::<_, Failure>(spec.filter(|spec| spec.holder_identity.as_ref().is_some_and(|holder| !holder.is_empty())))
     };
     // Clocks are not compared: only a change shows that the holder lives.
-    let Some(before) = held().await? else { return Ok(()) };
+    let Some(before) = held().await? else { return Ok(false) };
     if karpenter_pods(client).await?.is_empty() {
         for _ in 0..LEASE_WATCH.as_secs() {
             tokio::time::sleep(Duration::from_secs(1)).await;
             if held().await?.is_some_and(|now| now != before) {
-                return refuse(format!("a controller is renewing the Lease {namespace}/{name}"));
+                return Ok(true);
             }
         }
     }
-    Ok(())
+    Ok(false)
 }
 
 /// Names the object and what was done to it, if anything.
