@@ -213,6 +213,11 @@ async fn record(context: &Context, claim: &NodeClaim, instance: &Instance) -> Re
 
 /// `learnt` says whether the provider's catalog has changed, so that the next plan will be another.
 async fn fail(context: &Context, claim: &NodeClaim, refusal: LaunchError, learnt: bool) -> Result<(), Error> {
+    // An earlier try may have recorded an instance by a write that got no answer.
+    context.refresh(claim).await?;
+    if context.newest(claim).is_some_and(|claim| claim.provider_id().is_some()) {
+        return Ok(());
+    }
     let message = refusal.to_string();
     let reason = match refusal {
         LaunchError::Cloud(error) => {

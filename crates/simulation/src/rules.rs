@@ -187,7 +187,7 @@ fn claim_flaw(world: &World, claim: &Value) -> Option<&'static str> {
         (claim.is_deleting(), "has a finalizer and is being deleted"),
         (machine.is_none_or(|machine| machine.claim_uid != claim.uid()), "has no instance of its own"),
         (world.store.get(Kind::Node, claim.provider_id()).is_none(), "has no Node"),
-        (!claim.is("Initialized"), "is not initialized"),
+        (!claim.is("Launched") || !claim.is("Initialized"), "is not both launched and initialized"),
         (claim.is("DisruptionReason") || !claim["metadata"]["annotations"][MOVE].is_null(), "is part of a move"),
         (is_outdated, "has drifted"),
     ])
