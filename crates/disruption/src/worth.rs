@@ -116,10 +116,9 @@ impl Survey<'_> {
     pub(crate) fn restrict(&self, sources: &[usize], claims: &mut [PlannedClaim], ceiling: Price) -> Result<(), Keep> {
         let spare = ceiling.nanos().saturating_sub(cost(claims).nanos()) / claims.len().max(1) as u64;
         let is_spot = |&node: &usize| self.snapshot.nodes[node].label(keys::CAPACITY_TYPE) == Some("spot");
-        // Nodes that are not spot excuse a swap only if there are fewer of them afterwards.
-        let steady = claims.iter().filter(|claim| claim.offering.capacity_type != CapacityType::Spot).count();
+        // Spot nodes may merge with others into one node. Among several new ones, a swap could hide.
         let spot = sources.iter().filter(|node| is_spot(node)).count();
-        let is_swap = spot > 0 && sources.len() - spot <= steady;
+        let is_swap = spot > 0 && (spot == sources.len() || claims.len() > 1);
         for claim in claims.iter_mut().filter(|claim| claim.offering.reservation.is_none()) {
             keep_within(claim, claim.offering.price + Price::from_nanos(spare));
             if claim.offering.capacity_type == CapacityType::Spot && is_swap {

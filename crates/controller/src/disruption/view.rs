@@ -54,12 +54,13 @@ impl View {
         view
     }
 
-    /// Whether the planner could not tell the two apart.
+    /// Whether neither the planner nor the reporter could tell the two apart.
     pub(super) fn is_like(&self, other: &Self) -> bool {
         let ((a, m), (b, n)) = ((&self.snapshot, &self.fleet), (&other.snapshot, &other.fleet));
         (&a.pools, &a.nodes, &a.pending, &a.daemons, &a.namespaces)
             == (&b.pools, &b.nodes, &b.pending, &b.daemons, &b.namespaces)
             && (&m.nodes, &m.guards, &m.pools) == (&n.nodes, &n.guards, &n.pools)
+            && self.braked == other.braked
     }
 
     pub(super) fn is_braked(&self, node: usize) -> bool {
