@@ -104,10 +104,7 @@ fn what_is_passed_over_or_doubtful_gets_a_warning() {
         (stream(&[WEB, WEB]), [":21:", "Deployment web: is given more than once"]),
         (stream(&[CATALOG, WEB]), [":1:", "--catalog"]),
         (stray.into(), [":1:", "Pod a: spec.nodeName: Node \"gone\" is missing"]),
-        (
-            edit(POOL, "spec:\n", "spec:\n  limits: {cpus: 1}\n"),
-            ["spec.limits.cpus: is no resource", "did you mean cpu?"],
-        ),
+        (edit(POOL, "cpu: 100", "cpus: 100"), ["spec.limits.cpus: is no resource", "did you mean cpu?"]),
         (rollout, [":1:", "Rollout web: is passed over"]),
     ] {
         let warnings: Vec<String> = read(text).warnings.iter().map(ToString::to_string).collect();

@@ -210,10 +210,14 @@ mod tests {
 
     #[test]
     fn dear_spot_and_metal_are_last_resorts() {
-        let lines =
-            [("m", "metal", "spot", 1), ("dear", "s", "spot", 10), ("a", "s", "on-demand", 9), ("b", "s", "spot", 8)];
+        let lines = [
+            ("m.metal", "metal", "spot", 1),
+            ("dear", "s", "spot", 10),
+            ("a", "s", "on-demand", 9),
+            ("b", "s", "spot", 8),
+        ];
         let all = [4, 3, 2, 1].map(|count| chosen(&lines[..count], &Wish::default(), 60).unwrap());
-        assert_eq!(all, ["spot b", "on-demand a", "spot dear", "spot m"]);
+        assert_eq!(all, ["spot b", "on-demand a", "spot dear", "spot m.metal"]);
     }
 
     #[test]

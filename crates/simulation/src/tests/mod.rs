@@ -5,7 +5,7 @@ mod stories;
 
 use crate::{Trace, run, soak};
 
-const SEEDS: u64 = 100;
+const SEEDS: u64 = 200;
 
 #[test]
 fn every_seed_keeps_every_rule() {

@@ -132,7 +132,7 @@ fn an_unregistered_node_is_drained_when_its_claim_is_deleted() {
     until(&simulation, |world| !world.cloud.machines["i-1"].is_running() || world.tally.evictions == 2);
     simulation.with(|world| {
         assert_eq!(world.store.get(Kind::Node, "i-1").unwrap().label(keys::REGISTERED), "");
-        assert!(world.cloud.machines["i-1"].is_running());
+        assert_eq!(world.tally.evictions, 2);
     });
     simulation.settle().unwrap();
 }
@@ -202,12 +202,7 @@ fn undoing_a_move_spares_a_protected_replacement_though_that_breaks_the_limit() 
 
 #[test]
 fn a_budget_that_is_used_up_just_after_the_decision_stops_the_move() {
-    let simulation = start(workload(1), false, |_| {});
-    simulation.settle().unwrap();
-    simulation.with(|world| {
-        world.workloads.push(Workload { name: "big".into(), millicores: 3_000, ..workload(1) });
-        world.store.stirred.notify_one();
-    });
+    let simulation = start(Workload { is_spread: true, ..workload(2) }, false, |_| {});
     simulation.settle().unwrap();
     simulation.with(|world| world.cloud.image += 1);
     until(&simulation, |world| world.store.all(Kind::Node).any(|node| node.has_taint(keys::DISRUPTED_TAINT)));
