@@ -65,7 +65,7 @@ BENCH = "$(TARGET_DIRECTORY)/release/tenon-bench"
 BENCH_FILES = $(TARGET_DIRECTORY)/bench
 bench_files = $(foreach name,$1,$(2:%=$(name)-seed%.yaml))
 
-bench: bench-plans bench-consolidate bench-index bench-live ## Measure bills, time and memory; PEER=file adds Karpenter
+bench: bench-plans bench-consolidate bench-index bench-solver bench-live ## Measure bills, time and memory; PEER=file adds Karpenter
 
 bench-plans: build-bench
 	@$(BENCH) generate "$(BENCH_FILES)" $(SCENARIOS) $(SEEDS:%=--seeds %) >/dev/null

@@ -30,7 +30,7 @@ pub(crate) async fn admit(context: &Context, mut claims: Vec<Arc<NodeClaim>>) ->
     };
     let _turn = context.turnstile.0.lock().await;
     let names: Vec<_> = claims.iter().rev().map(|claim| claim.name()).collect();
-    let surplus = surplus(&limits, &counted(context, pool, None), &names);
+    let surplus = surplus(&limits, &without_lent(context, nodes_of(context, pool, None), None), &names);
     for claim in claims.iter().filter(|claim| surplus.contains(claim.name())) {
         context.batches.note_futile(claim.name(), format!("NodePool {pool} has no room under its limits"));
         give_up(context, claim).await?;
@@ -60,8 +60,15 @@ pub(crate) async fn take_back<'a>(
         |claim: &NodeClaim| claim.annotation(REPLACES).is_some_and(|it| it.split(',').any(|it| it == closed.name()));
     newcomers.sort_by_key(|claim| std::cmp::Reverse((replaces(claim), claim.created_at())));
     let names: Vec<_> = newcomers.iter().map(|claim| claim.name()).collect();
-    let surplus = surplus(&limits, &counted(context, closed.pool(), Some(closed.name())), &names);
-    for claim in newcomers.iter().filter(|claim| surplus.contains(claim.name())) {
+    let mut nodes = nodes_of(context, closed.pool(), Some(closed.name()));
+    let mut going = surplus(&limits, &without_lent(context, nodes.clone(), Some(closed.name())), &names);
+    // Other moves may be undone as well, and can then take back only what came after they began.
+    let others: Vec<_> =
+        context.moves.live().into_iter().filter(|it| !it.sources.iter().any(|it| it == closed.name())).collect();
+    let is_theirs = |claim: &str| others.iter().flat_map(|record| &record.replacements).any(|it| it == claim);
+    nodes.retain(|node| node.claim.as_deref().is_none_or(|claim| !going.contains(claim) && !is_theirs(claim)));
+    going.extend(surplus(&limits, &nodes, &names));
+    for claim in newcomers.iter().filter(|claim| going.contains(claim.name())) {
         give_up(context, claim).await?;
     }
     Ok(Some(turn))
@@ -71,17 +78,22 @@ fn limits_of(context: &Context, claim: &NodeClaim) -> Option<Limits> {
     context.state().pools.get(claim.pool())?.limits().ok().filter(|limits| *limits != Limits::default())
 }
 
-/// A pool's nodes, but for those that are leaving or that a move has closed.
-fn counted(context: &Context, pool: &str, reopened: Option<&str>) -> Vec<Arc<Node>> {
-    let state = &mut *context.state();
-    let mut nodes = state.index.snapshot(context.clock.now(), |class| context.cloud.catalog(class)).nodes;
-    let is_lent = |node: &Node| {
-        let is_closed = state.nodes.get(&node.name).is_some_and(|node| node.has_taint(keys::DISRUPTED_TAINT));
-        is_closed && node.claim.as_ref().is_some_and(|claim| context.moves.removes(claim))
-    };
+/// A pool's nodes, but for those that are leaving.
+fn nodes_of(context: &Context, pool: &str, reopened: Option<&str>) -> Vec<Arc<Node>> {
+    let mut nodes = context.state().index.snapshot(context.clock.now(), |class| context.cloud.catalog(class)).nodes;
     nodes.retain(|node| {
         let is_reopened = reopened.is_some() && node.claim.as_deref() == reopened;
-        node.pool.as_deref() == Some(pool) && (is_reopened || (node.stage != NodeStage::Leaving && !is_lent(node)))
+        node.pool.as_deref() == Some(pool) && (is_reopened || node.stage != NodeStage::Leaving)
+    });
+    nodes
+}
+
+/// A node that a move has closed lends its room to others.
+fn without_lent(context: &Context, mut nodes: Vec<Arc<Node>>, reopened: Option<&str>) -> Vec<Arc<Node>> {
+    let state = context.state();
+    nodes.retain(|node| {
+        let is_closed = state.nodes.get(&node.name).is_some_and(|node| node.has_taint(keys::DISRUPTED_TAINT));
+        !is_closed || node.claim.as_deref().is_none_or(|claim| Some(claim) == reopened || !context.moves.removes(claim))
     });
     nodes
 }

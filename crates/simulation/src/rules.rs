@@ -140,8 +140,11 @@ pub(crate) fn converged(world: &World) -> Result<(), Violation> {
     if let Some(machine) = world.cloud.running().find(|machine| !is_claimed(&machine.instance.provider_id)) {
         return Err(Violation::Leaked(machine.instance.provider_id.clone()));
     }
-    let waiting: Vec<_> =
-        store.all(Kind::Node).filter(|node| is_held_up(world, node)).map(|it| it.label(keys::NODE_POOL)).collect();
+    let waiting: Vec<_> = store
+        .all(Kind::Node)
+        .filter(|node| node.is_deleting() && is_held_up(world, node))
+        .map(|it| it.label(keys::NODE_POOL))
+        .collect();
     type Flaw = fn(&World, &Value) -> Option<&'static str>;
     let flaws: [(Kind, Flaw); 3] = [(Kind::Claim, claim_flaw), (Kind::Node, node_flaw), (Kind::Pool, pool_flaw)];
     for (kind, flaw) in flaws {
@@ -162,12 +165,12 @@ pub(crate) fn converged(world: &World) -> Result<(), Violation> {
     limits(world)
 }
 
-/// Whether a drain rightly waits for ever, and uses its pool's budget meanwhile: a limit keeps a pod pending, and so a
-/// PodDisruptionBudget lets no other go. That no node could be launched for the pod is judged apart.
+/// Whether a drain of the Node would rightly wait for ever, and use its pool's budget meanwhile: a limit keeps a pod
+/// pending, and so a PodDisruptionBudget lets no other go. That no node could be launched for the pod is judged apart.
 fn is_held_up(world: &World, node: &Value) -> bool {
     let runs_on =
         |workload: &Workload, node| world.store.all(Kind::Pod).any(|it| workload.owns(it) && it.node_name() == node);
-    node.is_deleting() && world.workloads.iter().any(|it| it.has_budget && runs_on(it, node.name()) && runs_on(it, ""))
+    world.workloads.iter().any(|it| it.has_budget && runs_on(it, node.name()) && runs_on(it, ""))
 }
 
 fn first<const N: usize>(flaws: [(bool, &'static str); N]) -> Option<&'static str> {
@@ -177,6 +180,7 @@ fn first<const N: usize>(flaws: [(bool, &'static str); N]) -> Option<&'static st
 fn claim_flaw(world: &World, claim: &Value) -> Option<&'static str> {
     let machine = world.cloud.machines.get(claim.provider_id()).filter(|machine| machine.is_running());
     let pool = world.store.get(Kind::Pool, claim.label(keys::NODE_POOL));
+    let node = world.store.get(Kind::Node, claim.provider_id());
     let is_outdated = pool.is_some_and(|pool| {
         let template = LabelsOf(&pool["spec"]["template"]);
         let has_old_image = machine.is_some_and(|it| it.instance.image_id != world.cloud.image_id());
@@ -186,10 +190,10 @@ fn claim_flaw(world: &World, claim: &Value) -> Option<&'static str> {
     first([
         (claim.is_deleting(), "has a finalizer and is being deleted"),
         (machine.is_none_or(|machine| machine.claim_uid != claim.uid()), "has no instance of its own"),
-        (world.store.get(Kind::Node, claim.provider_id()).is_none(), "has no Node"),
+        (node.is_none(), "has no Node"),
         (!claim.is("Launched") || !claim.is("Initialized"), "is not both launched and initialized"),
         (claim.is("DisruptionReason") || !claim["metadata"]["annotations"][MOVE].is_null(), "is part of a move"),
-        (is_outdated, "has drifted"),
+        (is_outdated && !node.is_some_and(|node| is_held_up(world, node)), "has drifted"),
     ])
 }
 

@@ -16,6 +16,14 @@ fn every_seed_keeps_every_rule() {
     assert!(least as u64 > SEEDS, "too little has happened for that to mean much: {tally:?}");
 }
 
+/// Each has found a fault that the first seeds miss. A change to the controller's timing may give them other stories.
+#[test]
+fn rare_seeds_keep_every_rule_too() {
+    for seed in [288, 1039, 2352, 6178, 7018, 9817] {
+        assert_eq!(run(seed, Trace::Off).unwrap().verdict, Ok(()), "seed {seed}");
+    }
+}
+
 #[test]
 fn one_seed_gives_one_trace_and_another_gives_another() {
     let traces = |seeds: [u64; 3]| seeds.map(|seed| run(seed, Trace::Kept).unwrap().trace);
