@@ -102,7 +102,9 @@ fn the_rules_see_each_kind_of_damage() {
 #[test]
 fn a_released_token_is_not_used_again_and_its_instances_are_collected() {
     // More instances than the orphan breaker would believe in, none of which has a Node or its claim's name.
-    let simulation = start(Workload { is_spread: true, ..workload(5) }, false, |_| {});
+    // The cloud may pick a dearer option, and swapping that would add to the launches.
+    let no_swaps = |pool: &mut Value| pool["spec"]["disruption"]["consolidationPolicy"] = "WhenEmpty".into();
+    let simulation = start(Workload { is_spread: true, ..workload(5) }, false, no_swaps);
     simulation.with(|world| world.faults.lost_cloud_reply = 1.0);
     until(&simulation, |world| world.tally.launches == 5);
     let released = simulation.with(|world| {
