@@ -164,7 +164,7 @@ fn sync(node: &mut Node, claim: &NodeClaim, is_held: bool, now: Timestamp) {
     }
     if node.label(keys::INITIALIZED) != "true" && openness(node, claim) == Verdict::True {
         hold::start_clock(node, now);
-        if initialization(node, claim) == Verdict::True {
+        if devices(node, claim) == Verdict::True {
             node.labels_mut().insert(keys::INITIALIZED.into(), "true".into());
         }
     }
@@ -208,11 +208,16 @@ fn openness(node: &Node, claim: &NodeClaim) -> Verdict {
 
 /// The same, for the pods that need its devices too.
 fn initialization(node: &Node, claim: &NodeClaim) -> Verdict {
-    match openness(node, claim) {
-        _ if node.label(keys::INITIALIZED) == "true" => return Verdict::True,
-        Verdict::True => {}
-        waiting => return waiting,
+    if node.label(keys::INITIALIZED) == "true" {
+        return Verdict::True;
     }
+    match openness(node, claim) {
+        Verdict::True => devices(node, claim),
+        waiting => waiting,
+    }
+}
+
+fn devices(node: &Node, claim: &NodeClaim) -> Verdict {
     let allocatable = |name: &str| node.status.as_ref()?.allocatable.as_ref()?.get(name)?.0.parse::<Quantity>().ok();
     let is_some = |amount: Option<Quantity>| amount.is_some_and(|amount| amount > Quantity::ZERO);
     let mut requests = claim.spec.requests().into_iter().flatten();
