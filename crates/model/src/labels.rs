@@ -1,6 +1,6 @@
 //! Labels, and the selectors that pick pods and namespaces by them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::{Requirements, Text};
@@ -75,6 +75,13 @@ pub enum Selector {
 }
 
 impl Selector {
+    /// The keys that it needs, each with the values of which it needs one. `None` if it matches nothing.
+    pub fn needs(&self) -> Option<impl Iterator<Item = (&Text, &BTreeSet<Text>)>> {
+        let Self::Matching(requirements) = self else { return None };
+        let present = requirements.iter().filter(|(_, requirement)| !requirement.allows(None));
+        Some(present.filter_map(|(key, requirement)| Some((key, requirement.listed()?))))
+    }
+
     /// Whether an object with these labels is selected.
     pub fn matches(&self, labels: &Labels) -> bool {
         matches!(self, Self::Matching(requirements) if requirements.allow(labels))

@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{Profile, Selector, Text};
+use crate::{Profile, Selector};
 
 type Pairs<'a> = FxHashMap<&'a str, FxHashSet<&'a str>>;
 
@@ -13,13 +13,6 @@ pub struct Sieve<'a> {
     /// Each selector of the new pods needs one of these, unless `seeks_any`.
     sought: Pairs<'a>,
     seeks_any: bool,
-}
-
-/// The keys that a selector needs, each with the values of which it needs one. `None` if it matches nothing.
-fn needs(selector: &Selector) -> Option<impl Iterator<Item = (&Text, impl Iterator<Item = &Text>)>> {
-    let Selector::Matching(requirements) = selector else { return None };
-    let present = requirements.iter().filter(|(_, requirement)| !requirement.allows(None));
-    Some(present.filter_map(|(key, requirement)| Some((key, requirement.listed()?.iter()))))
 }
 
 fn has(pairs: &Pairs<'_>, key: &str, value: &str) -> bool {
@@ -35,9 +28,11 @@ impl<'a> Sieve<'a> {
             let wished = shape.preferred_affinities.iter().chain(&shape.preferred_anti_affinities);
             let terms = shape.affinities.iter().chain(&shape.anti_affinities).chain(wished.map(|wish| &wish.term));
             let selectors = terms.map(|term| &term.selector).chain(shape.spreads.iter().map(|spread| &spread.selector));
-            for mut needs in selectors.filter_map(needs) {
+            for mut needs in selectors.filter_map(Selector::needs) {
                 match needs.next() {
-                    Some((key, values)) => sieve.sought.entry(key).or_default().extend(values.map(|value| &**value)),
+                    Some((key, values)) => {
+                        sieve.sought.entry(key).or_default().extend(values.iter().map(|value| &**value))
+                    }
                     None => sieve.seeks_any = true,
                 }
             }
@@ -47,9 +42,10 @@ impl<'a> Sieve<'a> {
 
     /// False only if no rule of a new pod counts this one, and it has no host port and repels none of them.
     pub fn may_matter(&self, running: &Profile) -> bool {
-        let may_mean_one = |selector| {
-            needs(selector)
-                .is_some_and(|mut needs| needs.all(|(key, mut values)| values.any(|it| has(&self.labels, key, it))))
+        let may_mean_one = |selector: &Selector| {
+            selector
+                .needs()
+                .is_some_and(|mut needs| needs.all(|(key, values)| values.iter().any(|it| has(&self.labels, key, it))))
         };
         self.seeks_any
             || running.labels.iter().any(|(key, value)| has(&self.sought, key, value))

@@ -110,9 +110,8 @@ impl Kinds {
 
     /// Of the labels that the selector needs to have one of some values, the one that the fewest profiles have so.
     fn rarest_label<'s>(&self, selector: &'s Selector) -> Option<(&'s Text, &'s BTreeSet<Text>)> {
-        let Selector::Matching(requirements) = selector else { return None };
-        (requirements.iter().filter(|(_, requirement)| !requirement.allows(None)))
-            .filter_map(|(key, requirement)| Some((key, requirement.listed()?)))
+        selector
+            .needs()?
             .min_by_key(|(key, values)| values.iter().map(|value| self.by_label.get(key, value).len()).sum::<usize>())
     }
 

@@ -85,11 +85,10 @@ impl<'a, M> Census<'a, M> {
 
     /// The shortest list that an index can give of the crowds that may match.
     fn candidates(&self, selector: &Selector, namespaces: Option<Vec<&Text>>) -> Vec<&Crowd<'a, M>> {
-        let Selector::Matching(requirements) = selector else { return Vec::new() };
-        let listed = || {
-            let present = requirements.iter().filter(|(_, requirement)| !requirement.allows(None));
-            present.filter_map(|(key, requirement)| Some((key, requirement.listed()?)))
-        };
+        if *selector == Selector::Nothing {
+            return Vec::new();
+        }
+        let listed = || selector.needs().into_iter().flatten();
         let mut by_label = self.by_label.borrow_mut();
         for (key, _) in listed() {
             by_label.entry(key.clone()).or_insert_with(|| self.index(|profile| profile.labels.label(key)));

@@ -58,11 +58,8 @@ impl<'a> Targets<'a> {
     fn intern(&mut self, clauses: Vec<Clause<'a>>) -> usize {
         let first = clauses.first().map(|clause| clause.selector);
         let (target, is_new) = self.all.insert_full(clauses);
-        let Some(Selector::Matching(requirements)) = first.filter(|_| is_new) else { return target };
-        let needed = requirements.iter().filter(|(_, requirement)| !requirement.allows(None));
-        let labels = needed.filter_map(|(key, requirement)| {
-            Some(requirement.listed()?.iter().map(|value| (&**key, &**value)).collect::<Vec<_>>())
-        });
+        let Some(needs) = first.filter(|_| is_new).and_then(Selector::needs) else { return target };
+        let labels = needs.map(|(key, values)| values.iter().map(|value| (&**key, &**value)).collect::<Vec<_>>());
         let crowding = |labels: &Vec<_>| labels.iter().filter_map(|label| self.by_label.get(label)).map(Vec::len).max();
         match labels.min_by_key(crowding) {
             Some(labels) => labels.into_iter().for_each(|label| self.by_label.entry(label).or_default().push(target)),
