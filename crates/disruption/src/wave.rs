@@ -14,6 +14,10 @@ use crate::{Allowance, Cause, Decision, Move, Outlook};
 
 /// Some seconds of looking ahead, which only thousands of nodes take.
 const LOOK_AHEAD: usize = 300_000_000;
+/// The same for working the first of those moves out in earnest.
+const WAVE_WORK: usize = 60_000_000;
+/// A wave takes no further move once it evicts this many pods. More would seldom pass the replay together.
+const WAVE_EVICTIONS: usize = 1_000;
 /// The most drifted nodes of one pool that one decision tries in vain once it has replaced one.
 const DRIFT_FAILURES: usize = 20;
 
@@ -171,11 +175,16 @@ fn first_wave(sandbox: &mut Sandbox, buyer: &mut Buyer, ahead: &[Move], purse: &
     let mut ahead: Vec<&Move> = ahead.iter().collect();
     ahead.sort_by_key(|found| Reverse(found.saving.nanos() / found.remove.len() as u64));
     let (before, mut left, mut wave) = (sandbox.checkpoint(), purse.clone(), Vec::new());
+    let (until, mut evictions) = (sandbox.work + WAVE_WORK, 0);
     for planned in ahead {
+        if evictions >= WAVE_EVICTIONS || (evictions > 0 && sandbox.work > until) {
+            break;
+        }
         if left.affords(survey, &planned.remove, Cause::Underutilized)
             && let Ok(found) = buyer.attempt(sandbox, &planned.remove, Cause::Underutilized)
         {
             start(sandbox, &found, &mut left);
+            evictions += found.evictions;
             wave.push(found);
         }
     }
