@@ -29,19 +29,12 @@ pub(crate) fn settings(hold: Hold) -> Settings {
     Settings {
         disruption: tenon_disruption::Settings { scheduling: scheduling.clone(), ..Default::default() },
         scheduling,
-        batch_idle: Duration::from_secs(1),
-        batch_max: Duration::from_secs(10),
         launch_timeout: MINUTE * 3,
         registration_timeout: MINUTE * 5,
         initialization_timeout: MINUTE * 5,
         move_timeout: MINUTE * 4,
-        orphan_interval: MINUTE * 2,
-        orphan_grace_period: Duration::from_secs(30),
-        orphan_limit_percent: 20,
-        replace_inherited: false,
-        drift_limit_percent: 50,
-        node_repair: false,
         static_capacity: true,
+        ..Settings::default()
     }
 }
 

@@ -86,9 +86,15 @@ fn is_limited(pool: &Value) -> bool {
     !pool["spec"]["limits"].is_null()
 }
 
+pub(crate) fn is_over_limits(world: &World, name: &str) -> bool {
+    world
+        .store
+        .get(Kind::Pool, name)
+        .is_some_and(|pool| is_limited(pool) && !is_within_limits(pool, usage(world, name)))
+}
+
 pub(crate) fn limits(world: &World) -> Result<(), Violation> {
-    let is_judged = |pool: &Value| is_limited(pool) && !world.pardoned.contains(pool.name());
-    let is_over = |pool: &&Value| is_judged(pool) && !is_within_limits(pool, usage(world, pool.name()));
+    let is_over = |pool: &&Value| !world.pardoned.contains(pool.name()) && is_over_limits(world, pool.name());
     world.store.all(Kind::Pool).find(is_over).map_or(Ok(()), |pool| Err(Violation::OverLimit(pool.name().into())))
 }
 
@@ -120,7 +126,8 @@ pub(crate) fn evictable(world: &World, pod: &Value) -> Result<(), Violation> {
     let closed = moving.filter(|it| {
         world.store.get(Kind::Node, it.provider_id()).is_some_and(|it| it.has_taint(keys::DISRUPTED_TAINT))
     });
-    let is_kept = closed.count() <= (world.most_nodes * percent).div_ceil(100);
+    let most_nodes = world.most_nodes.get(pool.name()).copied().unwrap_or_default();
+    let is_kept = closed.count() <= (most_nodes * percent).div_ceil(100);
     if is_kept { Ok(()) } else { Err(Violation::OverBudget(pool.name().into())) }
 }
 
@@ -140,19 +147,10 @@ pub(crate) fn converged(world: &World) -> Result<(), Violation> {
     if let Some(machine) = world.cloud.running().find(|machine| !is_claimed(&machine.instance.provider_id)) {
         return Err(Violation::Leaked(machine.instance.provider_id.clone()));
     }
-    let waiting: Vec<_> = store
-        .all(Kind::Node)
-        .filter(|node| node.is_deleting() && is_held_up(world, node))
-        .map(|it| it.label(keys::NODE_POOL))
-        .collect();
     type Flaw = fn(&World, &Value) -> Option<&'static str>;
     let flaws: [(Kind, Flaw); 3] = [(Kind::Claim, claim_flaw), (Kind::Node, node_flaw), (Kind::Pool, pool_flaw)];
     for (kind, flaw) in flaws {
-        let is_judged =
-            |it: &&Value| !waiting.contains(&if kind == Kind::Pool { it.name() } else { it.label(keys::NODE_POOL) });
-        if let Some((object, flaw)) =
-            store.all(kind).filter(is_judged).find_map(|object| Some((object, flaw(world, object)?)))
-        {
+        if let Some((object, flaw)) = store.all(kind).find_map(|object| Some((object, flaw(world, object)?))) {
             return Err(Violation::Stuck(format!("{kind:?} {}", object.name()), flaw));
         }
     }
@@ -173,6 +171,16 @@ fn is_held_up(world: &World, node: &Value) -> bool {
     world.workloads.iter().any(|it| it.has_budget && runs_on(it, node.name()) && runs_on(it, ""))
 }
 
+fn drains_for_ever(world: &World, node: &Value) -> bool {
+    node.is_deleting() && is_held_up(world, node)
+}
+
+/// Whether such a drain may be keeping the object's pool from making moves.
+fn lacks_budget(world: &World, object: &Value) -> bool {
+    let is_in_pool = |node: &&Value| node.label(keys::NODE_POOL) == object.label(keys::NODE_POOL);
+    world.store.all(Kind::Node).filter(is_in_pool).any(|node| drains_for_ever(world, node))
+}
+
 fn first<const N: usize>(flaws: [(bool, &'static str); N]) -> Option<&'static str> {
     flaws.into_iter().find_map(|(has, flaw)| has.then_some(flaw))
 }
@@ -181,6 +189,9 @@ fn claim_flaw(world: &World, claim: &Value) -> Option<&'static str> {
     let machine = world.cloud.machines.get(claim.provider_id()).filter(|machine| machine.is_running());
     let pool = world.store.get(Kind::Pool, claim.label(keys::NODE_POOL));
     let node = world.store.get(Kind::Node, claim.provider_id());
+    if node.is_some_and(|node| drains_for_ever(world, node)) {
+        return None;
+    }
     let is_outdated = pool.is_some_and(|pool| {
         let template = LabelsOf(&pool["spec"]["template"]);
         let has_old_image = machine.is_some_and(|it| it.instance.image_id != world.cloud.image_id());
@@ -193,11 +204,17 @@ fn claim_flaw(world: &World, claim: &Value) -> Option<&'static str> {
         (node.is_none(), "has no Node"),
         (!claim.is("Launched") || !claim.is("Initialized"), "is not both launched and initialized"),
         (claim.is("DisruptionReason") || !claim["metadata"]["annotations"][MOVE].is_null(), "is part of a move"),
-        (is_outdated && !node.is_some_and(|node| is_held_up(world, node)), "has drifted"),
+        (
+            is_outdated && !node.is_some_and(|node| is_held_up(world, node)) && !lacks_budget(world, claim),
+            "has drifted",
+        ),
     ])
 }
 
 fn node_flaw(world: &World, node: &Value) -> Option<&'static str> {
+    if drains_for_ever(world, node) {
+        return None;
+    }
     let is_empty = !world.store.all(Kind::Pod).any(|pod| pod.node_name() == node.name() && !is_daemon(pod));
     let pool = world.store.get(Kind::Pool, node.label(keys::NODE_POOL));
     first([
@@ -207,7 +224,10 @@ fn node_flaw(world: &World, node: &Value) -> Option<&'static str> {
         (node.has_taint(keys::DISRUPTED_TAINT), "is marked as leaving"),
         (!node.taints().is_empty(), "has a taint"),
         (!node.label("node.kubernetes.io/exclude-from-external-load-balancers").is_empty(), "gets no traffic"),
-        (is_empty && pool.is_none_or(|pool| pool["spec"]["replicas"].is_null()), "is empty"),
+        (
+            is_empty && pool.is_none_or(|pool| pool["spec"]["replicas"].is_null()) && !lacks_budget(world, node),
+            "is empty",
+        ),
     ])
 }
 

@@ -1,12 +1,13 @@
 //! All that outlives a controller: the API server's objects, the cloud, and the record of what has happened.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::io::{self, Write};
 use std::ops::AddAssign;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use tenon_model::keys;
 use tenon_runtime::Clock;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -15,6 +16,7 @@ use crate::api::{Kind, Store};
 use crate::chance::{Chance, Faults};
 use crate::cloud::Cloud;
 use crate::kubernetes::Workload;
+use crate::object::Object;
 use crate::rules::{self, Violation};
 
 pub(crate) type Shared = Arc<Mutex<World>>;
@@ -67,9 +69,10 @@ pub(crate) struct World {
     /// Every watch on this kind shows nothing until then.
     pub(crate) stall: Option<(Kind, Instant)>,
     pub(crate) tally: Tally,
-    /// The most Nodes that there have been at once.
-    pub(crate) most_nodes: usize,
-    /// The pools that may be over their limits, as a move was undone while they had a protected pod.
+    /// The most Nodes that each pool has had at once.
+    pub(crate) most_nodes: BTreeMap<String, usize>,
+    /// The pools that may be over their limits, as a move was undone while they had a protected pod. Each stays
+    /// here until it is back within them.
     pub(crate) pardoned: BTreeSet<String>,
     /// The first rule that was broken.
     pub(crate) violation: Option<Violation>,
@@ -89,7 +92,7 @@ impl World {
             faults: Faults::default(),
             stall: None,
             tally: Tally::default(),
-            most_nodes: 0,
+            most_nodes: BTreeMap::new(),
             pardoned: BTreeSet::new(),
             violation: None,
             lines: Vec::new(),
@@ -133,7 +136,13 @@ impl World {
     /// Follows each write of a controller's, whose process ends with `life`.
     pub(crate) fn wrote(&mut self, life: &CancellationToken) {
         self.tally.writes += 1;
-        self.most_nodes = self.most_nodes.max(self.store.all(Kind::Node).count());
+        for pool in self.store.all(Kind::Pool).map(Object::name) {
+            let nodes = self.store.all(Kind::Node).filter(|node| node.label(keys::NODE_POOL) == pool).count();
+            let most = self.most_nodes.entry(pool.to_owned()).or_default();
+            *most = nodes.max(*most);
+        }
+        let pardoned = std::mem::take(&mut self.pardoned);
+        self.pardoned = pardoned.into_iter().filter(|pool| rules::is_over_limits(self, pool)).collect();
         if let Err(violation) = rules::limits(self) {
             self.violated(violation);
         }
