@@ -2,6 +2,7 @@
 
 mod node;
 mod pods;
+mod pulse;
 mod registration;
 
 use std::collections::{BTreeMap, HashMap};
@@ -18,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 use crate::glimpse::Glimpse;
 use crate::wire::{Wire, watch_applied};
 use crate::{FakeError, lock};
+use pulse::Pulse;
 
 /// A machine for a simulated kubelet to run on.
 #[derive(Clone, Debug)]
@@ -46,6 +48,7 @@ pub struct Machine {
 pub struct Kubelets {
     wire: Wire,
     running: Mutex<HashMap<String, Arc<Controls>>>,
+    pulse: Arc<Pulse>,
     halt: CancellationToken,
 }
 
@@ -54,6 +57,7 @@ struct Controls {
     becomes_ready: bool,
     power_off: CancellationToken,
     node_needs_repair: Notify,
+    pulse: Arc<Pulse>,
 }
 
 impl Kubelets {
@@ -63,31 +67,36 @@ impl Kubelets {
     }
 
     pub(crate) fn on(wire: Wire) -> Self {
-        Self { wire, running: Mutex::default(), halt: CancellationToken::new() }
+        Self { wire, running: Mutex::default(), pulse: Arc::default(), halt: CancellationToken::new() }
     }
 
     /// Boots a machine, unless one of that name is on. A Node that exists already is taken over, as after a restart.
     ///
     /// Like [`Self::power_off`], this must be called within a Tokio runtime.
     pub fn power_on(&self, machine: Machine) {
-        lock(&self.running).entry(machine.name.clone()).or_insert_with(|| {
+        let mut running = lock(&self.running);
+        running.entry(machine.name.clone()).or_insert_with(|| {
             let controls = Arc::new(Controls {
                 becomes_ready: machine.becomes_ready,
                 power_off: CancellationToken::new(),
                 node_needs_repair: Notify::new(),
+                pulse: self.pulse.clone(),
             });
             self.spawn(node::live(self.wire.clone(), machine, controls.clone()));
             controls
         });
+        self.pulse.set_fleet(running.len());
     }
 
     /// Stops a machine. Its Node becomes NotReady or, if no finalizer holds it, is deleted, as a cloud controller
     /// manager would see to.
     pub fn power_off(&self, name: &str) {
-        match lock(&self.running).remove(name) {
+        let mut running = lock(&self.running);
+        match running.remove(name) {
             Some(controls) => controls.power_off.cancel(),
             None => self.spawn(node::retire(self.wire.clone(), name.to_owned())),
         }
+        self.pulse.set_fleet(running.len());
     }
 
     /// Runs the pods of the machines that are on, and repairs their Nodes' status. It never returns.
@@ -101,6 +110,9 @@ impl Kubelets {
                 if let Some(controls) = self.controls(seen.name())
                     && node::needs_repair(&seen, controls.becomes_ready)
                 {
+                    if seen.ready().is_none() {
+                        self.pulse.note_missed();
+                    }
                     controls.node_needs_repair.notify_one();
                 }
             }

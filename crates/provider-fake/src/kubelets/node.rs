@@ -11,7 +11,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::Resource;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use serde_json::json;
-use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
+use tokio::time::sleep;
 
 use super::{Controls, Machine, registration};
 use crate::glimpse::Glimpse;
@@ -61,13 +61,23 @@ async fn register(wire: &Wire, machine: Machine) -> Option<OwnerReference> {
 /// Ends when the Node is found deleted. Like a real kubelet, this one registers only once.
 async fn keep_alive(wire: &Wire, node: &OwnerReference, controls: &Controls) -> Option<()> {
     let first_wait = if Box::pin(create_lease(wire, node)).await { HEARTBEAT } else { Duration::ZERO };
-    let mut heartbeats = interval_at(Instant::now() + first_wait, HEARTBEAT);
-    heartbeats.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    loop {
-        tokio::select! {
-            _ = heartbeats.tick() => Box::pin(renew_lease(wire, node)).await?,
-            () = controls.node_needs_repair.notified() => Box::pin(repair(wire, &node.name, controls.becomes_ready)).await?,
+    let heartbeats = async {
+        sleep(first_wait).await;
+        loop {
+            controls.pulse.turn().await;
+            Box::pin(renew_lease(wire, node)).await?;
+            sleep(HEARTBEAT).await;
         }
+    };
+    let repairs = async {
+        loop {
+            controls.node_needs_repair.notified().await;
+            Box::pin(repair(wire, &node.name, controls.becomes_ready)).await?;
+        }
+    };
+    tokio::select! {
+        gone = heartbeats => gone,
+        gone = repairs => gone,
     }
 }
 
