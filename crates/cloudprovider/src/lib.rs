@@ -40,7 +40,8 @@ pub trait CloudProvider: Send + Sync + 'static {
     /// Starts or goes on ending an instance.
     async fn terminate(&self, provider_id: &str) -> Result<Termination, CloudError>;
 
-    /// How a launched claim no longer matches its NodeClass, as the reason of a `Drifted` condition.
+    /// How a launched claim no longer matches its NodeClass, as the reason of a `Drifted` condition. The claim comes
+    /// without its requirements, capacity and allocatable.
     async fn drift(&self, _claim: &NodeClaim) -> Result<Option<String>, CloudError> {
         Ok(None)
     }

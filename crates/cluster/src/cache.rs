@@ -1,6 +1,6 @@
 //! The nodes and pools of the last snapshot, kept until something that they were made from changes.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -12,7 +12,7 @@ const MAX_CHANGED_VOLUMES: usize = 4096;
 #[derive(Debug, Default)]
 pub(crate) struct Cache {
     /// By whether there is a Node, and then by name: a claim may have the name of another claim's Node.
-    nodes: [HashMap<Text, CachedNode>; 2],
+    nodes: [BTreeMap<Text, CachedNode>; 2],
     pub(crate) pools: HashMap<Text, Arc<Pool>>,
     /// The PersistentVolumes and their claims that have changed since the last snapshot.
     changed_volumes: HashSet<Text>,
@@ -45,7 +45,7 @@ impl CachedNode {
 }
 
 impl Cache {
-    pub(crate) fn nodes(&mut self, has_node: bool) -> &mut HashMap<Text, CachedNode> {
+    pub(crate) fn nodes(&mut self, has_node: bool) -> &mut BTreeMap<Text, CachedNode> {
         &mut self.nodes[usize::from(has_node)]
     }
 

@@ -57,7 +57,8 @@ impl Kind for Pod {
     /// A pod that was bound still holds its room. Any other is reported, and gets no node.
     fn put_unreadable(cluster: &mut Cluster, key: &Key, metadata: &ObjectMeta, cause: &str) {
         let known = cluster.pods.table.get(&key.namespace, &key.name).map(|pod| &pod.info);
-        if known.is_some_and(|pod| pod.node.is_some() && *pod.uid == *metadata.uid.as_deref().unwrap_or_default()) {
+        if known.is_some_and(|pod| pod.node.is_some() && pod.uid == metadata.uid.as_deref().unwrap_or_default().into())
+        {
             cluster.pods.table.keep(key);
         } else {
             let record = cluster.pod_reader(&mut Flaws::default()).unreadable(key, metadata, cause);

@@ -35,5 +35,5 @@ pub use disruption::{Pace, PoolBudget};
 pub use kinds::Indexed;
 pub use nodes::{LAST_RESORT_TAINT, MOVE, PLANNED_PODS, REPLACES, planned_pods};
 pub use observe::{NodeView, PodView, Sum};
-pub use pods::{BudgetInfo, OwnerKind, PodInfo, Protection, Replicas, Steering};
+pub use pods::{BudgetInfo, OwnerKind, PodInfo, Protection, Replicas, Steering, Uid};
 pub use queries::PoolUsage;

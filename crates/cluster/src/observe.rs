@@ -157,6 +157,11 @@ impl Cluster {
         self.pods.table.within(namespace).map(|(_, pod)| &pod.info)
     }
 
+    /// The number of pods, in any phase.
+    pub fn pod_count(&self) -> usize {
+        self.pods.table.len()
+    }
+
     /// The number of unbound pods that lack only a node.
     pub fn waiting_count(&self) -> usize {
         self.pods.waiting().len()

@@ -36,8 +36,7 @@ impl Cluster {
 
     /// The number of Nodes, and of claims that have none.
     pub fn node_count(&self) -> usize {
-        let bare = self.fleet.claims.iter().filter(|(_, claim)| self.fleet.nodes_of(claim).next().is_none());
-        self.fleet.nodes.len() + bare.count()
+        self.fleet.nodes.len() + self.fleet.bare_claims().count()
     }
 
     /// The names of the Nodes that have the claim's provider ID. More than one is a fault.

@@ -65,7 +65,8 @@ impl Cluster {
         let mut settled: HashSet<Text> = settled.iter().filter_map(claim).collect();
         let (mut keys, mut waiting) = (HashMap::new(), HashMap::new());
         for pod in self.pods.waiting().filter(|pod| !open.is_empty() && pod.obstacle.is_none()) {
-            let (requests, seen) = (&pod.info.profile.shape.requests, pod.refusal.seen);
+            let seen = pod.refusal.as_ref().map(|refusal| refusal.seen).unwrap_or_default();
+            let requests = &pod.info.profile.shape.requests;
             let first = Waiting { requests, earliest: seen, latest: seen };
             let kind = waiting.entry(self.promise_key(pod, &mut keys)).or_insert(first);
             (kind.earliest, kind.latest) = (kind.earliest.min(seen), kind.latest.max(seen));

@@ -1,6 +1,6 @@
 //! Putting a [`Snapshot`] together.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -44,7 +44,7 @@ impl Cluster {
             moving: Vec::new(),
         };
         let pools = pass.pools(&mut cache);
-        let nodes = self.fleet.machines().map(|machine| pass.node(machine, &mut cache)).collect();
+        let nodes = pass.nodes(&mut cache);
         let (pending, ignored) = pass.pending();
         let namespaces = self.namespaces.iter().map(|(name, labels)| (name.clone(), labels.clone())).collect();
         self.cache = cache;
@@ -84,23 +84,39 @@ impl<'a> Pass<'a> {
         pools.collect()
     }
 
-    fn node(&mut self, machine: Machine<'a>, cache: &mut Cache) -> Arc<Node> {
-        if self.is_going(machine) {
-            return self.build(machine).node;
+    /// Every Node by name, and then every claim that has none.
+    fn nodes(&mut self, cache: &mut Cache) -> Vec<Arc<Node>> {
+        let fleet = &self.cluster.fleet;
+        let mut nodes = Vec::with_capacity(fleet.nodes.len());
+        let present = fleet.nodes.iter().map(|(name, node)| (name, || fleet.machine(node)));
+        self.add_nodes(present, cache.nodes(true), &mut nodes);
+        self.add_nodes(fleet.bare_claims().map(|claim| (claim.name, move || claim)), cache.nodes(false), &mut nodes);
+        nodes
+    }
+
+    /// `machines` and `known` are both in the order of names, so a node that has not changed costs no look-up.
+    fn add_nodes(
+        &mut self,
+        machines: impl Iterator<Item = (&'a Text, impl Fn() -> Machine<'a>)>,
+        known: &mut BTreeMap<Text, CachedNode>,
+        nodes: &mut Vec<Arc<Node>>,
+    ) {
+        let (mut cached, mut built) = (known.iter().peekable(), Vec::new());
+        for (name, machine) in machines {
+            while cached.next_if(|(other, _)| !Arc::ptr_eq(other, name) && *other < name).is_some() {}
+            let last = cached.next_if(|(other, _)| *other == name).map(|(_, last)| last);
+            let is_going = !self.going.is_empty() && self.is_going(machine());
+            match last.filter(|last| !is_going && last.is_current(self.now, || self.catalog_of(machine()))) {
+                Some(last) => nodes.push(last.node.clone()),
+                None => {
+                    let new = self.build(machine());
+                    nodes.push(new.node.clone());
+                    // Which pods a leaving node gives up depends on budgets and on the time.
+                    built.extend((new.node.stage != NodeStage::Leaving).then(|| (name.clone(), new)));
+                }
+            }
         }
-        let known = cache.nodes(machine.node.is_some());
-        if let Some(cached) =
-            known.get(machine.name).filter(|cached| cached.is_current(self.now, || self.catalog_of(machine)))
-        {
-            return cached.node.clone();
-        }
-        let built = self.build(machine);
-        let node = built.node.clone();
-        // Which pods a leaving node gives up depends on budgets and on the time.
-        if node.stage != NodeStage::Leaving {
-            known.insert(machine.name.clone(), built);
-        }
-        node
+        known.extend(built);
     }
 
     fn is_going(&self, machine: Machine<'_>) -> bool {

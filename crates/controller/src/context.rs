@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use kube::Client;
 use tenon_runtime::{Backoff, Clock, Queue, Random, Recorder, Workers, lock};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 use crate::batcher::Batcher;
@@ -27,6 +27,7 @@ const LAUNCH_RETRY: Backoff = Backoff { first: Duration::from_secs(1), most: Dur
 /// Changes gather for this long before holds are looked at again: until they pause, or at most.
 const SURVEY_IDLE: Duration = Duration::from_millis(100);
 const SURVEY_MAX: Duration = Duration::from_millis(500);
+const LAST_LOOKS_AT_ONCE: usize = 4;
 
 pub(crate) struct Context {
     pub(crate) client: Client,
@@ -46,6 +47,8 @@ pub(crate) struct Context {
     pub(crate) outcomes: Outcomes,
     pub(crate) crds: CrdGuard,
     pub(crate) turnstile: Turnstile,
+    /// A listing of a Node's pods may take seconds, and must leave most connections to other work.
+    pub(crate) last_looks: Semaphore,
     /// Cancelled when this replica begins to lead.
     pub(crate) elected: CancellationToken,
     /// Rung whenever a kind has been listed.
@@ -103,6 +106,7 @@ impl Context {
             outcomes: Outcomes::default(),
             crds: CrdGuard::default(),
             turnstile: Turnstile::default(),
+            last_looks: Semaphore::new(LAST_LOOKS_AT_ONCE),
             elected: CancellationToken::new(),
             observer,
             listed: Notify::new(),

@@ -44,6 +44,7 @@ mod state;
 mod statics;
 mod termination;
 mod token;
+mod trim;
 mod upkeep;
 mod watches;
 mod writes;

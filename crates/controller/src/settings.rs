@@ -36,3 +36,26 @@ pub struct Settings {
     /// Whether pools with `replicas` get nodes.
     pub static_capacity: bool,
 }
+
+/// The defaults of `tenon controller`.
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            scheduling: tenon_model::Settings::default(),
+            batch_idle: Duration::from_secs(1),
+            batch_max: Duration::from_secs(10),
+            launch_timeout: Duration::from_mins(5),
+            registration_timeout: Duration::from_mins(15),
+            orphan_interval: Duration::from_mins(2),
+            orphan_grace_period: Duration::from_secs(30),
+            orphan_limit_percent: 20,
+            disruption: tenon_disruption::Settings::default(),
+            move_timeout: Duration::from_mins(10),
+            initialization_timeout: Duration::from_mins(30),
+            replace_inherited: false,
+            drift_limit_percent: 50,
+            node_repair: false,
+            static_capacity: false,
+        }
+    }
+}

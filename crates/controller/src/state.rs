@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::{Node, NodeStatus};
+use k8s_openapi::api::core::v1::Node;
 use serde::Serialize;
 use tenon_api::{NodeClaim, NodePool};
 use tenon_cluster::{Cluster, Indexed, Source};
@@ -16,9 +16,12 @@ use crate::context::Queues;
 use crate::hold;
 use crate::objects::{ClaimExt, ObjectExt};
 use crate::termination::Target;
+use crate::trim::Trim;
 
 /// Changes gather for this long before a reconciler that is in no hurry looks at them.
 pub(crate) const GATHERING: Duration = Duration::from_millis(500);
+
+type Offer<K> = fn(&mut Store<K>, K) -> Option<Arc<K>>;
 
 pub(crate) struct State {
     /// Every kind, cut down to what planning and draining need.
@@ -73,9 +76,13 @@ impl State {
         self.nominated.get(claim).is_some_and(|until| *until > Instant::now())
     }
 
-    /// Indexes an object that its store has taken.
-    pub(crate) fn changed<K: Kept>(&mut self, object: &K, queues: &Queues) {
-        index(&mut self.index, object);
+    /// Offers an object to its store in one of that store's ways, and indexes it if it is taken.
+    pub(crate) fn offer<K: Kept>(&mut self, mut object: K, way: Offer<K>, queues: &Queues) {
+        object.meta_mut().managed_fields = None;
+        if way(K::store(self), object.trimmed()).is_none() {
+            return;
+        }
+        index(&mut self.index, &object);
         object.note(self, true);
         if self.leading {
             object.wake(self, queues);
@@ -100,15 +107,12 @@ pub(crate) fn index<K: Watched + Indexed>(index: &mut Cluster, object: &K) {
     }
 }
 
-/// A kind that the controller writes, and so keeps whole as well as indexed.
-pub(crate) trait Kept: Watched + Indexed + Serialize + PartialEq {
+/// A kind that the controller writes, and so keeps as an object as well as indexed.
+pub(crate) trait Kept: Watched + Indexed + Trim + Serialize + PartialEq {
     fn store(state: &mut State) -> &mut Store<Self>;
 
     /// Queues the work that a change to this object may call for.
     fn wake(&self, state: &State, queues: &Queues);
-
-    /// Drops what is large and never read. Writes send only differences, so nothing is lost by it.
-    fn trim(&mut self) {}
 
     fn note(&self, _state: &mut State, _exists: bool) {}
 }
@@ -173,14 +177,5 @@ impl Kept for Node {
             queues.claims.add_unless_failing(claim.to_string());
             queues.upkeep.add_unless_failing(claim.to_string());
         }
-    }
-
-    fn trim(&mut self) {
-        self.status = self.status.take().map(|NodeStatus { capacity, allocatable, conditions, .. }| NodeStatus {
-            capacity,
-            allocatable,
-            conditions,
-            ..NodeStatus::default()
-        });
     }
 }

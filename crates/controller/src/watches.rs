@@ -12,7 +12,7 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::storage::v1::{CSINode, StorageClass, VolumeAttachment};
 use tenon_api::{NodeClaim, NodePool};
 use tenon_cluster::Indexed;
-use tenon_runtime::{Change, Watched, watch};
+use tenon_runtime::{Change, Store, Watched, watch};
 use tokio::time::Instant;
 
 use crate::context::{Context, Queues};
@@ -143,12 +143,7 @@ fn into_index<K: Watched + Indexed>(state: &mut State, _: &Queues, change: Chang
 fn into_store<K: Kept>(state: &mut State, queues: &Queues, change: Change<K>) {
     match change {
         Change::ListStarted => K::store(state).list_started(),
-        Change::Applied(mut object) => {
-            object.trim();
-            if let Some(object) = K::store(state).observed(object) {
-                state.changed(&*object, queues);
-            }
-        }
+        Change::Applied(object) => state.offer(object, Store::observed, queues),
         // The last version that could be read stands, and cannot be written over, as its resource version is old.
         Change::Unreadable(object) => K::store(state).still_there(object.metadata.name.as_deref().unwrap_or_default()),
         Change::Deleted(metadata) => {

@@ -10,7 +10,7 @@ use tenon_api::NodeClaim;
 use tenon_api::names::{TERMINATION_FINALIZER, condition};
 use tenon_model::keys;
 use tenon_runtime::conditions::Editor;
-use tenon_runtime::status_code;
+use tenon_runtime::{Store, status_code};
 
 use crate::context::Context;
 use crate::error::Error;
@@ -149,17 +149,14 @@ impl Context {
         K::store(&mut self.state()).get(object.name()).filter(|known| known.meta().uid == object.meta().uid).cloned()
     }
 
-    pub(crate) fn remember<K: Kept>(&self, mut object: K) {
+    pub(crate) fn remember<K: Kept>(&self, object: K) {
         if object.is_deleting() && object.finalizers().is_empty() {
             return self.forget(&object);
         }
-        object.trim();
         let mut state = self.state();
         state.index.set_time(self.clock.now());
-        if let Some(object) = K::store(&mut state).written(object) {
-            state.changed(&*object, &self.queues);
-            watches::announce(self, &mut state);
-        }
+        state.offer(object, Store::written, &self.queues);
+        watches::announce(self, &mut state);
     }
 
     fn forget<K: Kept>(&self, object: &K) {

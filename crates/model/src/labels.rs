@@ -1,7 +1,11 @@
 //! Labels, and the selectors that pick pods and namespaces by them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
+
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::{Requirements, Text};
 
@@ -27,27 +31,63 @@ impl<T: LabelSource> LabelSource for &T {
 }
 
 /// An immutable set of labels, in key order. Cloning copies a pointer.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Labels(Arc<[(Text, Text)]>);
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Labels {
+    /// Those of all the pairs together.
+    marks: Marks,
+    pairs: Arc<[(Text, Text)]>,
+}
+
+/// A Bloom filter of labels, which rules a pair out without a look at any text.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Marks([u64; 2]);
+
+impl Marks {
+    pub(crate) fn of(key: &str, value: &str) -> Self {
+        let hash = xxh3_64_with_seed(value.as_bytes(), xxh3_64(key.as_bytes()));
+        Self([1 << (hash & 63), 1 << (hash >> 58)])
+    }
+
+    fn with(self, other: Self) -> Self {
+        Self([self.0[0] | other.0[0], self.0[1] | other.0[1]])
+    }
+}
+
+impl Hash for Labels {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.pairs.hash(state);
+    }
+}
+
+impl fmt::Debug for Labels {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.iter()).finish()
+    }
+}
 
 impl Labels {
+    /// False only if the pair with these marks is not here.
+    pub(crate) fn may_have(&self, pair: Marks) -> bool {
+        self.marks.with(pair) == self.marks
+    }
+
     /// The value of `key`.
     pub fn get(&self, key: &str) -> Option<&Text> {
         // Most keys differ in length, which is known without following a pointer.
-        if self.0.len() <= MOST_SCANNED {
-            return self.0.iter().find(|(known, _)| **known == *key).map(|(_, value)| value);
+        if self.pairs.len() <= MOST_SCANNED {
+            return self.pairs.iter().find(|(known, _)| **known == *key).map(|(_, value)| value);
         }
-        self.0.binary_search_by(|(known, _)| (**known).cmp(key)).ok().map(|index| &self.0[index].1)
+        self.pairs.binary_search_by(|(known, _)| (**known).cmp(key)).ok().map(|index| &self.pairs[index].1)
     }
 
     /// Keys and values, in key order.
     pub fn iter(&self) -> impl Iterator<Item = (&Text, &Text)> {
-        self.0.iter().map(|(key, value)| (key, value))
+        self.pairs.iter().map(|(key, value)| (key, value))
     }
 
     /// These labels with `more` laid over them.
     pub fn with<K: Into<Text>, V: Into<Text>>(&self, more: impl IntoIterator<Item = (K, V)>) -> Self {
-        self.0.iter().cloned().chain(more.into_iter().map(|(key, value)| (key.into(), value.into()))).collect()
+        self.pairs.iter().cloned().chain(more.into_iter().map(|(key, value)| (key.into(), value.into()))).collect()
     }
 }
 
@@ -61,7 +101,8 @@ impl LabelSource for Labels {
 impl<K: Into<Text>, V: Into<Text>> FromIterator<(K, V)> for Labels {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Self {
         let sorted: BTreeMap<Text, Text> = entries.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
-        Self(sorted.into_iter().collect())
+        let marks = sorted.iter().fold(Marks::default(), |marks, (key, value)| marks.with(Marks::of(key, value)));
+        Self { marks, pairs: sorted.into_iter().collect() }
     }
 }
 

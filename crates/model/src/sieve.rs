@@ -2,7 +2,11 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{Profile, Selector};
+use crate::labels::Marks;
+use crate::{Labels, Profile, Selector};
+
+/// With more, looking a pod's labels up is quicker than trying each pair's marks.
+const MOST_MARKS: usize = 64;
 
 type Pairs<'a> = FxHashMap<&'a str, FxHashSet<&'a str>>;
 
@@ -12,6 +16,8 @@ pub struct Sieve<'a> {
     labels: Pairs<'a>,
     /// Each selector of the new pods needs one of these, unless `seeks_any`.
     sought: Pairs<'a>,
+    /// The marks of each of `sought`, if they are few.
+    marks: Option<Vec<Marks>>,
     seeks_any: bool,
 }
 
@@ -37,7 +43,14 @@ impl<'a> Sieve<'a> {
                 }
             }
         }
+        let sought = sieve.sought.iter().flat_map(|(key, values)| values.iter().map(|value| Marks::of(key, value)));
+        sieve.marks = Some(sought.take(MOST_MARKS + 1).collect::<Vec<_>>()).filter(|marks| marks.len() <= MOST_MARKS);
         sieve
+    }
+
+    fn is_sought(&self, labels: &Labels) -> bool {
+        self.marks.as_ref().is_none_or(|marks| marks.iter().any(|pair| labels.may_have(*pair)))
+            && labels.iter().any(|(key, value)| has(&self.sought, key, value))
     }
 
     /// False only if no rule of a new pod counts this one, and it has no host port and repels none of them.
@@ -48,7 +61,7 @@ impl<'a> Sieve<'a> {
                 .is_some_and(|mut needs| needs.all(|(key, values)| values.iter().any(|it| has(&self.labels, key, it))))
         };
         self.seeks_any
-            || running.labels.iter().any(|(key, value)| has(&self.sought, key, value))
+            || self.is_sought(&running.labels)
             || !running.shape.host_ports.is_empty()
             || running.shape.anti_affinities.iter().any(|term| may_mean_one(&term.selector))
     }

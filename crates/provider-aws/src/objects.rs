@@ -6,9 +6,11 @@ use std::sync::Arc;
 use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
 use kube::{Api, Resource, ResourceExt};
 use serde_json::{Value, json};
+use tenon_api::names::condition::DRIFTED;
 use tenon_api::{NodeClaim, NodePool};
 use tenon_ec2::names::label::TENANCY;
 use tenon_ec2::{EC2NodeClass, Tenancies, serves};
+use tenon_model::keys;
 use tenon_runtime::{Change, Event, Severity, Store, Watched, status_code, watch};
 
 use crate::context::Context;
@@ -21,7 +23,7 @@ const KINDS: usize = 3;
 pub(crate) struct Objects {
     pub(crate) classes: Store<EC2NodeClass>,
     pub(crate) pools: Store<NodePool>,
-    /// Without their requirements, which are most of their size.
+    /// Cut down by [`Kept::slim`].
     pub(crate) claims: Store<NodeClaim>,
     /// Why a class that exists cannot be read.
     pub(crate) unreadable_classes: BTreeMap<String, String>,
@@ -124,9 +126,18 @@ impl Kept for NodeClaim {
         &mut objects.claims
     }
 
+    /// The controller holds each claim too, so this copy has only what is read from it.
     fn slim(mut self) -> Self {
-        self.spec.requirements = Vec::new();
-        self.metadata.managed_fields = None;
+        const LABELS: [&str; 5] =
+            [keys::NODE_POOL, keys::CAPACITY_TYPE, keys::INSTANCE_TYPE, keys::ZONE, keys::RESERVATION_ID];
+        let labels = std::mem::take(self.labels_mut());
+        self.labels_mut().extend(labels.into_iter().filter(|(key, _)| LABELS.contains(&key.as_str())));
+        (self.spec.requirements, self.spec.resources, self.metadata.managed_fields) = Default::default();
+        if let Some(status) = &mut self.status {
+            (status.capacity, status.allocatable) = Default::default();
+            status.conditions.retain(|condition| condition.type_ == DRIFTED);
+            status.conditions.shrink_to_fit();
+        }
         self
     }
 

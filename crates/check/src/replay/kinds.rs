@@ -15,6 +15,9 @@ pub(super) type Group = Arc<[KindId]>;
 /// The score that a pod's required affinity gives to the pods that it means.
 const HARD_AFFINITY_WEIGHT: i32 = 1;
 
+/// A group that is picked from no more profiles is not kept: a copy of its terms would take kilobytes.
+const FEW_CANDIDATES: usize = 8;
+
 /// What a term does to the pods that it means.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Force {
@@ -145,14 +148,20 @@ impl Kinds {
         if let Some(group) = self.groups.get(terms) {
             return group.clone();
         }
-        let is_meant = |kind: &KindId| terms.iter().all(|term| self.means(term, &self.kinds[*kind].profile));
+        let mut candidates = 0;
+        let is_meant = |kind: &KindId| {
+            candidates += 1;
+            terms.iter().all(|term| self.means(term, &self.kinds[*kind].profile))
+        };
         let group: Group = match terms.iter().find_map(|term| self.rarest_label(&term.selector)) {
             Some((key, values)) => {
                 values.iter().flat_map(|value| self.by_label.get(key, value)).copied().filter(is_meant).collect()
             }
             None => (0..self.kinds.len()).filter(is_meant).collect(),
         };
-        self.groups.insert(terms.to_vec(), group.clone());
+        if candidates > FEW_CANDIDATES {
+            self.groups.insert(terms.to_vec(), group.clone());
+        }
         group
     }
 

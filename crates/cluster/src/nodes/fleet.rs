@@ -17,6 +17,8 @@ pub(crate) struct Fleet {
     claims_by_id: Groups<Text, Text, Arc<ClaimRecord>>,
     /// The names of the Nodes that are on their way out.
     leaving: BTreeSet<Text>,
+    /// The names of the claims that have no Node.
+    bare: BTreeSet<Text>,
 }
 
 /// What a change to one Node or claim bears on.
@@ -75,6 +77,11 @@ impl Fleet {
             } else {
                 self.leaving.remove(name);
             }
+            if self.claims.named(name).is_some_and(|claim| self.nodes_of(claim).next().is_none()) {
+                self.bare.insert(name.clone());
+            } else {
+                self.bare.remove(name);
+            }
         }
         affected
     }
@@ -99,8 +106,11 @@ impl Fleet {
 
     /// Every Node by name, and then every claim that has none.
     pub(crate) fn machines(&self) -> impl Iterator<Item = Machine<'_>> {
-        let bare = self.claims.iter().filter(|(_, claim)| self.nodes_of(claim).next().is_none());
-        let nodes = self.nodes.iter().map(|(_, node)| self.machine(node));
-        nodes.chain(bare.map(|(_, claim)| Machine::of_claim(claim)))
+        self.nodes.iter().map(|(_, node)| self.machine(node)).chain(self.bare_claims())
+    }
+
+    /// The claims that have no Node, by name.
+    pub(crate) fn bare_claims(&self) -> impl Iterator<Item = Machine<'_>> {
+        self.bare.iter().filter_map(|name| self.claims.named(name)).map(|claim| Machine::of_claim(claim))
     }
 }

@@ -39,8 +39,8 @@ impl Pods {
                 record.info.name = known.info.name.clone();
                 if known.info.uid == record.info.uid {
                     record.age = known.age;
-                    if known.refusal.wording == record.refusal.wording {
-                        record.refusal = known.refusal;
+                    if known.refusal.as_ref().map(|it| it.wording) == record.refusal.as_ref().map(|it| it.wording) {
+                        record.refusal.clone_from(&known.refusal);
                     }
                 }
             }

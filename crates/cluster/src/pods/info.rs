@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use tenon_model::{Effect, Profile, Taint, Text, keys};
 
-use super::Steering;
+use super::{Steering, Uid};
 use crate::convert::{annotation, items};
 
 static DISRUPTED: LazyLock<Taint> =
@@ -23,7 +23,7 @@ pub struct PodInfo {
     /// Its name.
     pub name: Text,
     /// Its UID; empty if a file gives none.
-    pub uid: Text,
+    pub uid: Uid,
     /// What controls it.
     pub owner: OwnerKind,
     /// Its labels, priority, tolerations and the rest of what it shares with its replicas.
@@ -45,7 +45,7 @@ pub struct PodInfo {
     /// What its `karpenter.sh/do-not-disrupt` annotation says.
     pub protection: Protection,
     /// Whether and where it is steered.
-    pub steering: Steering,
+    pub steering: Arc<Steering>,
 }
 
 impl PodInfo {

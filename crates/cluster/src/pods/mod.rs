@@ -9,6 +9,7 @@ mod info;
 mod record;
 mod steering;
 mod traffic;
+mod uid;
 
 pub(crate) use admission::Admission;
 pub use budget::BudgetInfo;
@@ -20,3 +21,4 @@ pub use record::Replicas;
 pub(crate) use record::{PodReader, PodRecord};
 pub use steering::Steering;
 pub(crate) use traffic::{Passage, Traffic};
+pub use uid::Uid;

@@ -1,7 +1,7 @@
 //! A pod, cut down on arrival.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -22,6 +22,9 @@ use crate::table::Key;
 
 const DEFAULT_GRACE_SECONDS: i64 = 30;
 const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+
+/// Shared by the pods that are not waiting, which are nearly all.
+static UNSTEERED: LazyLock<Arc<Steering>> = LazyLock::new(Arc::default);
 
 /// What the pods of one workload in a file are made from.
 #[derive(Clone, Copy, Debug)]
@@ -44,7 +47,7 @@ pub(crate) struct Age {
 }
 
 /// kube-scheduler's latest word on a waiting pod.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Refusal {
     /// A digest of the message, which counts the nodes by what is wrong with each.
     pub(super) wording: u64,
@@ -61,7 +64,7 @@ pub(crate) struct PodRecord {
     pub(crate) obstacle: Option<Arc<Reason>>,
     /// It is unbound, and only a node is missing.
     pub(crate) is_waiting: bool,
-    pub(crate) refusal: Refusal,
+    pub(crate) refusal: Option<Box<Refusal>>,
     /// It stands for a workload's replica, and was not in the input itself.
     pub(crate) is_replica: bool,
     pub(crate) look: Look,
@@ -159,15 +162,16 @@ impl PodReader<'_> {
             grace_period: Duration::from_secs(u64::try_from(grace).unwrap_or(1)),
             deletion_cost: annotation(metadata, DELETION_COST).and_then(|cost| cost.parse().ok()).unwrap_or(0),
             protection: Protection::read(annotation(metadata, DO_NOT_DISRUPT), started),
-            steering: Steering::default(),
+            steering: UNSTEERED.clone(),
         };
         let is_unbound = info.node.is_none() && info.is_active() && !owner.is_tied_to_node();
         let is_waiting = is_unbound && (self.source == Source::Files || lacks_only_a_node(spec, status));
-        let mut refusal = Refusal::default();
+        let mut refusal = None;
         if let Some(spec) = spec.filter(|_| is_waiting && self.source == Source::Live) {
-            info.steering = Steering::read(owner, metadata, spec, self.interner);
+            info.steering = Arc::new(Steering::read(owner, metadata, spec, self.interner));
             let message = condition(status, "PodScheduled").map(|scheduled| &scheduled.message);
-            refusal = Refusal { wording: BuildHasherDefault::<DefaultHasher>::new().hash_one(message), seen: self.now };
+            let wording = BuildHasherDefault::<DefaultHasher>::new().hash_one(message);
+            refusal = Some(Box::new(Refusal { wording, seen: self.now }));
         }
         PodRecord {
             is_waiting,

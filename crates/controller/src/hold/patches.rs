@@ -1,6 +1,7 @@
 //! Appends tolerations to pods, and backs off from namespaces that refuse them.
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
@@ -52,7 +53,8 @@ struct Pause {
 impl Patches {
     /// A waiting pod as it will be once the patches that have been sent are seen.
     pub(super) fn waiter<'a>(&self, pod: &'a tenon_model::Pod, info: PodInfo) -> Waiter<'a> {
-        let PodInfo { uid, mut steering, namespace, .. } = info;
+        let PodInfo { uid, steering, namespace, .. } = info;
+        let (uid, mut steering) = (Text::from(uid.to_string()), Arc::unwrap_or_clone(steering));
         if let Some(claim) = self.sent.get(&uid).filter(|claim| !steering.holds.contains(claim)) {
             steering.holds = steering.holds.iter().chain([claim]).cloned().collect();
             steering.has_tolerations = true;

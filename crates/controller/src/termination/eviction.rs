@@ -10,7 +10,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use kube::api::{DeleteParams, EvictParams, Preconditions};
 use tenon_api::names::annotation::DO_NOT_DISRUPT;
-use tenon_cluster::{PodInfo, Protection};
+use tenon_cluster::{PodInfo, Protection, Uid};
 use tenon_model::Text;
 use tenon_runtime::{Backoff, Event, Severity, chain, status_code};
 use tokio::time::Instant;
@@ -24,7 +24,7 @@ const RETRY: Backoff = Backoff { first: Duration::from_secs(1), most: Duration::
 
 /// What has been asked of each pod, by UID. An accepted request is not repeated while the watch catches up.
 #[derive(Default)]
-pub(super) struct Evictor(BTreeMap<Text, Attempt>);
+pub(super) struct Evictor(BTreeMap<Uid, Attempt>);
 
 struct Attempt {
     /// The deadline that the pod was deleted for; `None` for an eviction.

@@ -18,7 +18,8 @@ use tenon_api::NodeClaim;
 use tenon_api::names::annotation::TERMINATION_TIMESTAMP;
 use tenon_api::names::condition::{DISRUPTION_REASON, DRAINED, INSTANCE_TERMINATING, VOLUMES_DETACHED};
 use tenon_cloudprovider::{CloudError, Termination};
-use tenon_model::{Text, keys};
+use tenon_cluster::Uid;
+use tenon_model::keys;
 use tenon_runtime::conditions::{self, Verdict};
 use tenon_runtime::{Next, Severity, after, between, lock};
 use tokio::time::Instant;
@@ -261,7 +262,7 @@ impl Ending<'_> {
     }
 
     /// Whether a running machine has a pod that the drain has not known of.
-    async fn is_lagging(&mut self, seen: &BTreeSet<Text>) -> Result<bool, Error> {
+    async fn is_lagging(&mut self, seen: &BTreeSet<Uid>) -> Result<bool, Error> {
         let is_dead = self.memory.instance.is_some_and(|(_, is_running)| !is_running);
         if is_dead || self.memory.lagging_since.is_some_and(|since| since.elapsed() >= LONGEST_LAG) {
             return Ok(false);

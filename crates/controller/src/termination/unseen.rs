@@ -4,16 +4,20 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{Node, Pod};
-use kube::api::ListParams;
+use kube::api::{ListParams, PartialObjectMeta, VersionMatch};
 use kube::{Api, ResourceExt};
-use tenon_model::Text;
+use tenon_cluster::Uid;
+use tenon_runtime::status_code;
 
 use crate::context::Context;
 use crate::error::Error;
 use crate::objects::ObjectExt;
 
+/// From here on, a reading of every pod takes the API server a second or more.
+const MANY_PODS: usize = 10_000;
+
 /// The UIDs of the pods that the watch has shown on these Nodes.
-pub(super) fn seen(context: &Context, nodes: &[Arc<Node>]) -> BTreeSet<Text> {
+pub(super) fn seen(context: &Context, nodes: &[Arc<Node>]) -> BTreeSet<Uid> {
     nodes.iter().flat_map(|node| context.state().index.pods_on(node.name())).map(|pod| pod.uid).collect()
 }
 
@@ -21,25 +25,74 @@ pub(super) fn seen(context: &Context, nodes: &[Arc<Node>]) -> BTreeSet<Text> {
 pub(super) async fn find(
     context: &Context,
     nodes: &[Arc<Node>],
-    seen: &BTreeSet<Text>,
+    seen: &BTreeSet<Uid>,
 ) -> Result<Option<String>, Error> {
     let api = Api::<Pod>::all(context.client.clone());
+    let _turn = context.last_looks.acquire().await;
+    let is_large = context.state().index.pod_count() >= MANY_PODS;
     for name in nodes.iter().map(|node| node.name()) {
-        let fields = format!("spec.nodeName={name},status.phase!=Succeeded,status.phase!=Failed");
-        let mut params = ListParams::default().fields(&fields);
-        loop {
-            let page = api
-                .list_metadata(&params)
-                .await
-                .map_err(|error| Error::api::<Node>("list the pods of", name, error))?;
-            if let Some(pod) = page.items.iter().find(|pod| !seen.contains(&*pod.uid().unwrap_or_default())) {
-                return Ok(Some(format!("{}/{}", pod.namespace().unwrap_or_default(), pod.name_any())));
-            }
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                break;
-            }
+        let failed = |error| Error::api::<Node>("list the pods of", name, error);
+        let pods = pods_on(&api, name, is_large).await.map_err(failed)?;
+        if let Some(pod) = pods.iter().find(|pod| !seen.contains(&pod.uid().unwrap_or_default().as_str().into())) {
+            return Ok(Some(format!("{}/{}", pod.namespace().unwrap_or_default(), pod.name_any())));
         }
     }
     Ok(None)
+}
+
+/// The unfinished pods of a Node, as of now or later.
+///
+/// Before Kubernetes 1.31, or with an old etcd, the API server answers the plain request by reading every pod from etcd.
+/// Its cache answers at once when it is told how new to be, but refuses after 3 s if no pod has changed since.
+async fn pods_on(api: &Api<Pod>, node: &str, is_large: bool) -> kube::Result<Vec<PartialObjectMeta<Pod>>> {
+    let fields = format!("spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed");
+    let plain = ListParams::default().fields(&fields);
+    if is_large && let Some(now) = api.list_metadata(&ListParams::default().limit(1)).await?.metadata.resource_version {
+        match api.list_metadata(&plain.clone().at(&now).matching(VersionMatch::NotOlderThan)).await {
+            Err(error) if status_code(&error) == Some(504) => {}
+            answer => return Ok(answer?.items),
+        }
+    }
+    Ok(api.list_metadata(&plain).await?.items)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+    use std::sync::Mutex;
+
+    use http::{Request, Response};
+    use kube::client::Body;
+    use serde_json::json;
+
+    use super::*;
+
+    /// How new each listing was asked to be, on a server at version 7 whose cache answers with `cache_code`.
+    async fn listings(is_large: bool, cache_code: u16) -> Vec<&'static str> {
+        let asked = Arc::new(Mutex::new(Vec::new()));
+        let log = asked.clone();
+        let server = tower::service_fn(move |request: Request<Body>| {
+            let (kind, code) = match request.uri().query().unwrap() {
+                query if query.contains("limit=1") => ("version", 200),
+                query if query.contains("resourceVersion=7&resourceVersionMatch=NotOlderThan") => ("cache", cache_code),
+                _ => ("plain", 200),
+            };
+            log.lock().unwrap().push(kind);
+            let list = json!({"metadata": {"resourceVersion": "7"}, "items": [{"metadata": {"name": kind}}]});
+            let body = if code == 200 { list } else { json!({"status": "Failure", "code": code}) };
+            let response = Response::builder().status(code).body(Body::from(body.to_string().into_bytes()));
+            std::future::ready(Ok::<_, Infallible>(response.unwrap()))
+        });
+        let pods = pods_on(&Api::all(kube::Client::new(server, "default")), "node", is_large).await.unwrap();
+        let asked = asked.lock().unwrap().clone();
+        assert_eq!(pods[0].name_any(), *asked.last().unwrap());
+        asked
+    }
+
+    #[tokio::test]
+    async fn a_large_cluster_asks_the_cache_first_and_takes_no_stale_answer() {
+        assert_eq!(listings(false, 200).await, ["plain"]);
+        assert_eq!(listings(true, 200).await, ["version", "cache"]);
+        assert_eq!(listings(true, 504).await, ["version", "cache", "plain"]);
+    }
 }

@@ -227,6 +227,11 @@ mod tests {
     }
 
     #[test]
+    fn the_flags_default_to_the_librarys_settings() {
+        assert_eq!(format!("{:#?}", parse("").unwrap().settings()), format!("{:#?}", Settings::default()));
+    }
+
+    #[test]
     fn a_bad_duration_is_refused() {
         assert_eq!(duration("1m30.5s"), Ok(Duration::from_millis(90_500)));
         for text in ["", "10", "-1s", "1d", "25h", "1e99h", "NaNs", "infs", "99999999999999999999999999h", "é", "0s"] {
