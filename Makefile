@@ -43,11 +43,13 @@ dist: ## Build a release archive in dist/; AWS=0 leaves out the AWS provider
 	$(CARGO) build --locked --release --package tenon $(if $(filter 0,$(AWS)),--no-default-features)
 	@hack/dist "$(TARGET_DIRECTORY)/release/tenon"
 
-SIMULATE = $(CARGO) run --locked --release --package tenon-simulation --
+# One choice of packages gives one choice of features, and so the soak and the benchmarks share a build.
+MEASURED := --locked --no-default-features --package tenon --package tenon-bench --package tenon-simulation
+SIMULATE = "$(TARGET_DIRECTORY)/release/tenon-simulation"
 
 # The benchmarks have a default of their own for SEEDS.
 soak: SEEDS = 10000
-soak: ## Run the simulation of faults on SEEDS seeds, 10,000 by default; SEED=n replays one
+soak: build-bench ## Run the simulation of faults on SEEDS seeds, 10,000 by default; SEED=n replays one
 ifdef SEED
 	@$(SIMULATE) replay $(SEED)
 else
@@ -77,6 +79,7 @@ bench-consolidate: build-bench
 
 bench-index: build-bench
 	@$(BENCH) index
+	@$(BENCH) leader
 
 bench-live: programs build-bench
 	@$(BENCH) generate "$(BENCH_FILES)" $(LIVE) >/dev/null
@@ -87,10 +90,10 @@ bench-live: programs build-bench
 	@$(BENCH) report "$(BENCH_FILES)/live.jsonl" --chart "$(BENCH_FILES)/live.svg"
 
 bench-solver:
-	$(CARGO) bench --locked --package tenon-bench --bench criterion -- $(T)
+	$(CARGO) bench $(MEASURED) --bench criterion -- $(T)
 
 build-bench:
-	$(CARGO) build --locked --release --no-default-features --package tenon --package tenon-bench
+	$(CARGO) build --release $(MEASURED)
 
 programs:
 	@hack/programs >/dev/null

@@ -1,6 +1,7 @@
 //! Seeded scenarios, and the benchmarks that run them. `docs/performance.md` gives the method.
 
 pub mod index;
+pub mod leader;
 pub mod live;
 pub mod plans;
 pub mod report;

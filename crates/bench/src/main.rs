@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use tenon_bench::scenario::{Name, Scenario};
-use tenon_bench::{Error, index, live, plans, report};
+use tenon_bench::{Error, index, leader, live, plans, report};
 
 /// Generates scenarios, and measures Tenon on them.
 #[derive(Parser)]
@@ -33,8 +33,10 @@ enum Command {
     },
     /// Print the cost, time and memory of `tenon plan` on some scenarios
     Plans(plans::Args),
-    /// Print the time and memory of the controller's index of a large cluster
+    /// Print the times of the controller's index of a large cluster
     Index(index::Args),
+    /// Print the memory of a controller that leads such a cluster
+    Leader(index::Size),
     /// Run a controller on a real control plane, and print its bill, time and memory as one line of JSON
     Live(live::Args),
     /// Print the results of live runs as a table, and draw them
@@ -62,6 +64,7 @@ fn run(cli: Cli) -> Result<(), Error> {
         }
         Command::Plans(args) => plans::run(&args, &tenon),
         Command::Index(args) => index::run(&args),
+        Command::Leader(size) => leader::run(&size),
         Command::Live(args) => live::run(&args, &tenon).map(|result| println!("{result}")),
         Command::Report(args) => report::run(&args),
     }

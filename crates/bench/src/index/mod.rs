@@ -2,6 +2,7 @@
 
 mod objects;
 
+use std::array;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -18,32 +19,49 @@ use tenon_model::{Catalog, Settings};
 use tenon_scheduler::{Progress, Scheduler};
 
 use crate::scenario::fleet::Fleet;
-use crate::scenario::objects::{CATEGORIES, daemon_sets, pool, team_pool};
+use crate::scenario::objects::daemon_sets;
 use crate::scenario::{ec2, workloads};
-use crate::{Error, header, median, row, usage};
-use objects::Padding;
+use crate::{Error, header, median, row};
+pub(crate) use objects::{Padding, claims, nodes, pools};
 
 /// With four daemons, 30 a node: 150,000 on 5,000 nodes.
-const PODS_PER_NODE: usize = 26;
+pub(crate) const PODS_PER_NODE: usize = 26;
 const NEW_PODS: usize = 100;
 /// As many objects as the controller's watches hold while they list.
-const PAGE: usize = 250;
+pub(crate) const PAGE: usize = 250;
 
 /// The size of the cluster.
 #[derive(Debug, clap::Args)]
-pub struct Args {
+pub struct Size {
     /// The nodes of the larger cluster. Each has 30 pods, and the smaller cluster is a tenth of the size
     #[arg(long, value_name = "N", default_value = "5000", value_parser = clap::value_parser!(u32).range(10..=50_000))]
     nodes: u32,
-    /// How many passes the median is taken over
-    #[arg(long, value_name = "N", default_value = "21", value_parser = clap::value_parser!(u32).range(1..))]
-    passes: u32,
     /// The seed of the cluster
     #[arg(long, default_value = "1")]
-    seed: u64,
+    pub(crate) seed: u64,
 }
 
-const TITLES: [&str; 11] = [
+impl Size {
+    /// The nodes of the smaller cluster and of the larger.
+    pub(crate) fn both(&self) -> [usize; 2] {
+        [self.nodes as usize / 10, self.nodes as usize]
+    }
+}
+
+/// What to measure, and how often.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    size: Size,
+    /// How many times each cluster is built, the two in turn. Each figure is the median
+    #[arg(long, value_name = "N", default_value = "3", value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: u32,
+    /// How many passes a round takes the median of
+    #[arg(long, value_name = "N", default_value = "21", value_parser = clap::value_parser!(u32).range(1..))]
+    passes: u32,
+}
+
+const TITLES: [&str; 10] = [
     "Nodes",
     "Pods",
     "List ms",
@@ -54,28 +72,30 @@ const TITLES: [&str; 11] = [
     "Plan",
     "Check",
     "Slowest pass ms",
-    "Peak MiB",
 ];
 
 /// Prints a Markdown table.
 pub fn run(args: &Args) -> Result<(), Error> {
     println!("{}", header(&TITLES));
     let catalog = Arc::new(ec2()?);
-    let mut rows = Vec::new();
-    // The peak of memory only rises, so the smaller cluster comes first.
-    for nodes in [args.nodes / 10, args.nodes] {
-        let figures = measure(args, nodes as usize, &catalog)?;
-        let digits = |index: usize| usize::from((4..=9).contains(&index));
+    let mut runs = [Vec::new(), Vec::new()];
+    for _ in 0..args.rounds {
+        for (runs, nodes) in runs.iter_mut().zip(args.size.both()) {
+            runs.push(measure(args, nodes, &catalog)?);
+        }
+    }
+    let rows: [[f64; 10]; 2] = runs.map(|runs| array::from_fn(|column| median(runs.iter().map(|run| run[column]))));
+    for figures in rows {
+        let digits = |index: usize| usize::from(index >= 4);
         println!("{}", row(figures.iter().enumerate().map(|(index, figure)| format!("{figure:.*}", digits(index)))));
-        rows.push(figures);
     }
     println!("{}", row(rows[0].iter().zip(rows[1]).map(|(small, large)| format!("×{:.1}", large / small))));
     Ok(())
 }
 
 /// The figures for [`TITLES`].
-fn measure(args: &Args, nodes: usize, catalog: &Arc<Catalog>) -> Result<[f64; 11], Error> {
-    let random = &mut SmallRng::seed_from_u64(args.seed);
+fn measure(args: &Args, nodes: usize, catalog: &Arc<Catalog>) -> Result<[f64; 10], Error> {
+    let random = &mut SmallRng::seed_from_u64(args.size.seed);
     let fleet = Fleet::generate(random, catalog, nodes, PODS_PER_NODE..=PODS_PER_NODE, 1.0)?;
     let mut bench = Bench {
         cluster: Cluster::new(Source::Live),
@@ -91,8 +111,20 @@ fn measure(args: &Args, nodes: usize, catalog: &Arc<Catalog>) -> Result<[f64; 11
     let [snapshot, plan, check] = [0, 1, 2].map(|step| median(passes.iter().map(|steps| steps[step])));
     let held = bench.cluster.snapshot(Timestamp::now(), |_| None).nodes;
     let pods: usize = held.iter().map(|node| node.pods.len()).sum();
-    let (pass, slowest, peak) = (median(totals()), totals().fold(0.0, f64::max), usage::peak_mib(std::process::id())?);
-    Ok([held.len() as f64, pods as f64, list, relist, first, pass, snapshot, plan, check, slowest, peak])
+    let (pass, slowest) = (median(totals()), totals().fold(0.0, f64::max));
+    Ok([held.len() as f64, pods as f64, list, relist, first, pass, snapshot, plan, check, slowest])
+}
+
+/// The pods of one pass.
+pub(crate) fn newcomers(random: &mut SmallRng, padding: &Padding) -> Result<Vec<Pod>, Error> {
+    let mut pods = Vec::new();
+    for (index, mut workload) in workloads::services(random, NEW_PODS).into_iter().enumerate() {
+        // Half can use any node that has room, and half need new nodes, as their team has none.
+        workload.team = (index % 2 == 0).then_some(0);
+        // The others bear the names of running services, and so are spread against those pods.
+        pods.extend(padding.pending(&workload)?);
+    }
+    Ok(pods)
 }
 
 struct Bench {
@@ -106,22 +138,16 @@ impl Bench {
     /// Lists every kind, and returns the milliseconds spent in the index.
     fn list(&mut self, fleet: &Fleet) -> Result<f64, Error> {
         let Self { cluster, padding, .. } = self;
-        Ok(list::<NodePool>(cluster, [pool(&CATEGORIES), team_pool(0)].into_iter().map(typed))?
+        Ok(list::<NodePool>(cluster, pools().map(typed))?
             + list::<DaemonSet>(cluster, daemon_sets().map(typed))?
-            + list::<NodeClaim>(cluster, fleet.nodes().map(objects::claim).map(typed))?
-            + list::<Node>(cluster, fleet.nodes().map(typed))?
-            + list::<Pod>(cluster, fleet.placements().flat_map(|(workload, hosts)| padding.running(&workload, hosts)))?)
+            + list::<NodeClaim>(cluster, claims(fleet).map(typed))?
+            + list::<Node>(cluster, nodes(fleet).map(typed))?
+            + list::<Pod>(cluster, padding.pods(fleet))?)
     }
 
     /// The milliseconds of the snapshot, the plan and the check for new pods, which are then deleted.
     fn pass(&mut self, random: &mut SmallRng) -> Result<[f64; 3], Error> {
-        let mut pods = Vec::new();
-        for (index, mut workload) in workloads::services(random, NEW_PODS).into_iter().enumerate() {
-            // Half can use any node that has room, and half need new nodes, as their team has none.
-            workload.team = (index % 2 == 0).then_some(0);
-            // The others bear the names of running services, and so are spread against those pods.
-            pods.extend(self.padding.pending(&workload)?);
-        }
+        let pods = newcomers(random, &self.padding)?;
         pods.iter().try_for_each(|pod| self.cluster.apply(pod)).map_err(Error::generated)?;
 
         let (snapshot, taking) = timed(|| self.cluster.snapshot(Timestamp::now(), |_| Some(self.catalog.clone())));
@@ -169,7 +195,8 @@ mod tests {
 
     #[test]
     fn the_index_still_holds_30_pods_a_node_after_a_relist_and_its_passes() {
-        let figures = measure(&Args { nodes: 10, passes: 2, seed: 1 }, 10, &Arc::new(ec2().unwrap())).unwrap();
+        let args = Args { size: Size { nodes: 10, seed: 1 }, rounds: 1, passes: 2 };
+        let figures = measure(&args, 10, &Arc::new(ec2().unwrap())).unwrap();
         assert_eq!(figures[..2], [10.0, 300.0]);
     }
 }

@@ -1,27 +1,56 @@
 //! Objects as large as an API server sends them.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
+use tenon_model::{Settings, keys};
 
 use super::typed;
 use crate::Error;
-use crate::scenario::fleet::node_name;
-use crate::scenario::objects::{CATEGORIES, pool};
+use crate::scenario::fleet::{Fleet, node_name};
+use crate::scenario::objects::{CATEGORIES, pool, team_pool};
 use crate::scenario::workloads::Workload;
 
+const CREATED: &str = "2026-01-01T00:00:00Z";
+/// As many as a kubelet reports at most.
+const IMAGES: usize = 50;
+const ALIASES: [&str; 6] = [
+    "beta.kubernetes.io/arch",
+    "beta.kubernetes.io/instance-type",
+    "beta.kubernetes.io/os",
+    "failure-domain.beta.kubernetes.io/region",
+    "failure-domain.beta.kubernetes.io/zone",
+    "topology.ebs.csi.aws.com/zone",
+];
+
 /// All of a real pod that a scenario leaves out.
-pub(super) struct Padding(Value);
+pub(crate) struct Padding(Value);
 
 impl Padding {
-    pub(super) fn new() -> Result<Self, Error> {
+    pub(crate) fn new() -> Result<Self, Error> {
         serde_saphyr::from_str(include_str!("pod.yaml")).map(Self).map_err(Error::generated)
     }
 
-    pub(super) fn running(
-        &self,
-        workload: &Workload,
-        hosts: Vec<usize>,
-    ) -> impl Iterator<Item = Result<Pod, Error>> + use<> {
+    pub(crate) fn pods<'a>(&'a self, fleet: &'a Fleet) -> impl Iterator<Item = Result<Pod, Error>> {
+        fleet.placements().flat_map(|(workload, hosts)| self.running(&workload, hosts))
+    }
+
+    /// The same pods as JSON, made far faster, and with no objects to litter the heap.
+    pub(crate) fn texts<'a>(&'a self, fleet: &'a Fleet) -> impl Iterator<Item = Result<String, Error>> {
+        const MARK: usize = 98_765;
+        fleet.placements().flat_map(|(workload, hosts)| {
+            let marked = self.running(&workload, vec![MARK]);
+            let marked = marked.map(|pod| serde_json::to_string(&pod?).map_err(Error::generated));
+            let template = marked.collect::<Result<String, _>>();
+            hosts.into_iter().map(move |host| {
+                let text = template.as_ref().map_err(Error::generated)?.replace(&node_name(MARK), &node_name(host));
+                Ok(text.replace(&format!("{MARK}\""), &format!("{host:05}\"")))
+            })
+        })
+    }
+
+    fn running(&self, workload: &Workload, hosts: Vec<usize>) -> impl Iterator<Item = Result<Pod, Error>> + use<> {
         let (name, template) = (workload.name.clone(), typed::<Pod>(self.pod(workload)));
         hosts.into_iter().map(move |host| {
             let mut pod = named(template.as_ref().map_err(Error::generated)?, &name, host);
@@ -54,12 +83,17 @@ impl Padding {
 fn named(template: &Pod, workload: &str, number: usize) -> Pod {
     let mut pod = template.clone();
     let name = format!("{workload}-6d9f7c58b4-{number:05}");
-    pod.metadata.uid = Some(format!("{name:0>36}"));
+    pod.metadata.uid = Some(format!("00000000-0000-4000-8000-{:07x}{number:05}", digest(workload)));
     pod.metadata.name = Some(name);
     if let Some(token) = pod.spec.as_mut().and_then(|spec| spec.volumes.as_mut()?.last_mut()) {
         token.name = format!("{}-{workload}-{number}", token.name);
     }
     pod
+}
+
+/// Seven hexadecimal digits' worth.
+fn digest(text: &str) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(text) >> 36
 }
 
 /// Lists of named entries are overlaid entry by entry, and other lists are joined.
@@ -89,24 +123,73 @@ fn field_set(value: &Value) -> Value {
     }
 }
 
-/// The initialized claim that a Node was launched for.
-pub(super) fn claim(node: Value) -> Value {
-    let conditions = ["Launched", "Registered", "Initialized", "Ready"].map(|name| {
-        json!({"type": name, "status": "True", "reason": name, "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"})
-    });
-    json!({
-        "apiVersion": "karpenter.sh/v1",
-        "kind": "NodeClaim",
-        "metadata": node["metadata"],
-        "spec": pool(&CATEGORIES)["spec"]["template"]["spec"],
-        "status": {
-            "nodeName": node["metadata"]["name"],
-            "providerID": node["spec"]["providerID"],
-            "capacity": node["status"]["capacity"],
-            "allocatable": node["status"]["allocatable"],
-            "conditions": conditions,
-        },
+pub(crate) fn pools() -> impl Iterator<Item = Value> {
+    [pool(&CATEGORIES), team_pool(0)].into_iter().map(stored)
+}
+
+/// With what a kubelet and the cloud add to a Node.
+pub(crate) fn nodes(fleet: &Fleet) -> impl Iterator<Item = Value> {
+    let condition = |name: &str, status: &str| {
+        let (reason, message) = (format!("KubeletHasNo{name}"), format!("the kubelet reports {name} as {status}"));
+        json!({
+            "type": name, "status": status, "reason": reason, "message": message,
+            "lastHeartbeatTime": CREATED, "lastTransitionTime": CREATED,
+        })
+    };
+    let pressures = ["MemoryPressure", "DiskPressure", "PIDPressure"].map(|name| condition(name, "False"));
+    let conditions: Value = pressures.into_iter().chain([condition("Ready", "True")]).collect();
+    let image =
+        |index| json!({"names": [format!("example.com/image-{index}@sha256:{index:064}")], "sizeBytes": 1 << 27});
+    let images: Value = (0..IMAGES).map(image).collect();
+    fleet.nodes().map(stored).map(move |mut node| {
+        let (name, labels) = (node["metadata"]["name"].clone(), &mut node["metadata"]["labels"]);
+        for alias in ALIASES {
+            labels[alias] = labels.get(keys::canonical(alias)).cloned().unwrap_or(json!("none"));
+        }
+        node["metadata"]["annotations"] = json!({
+            "alpha.kubernetes.io/provided-node-ip": "10.0.100.100",
+            "csi.volume.kubernetes.io/nodeid": json!({"ebs.csi.aws.com": name}).to_string(),
+            "node.alpha.kubernetes.io/ttl": "0",
+            "volumes.kubernetes.io/controller-managed-attach-detach": "true",
+        });
+        node["status"]["conditions"] = conditions.clone();
+        node["status"]["images"] = images.clone();
+        node
     })
+}
+
+/// The initialized claims that the Nodes were launched for.
+pub(crate) fn claims(fleet: &Fleet) -> impl Iterator<Item = Value> {
+    let conditions = ["Launched", "Registered", "Initialized", "Ready", "Consolidatable"].map(
+        |name| json!({"type": name, "status": "True", "reason": name, "message": "", "lastTransitionTime": CREATED}),
+    );
+    let template = pool(&CATEGORIES)["spec"]["template"]["spec"].take();
+    fleet.nodes().map(stored).map(move |node| {
+        let others = (1..Settings::default().max_instance_types).map(|index| json!(format!("m{index}a.8xlarge")));
+        let types: Value = others.chain([node["metadata"]["labels"][keys::INSTANCE_TYPE].clone()]).collect();
+        let mut spec = template.clone();
+        overlay(&mut spec, &json!({"requirements": [{"key": keys::INSTANCE_TYPE, "operator": "In", "values": types}]}));
+        json!({
+            "apiVersion": "karpenter.sh/v1",
+            "kind": "NodeClaim",
+            "metadata": node["metadata"],
+            "spec": spec,
+            "status": {
+                "nodeName": node["metadata"]["name"],
+                "providerID": node["spec"]["providerID"],
+                "capacity": node["status"]["capacity"],
+                "allocatable": node["status"]["allocatable"],
+                "conditions": conditions,
+            },
+        })
+    })
+}
+
+/// With what an API server adds.
+fn stored(mut object: Value) -> Value {
+    let uid = format!("{:0>36}", object["metadata"]["name"].as_str().unwrap_or_default());
+    overlay(&mut object["metadata"], &json!({"uid": uid, "resourceVersion": "1", "creationTimestamp": CREATED}));
+    object
 }
 
 #[cfg(test)]
