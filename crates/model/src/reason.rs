@@ -167,7 +167,9 @@ pub enum Refusal {
         daemon: Text,
     },
     /// No type is large enough.
-    #[error("has no instance type with room for the pod's {requested} of {resource} (the most is {most})")]
+    #[error(
+        "has no instance type with room for the pod's {requested} of {resource} (the most that the pod could get is {most})"
+    )]
     TooLarge {
         /// The resource.
         resource: Text,

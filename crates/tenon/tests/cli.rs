@@ -164,7 +164,7 @@ On existing nodes
 
 Unschedulable
   default/big-0, default/big-1, default/big-2 and 2 more
-    NodePool default has no instance type with room for the pod's 99 of cpu (the most is 16)
+    NodePool default has no instance type with room for the pod's 99 of cpu (the most that the pod could get is 16)
 
 3 new nodes for 3 pods: $4.1000 an hour, $2,993.00 a month. 1 pod placed on existing nodes. 5 pods left unschedulable.
 That is ";

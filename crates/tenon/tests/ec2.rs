@@ -65,6 +65,13 @@ fn a_plan_has_list_prices_and_says_where_and_when_they_are_from() {
 }
 
 #[test]
+fn a_page_says_when_its_list_prices_are_from() {
+    let demo = concat!(env!("CARGO_MANIFEST_DIR"), "/../../hack/demo.yaml");
+    let page = String::from_utf8(tenon().args(["plan", "-o", "html", "-f", demo]).output().unwrap().stdout).unwrap();
+    assert!(page.contains(tenon_ec2::built_in().date()), "{page}");
+}
+
+#[test]
 fn workloads_alone_are_priced_with_an_assumed_pool() {
     let pod = "{apiVersion: v1, kind: Pod, metadata: {name: web}, spec: {containers: [{name: main}]}}".to_owned();
     let boutique = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/data/upstream/workloads/online-boutique.yaml");

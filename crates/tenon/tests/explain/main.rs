@@ -1,6 +1,7 @@
 //! `tenon explain`, and what else shows a decision before it is made.
 #![cfg(test)]
 
+mod manual;
 mod nodes;
 mod objects;
 mod pods;

@@ -13,6 +13,7 @@ use tenon_ec2_standin::{Fault, Reservation};
 use tenon_model::keys::{CAPACITY_TYPE, INSTANCE_TYPE, MEMORY, RESERVATION_ID};
 
 use super::{Aws, boot, claim, class, ec2_pool, instance_id, kubelets, machine, wait_for_class};
+use crate::production::monitoring::assert_promtool_and_the_manual_agree;
 
 impl Aws {
     /// Launches an m5.large for each name, and gives their IDs.
@@ -87,6 +88,7 @@ fn each_warning_removes_its_own_claim_and_every_message_is_deleted() {
     assert_eq!(tenon.metric("karpenter_nodeclaims_disrupted_total"), Some(3.0));
     aws.launch("{}", ["next"]);
     assert_ne!(aws.instance_of("next").1.zone, aws.instance_of("kept").1.zone);
+    assert_promtool_and_the_manual_agree(&aws.cluster, &tenon);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 mod availability;
 mod chart;
-mod monitoring;
+pub(crate) mod monitoring;
 mod switching;
 
 use std::process::Command;

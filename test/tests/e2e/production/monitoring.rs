@@ -91,7 +91,7 @@ fn families(scrape: &str) -> BTreeMap<&str, (&str, BTreeSet<&str>)> {
 }
 
 fn assert_is_as_the_manual_says(scrape: &str) {
-    let manual = manual();
+    let manual = manual() + &fs::read_to_string(repository().join("docs/aws.md")).unwrap();
     for (name, (kind, labels)) in families(scrape) {
         let mut rows = manual.lines().map(|line| line.split('|').map(str::trim).collect::<Vec<_>>());
         let row = rows.find(|cells| cells.len() > 4 && cells[1].contains(&format!("`{name}`"))).expect(name);
@@ -134,6 +134,11 @@ fn a_run_gives_every_panel_data_and_a_scrape_that_promtool_and_the_manual_agree_
     assert!(prometheus.has_data("karpenter_pods_state{owner=~'/apis/apps/v1/namespaces/default/replicasets/web-.+'}"));
     assert!(prometheus.has_data("karpenter_nodepools_cost_total > 0"));
 
+    assert_promtool_and_the_manual_agree(&cluster, &tenon);
+}
+
+pub(crate) fn assert_promtool_and_the_manual_agree(cluster: &Cluster, tenon: &Tenon) {
+    install_prometheus();
     let scrape = tenon.metrics();
     assert_is_as_the_manual_says(&scrape);
     let input = File::open(cluster.file("scrape.txt", &scrape)).unwrap();

@@ -87,6 +87,9 @@ fn a_fleet_is_taken_over_once_karpenter_stops_and_handed_back_with_no_node_repla
     cluster.kubectl("delete pod karpenter");
     let (code, refusal) = tenon(&cluster, "handback");
     assert!(code == 2 && refusal.contains("renewing the Lease"), "{refusal}");
+    cluster.kubectl("config set-context --current --namespace kube-system");
+    assert!(tenon(&cluster, "handback --namespace other").1.contains("renewing the Lease kube-system/"));
+    cluster.kubectl("config set-context --current --namespace default");
     start_karpenter(&cluster, "kube-system");
     assert_eq!(controller.wait_for_exit().code(), Some(1));
     assert_eq!(

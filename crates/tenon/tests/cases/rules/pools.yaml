@@ -122,4 +122,4 @@
   given:
     types: {odd: {cpu: 4, price: 0.3, with: {allocatable: {memory: "3000000001"}}}}
     pending: {web: {container: {resources: {requests: {memory: 8Gi}}}}}
-  expect: {unplaced: [web], because: the most is 2861Mi}
+  expect: {unplaced: [web], because: could get is 2861Mi}
