@@ -5,6 +5,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 use tenon_model::{Settings, keys};
+use tenon_provider_fake::LABEL_ALIASES;
 
 use super::typed;
 use crate::Error;
@@ -15,14 +16,6 @@ use crate::scenario::workloads::Workload;
 const CREATED: &str = "2026-01-01T00:00:00Z";
 /// As many as a kubelet reports at most.
 const IMAGES: usize = 50;
-const ALIASES: [&str; 6] = [
-    "beta.kubernetes.io/arch",
-    "beta.kubernetes.io/instance-type",
-    "beta.kubernetes.io/os",
-    "failure-domain.beta.kubernetes.io/region",
-    "failure-domain.beta.kubernetes.io/zone",
-    "topology.ebs.csi.aws.com/zone",
-];
 
 /// All of a real pod that a scenario leaves out.
 pub(crate) struct Padding(Value);
@@ -143,7 +136,7 @@ pub(crate) fn nodes(fleet: &Fleet) -> impl Iterator<Item = Value> {
     let images: Value = (0..IMAGES).map(image).collect();
     fleet.nodes().map(stored).map(move |mut node| {
         let (name, labels) = (node["metadata"]["name"].clone(), &mut node["metadata"]["labels"]);
-        for alias in ALIASES {
+        for alias in LABEL_ALIASES {
             labels[alias] = labels.get(keys::canonical(alias)).cloned().unwrap_or(json!("none"));
         }
         node["metadata"]["annotations"] = json!({
