@@ -9,18 +9,6 @@ use tenon_model::{
     Requirements, Taint, keys,
 };
 
-/// A new node's name. It is not a valid label value, so no pod can ask for it.
-const UNKNOWN_NAME: &str = "(not yet named)";
-
-/// The labels that every new node has by the time that it takes pods.
-pub(crate) fn implied_label(key: &str) -> Option<&'static str> {
-    match key {
-        keys::HOSTNAME | keys::NODE_NAME_FIELD => Some(UNKNOWN_NAME),
-        keys::REGISTERED | keys::INITIALIZED => Some("true"),
-        _ => None,
-    }
-}
-
 /// Whether one of `terms` holds, or there are none.
 pub(crate) fn meets_any(terms: &[Requirements], labels: &impl LabelSource) -> bool {
     terms.is_empty() || terms.iter().any(|term| term.allow(labels))
@@ -63,7 +51,7 @@ pub(crate) struct Machine<'a> {
 
 impl<'a> Machine<'a> {
     pub(crate) fn value(self, key: &str) -> Option<&'a str> {
-        implied_label(key)
+        keys::implied(key)
             .or_else(|| self.offering.label(key))
             .or_else(|| self.instance_type.label(key))
             .or_else(|| self.claim_labels.label(key))

@@ -43,14 +43,30 @@ pub const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
 /// The number of nodes, in a pool's limits and status.
 pub const NODES: &str = "nodes";
 
-/// The stable key that a deprecated or driver-specific one stands for; any other key is its own.
-pub fn canonical(key: &str) -> &str {
+/// Stands for a planned node's name. It is not a valid label value, so no pod can ask for it.
+pub(crate) const UNKNOWN_NAME: &str = "(not yet named)";
+
+/// The value that every planned node will have for this key by the time that it takes pods.
+pub fn implied(key: &str) -> Option<&'static str> {
     match key {
-        "failure-domain.beta.kubernetes.io/zone" | "topology.ebs.csi.aws.com/zone" => ZONE,
-        "failure-domain.beta.kubernetes.io/region" => REGION,
-        "beta.kubernetes.io/arch" => ARCH,
-        "beta.kubernetes.io/os" => OS,
-        "beta.kubernetes.io/instance-type" => INSTANCE_TYPE,
-        other => other,
+        HOSTNAME | NODE_NAME_FIELD => Some(UNKNOWN_NAME),
+        REGISTERED | INITIALIZED => Some("true"),
+        _ => None,
     }
+}
+
+/// Deprecated and driver-specific keys, each with the stable key that it stands for. Nodes get them from the kubelet,
+/// the cloud controller manager and the CSI driver, and pods still select by them.
+pub const ALIASES: [(&str, &str); 6] = [
+    ("beta.kubernetes.io/arch", ARCH),
+    ("beta.kubernetes.io/instance-type", INSTANCE_TYPE),
+    ("beta.kubernetes.io/os", OS),
+    ("failure-domain.beta.kubernetes.io/region", REGION),
+    ("failure-domain.beta.kubernetes.io/zone", ZONE),
+    ("topology.ebs.csi.aws.com/zone", ZONE),
+];
+
+/// The stable key that one of [`ALIASES`] stands for; any other key is its own.
+pub fn canonical(key: &str) -> &str {
+    ALIASES.iter().find(|(alias, _)| *alias == key).map_or(key, |(_, stable)| stable)
 }

@@ -10,7 +10,7 @@ use crate::{
 /// A place or a reason for every pending pod of a snapshot.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Plan {
-    /// The nodes to launch.
+    /// The nodes to launch, in the best order.
     pub claims: Vec<PlannedClaim>,
     /// Pods that fit on nodes that exist or are on their way.
     pub assignments: Vec<Assignment>,
@@ -71,12 +71,12 @@ pub struct PlannedClaim {
 impl PlannedClaim {
     /// The node that its cheapest offering would give, with no pods yet. No pod can ask for its name.
     pub fn launched(&self) -> Node {
-        const NAME: &str = "(not yet named)";
         let Some(instance_type) = self.instance_types.first() else { return Node::default() };
         let from_cloud = instance_type.node_labels(&self.offering);
-        let implied = [(keys::HOSTNAME, NAME), (keys::REGISTERED, "true"), (keys::INITIALIZED, "true")];
+        let implied = [keys::HOSTNAME, keys::REGISTERED, keys::INITIALIZED];
+        let implied = implied.into_iter().filter_map(|key| Some((key, keys::implied(key)?)));
         Node {
-            name: NAME.into(),
+            name: keys::UNKNOWN_NAME.into(),
             pool: Some(self.pool.name.clone()),
             labels: self.labels.with(from_cloud.iter().map(|(key, value)| (key.clone(), value.clone()))).with(implied),
             taints: self.pool.taints.clone(),

@@ -15,7 +15,7 @@ mod store;
 mod wire;
 
 pub use catalog::built_in_catalog;
-pub use kubelets::{Kubelets, LABEL_ALIASES, Machine};
+pub use kubelets::{Kubelets, Machine};
 pub use provider::{FakeProvider, FakeSettings};
 
 /// Why the fake provider cannot start or go on.

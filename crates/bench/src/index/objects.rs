@@ -5,7 +5,6 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 use tenon_model::{Settings, keys};
-use tenon_provider_fake::LABEL_ALIASES;
 
 use super::typed;
 use crate::Error;
@@ -136,8 +135,8 @@ pub(crate) fn nodes(fleet: &Fleet) -> impl Iterator<Item = Value> {
     let images: Value = (0..IMAGES).map(image).collect();
     fleet.nodes().map(stored).map(move |mut node| {
         let (name, labels) = (node["metadata"]["name"].clone(), &mut node["metadata"]["labels"]);
-        for alias in LABEL_ALIASES {
-            labels[alias] = labels.get(keys::canonical(alias)).cloned().unwrap_or(json!("none"));
+        for (alias, stable) in keys::ALIASES {
+            labels[alias] = labels.get(stable).cloned().unwrap_or(json!("none"));
         }
         node["metadata"]["annotations"] = json!({
             "alpha.kubernetes.io/provided-node-ip": "10.0.100.100",

@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tenon_model::{LabelSource, NodeStage, PodShape, Pool, Requirement, Requirements, Spread, Text, Toleration, keys};
 
 use super::domains::{Domain, Domains, Site};
-use crate::launch::{barring_taint, implied_label, selects};
+use crate::launch::{barring_taint, selects};
 use crate::layout::Layout;
 
 /// A spread constraint together with the pod that its inclusion policies look at.
@@ -87,7 +87,7 @@ impl<'a> Survey<'a> {
 
 /// The value of a label that is the same on all of a pool's nodes.
 fn fixed_label<'a>(pool: &'a Pool, key: &str) -> Option<&'a str> {
-    if key == keys::NODE_POOL { Some(&pool.name) } else { implied_label(key).or(pool.labels.label(key)) }
+    if key == keys::NODE_POOL { Some(&pool.name) } else { keys::implied(key).or(pool.labels.label(key)) }
 }
 
 /// Whether the pool can give a node the labels that are `wanted` of it and that the cloud does not decide.

@@ -20,7 +20,6 @@ use crate::glimpse::Glimpse;
 use crate::wire::{Wire, watch_applied};
 use crate::{FakeError, lock};
 use pulse::Pulse;
-pub use registration::LABEL_ALIASES;
 
 /// A machine for a simulated kubelet to run on.
 #[derive(Clone, Debug)]

@@ -12,19 +12,10 @@ use tenon_model::{Resources, keys};
 
 use super::Machine;
 
-/// Real nodes get these from the kubelet, the cloud controller manager and the CSI driver. Pods still select by them.
-pub const LABEL_ALIASES: [&str; 6] = [
-    "beta.kubernetes.io/arch",
-    "beta.kubernetes.io/instance-type",
-    "beta.kubernetes.io/os",
-    "failure-domain.beta.kubernetes.io/region",
-    "failure-domain.beta.kubernetes.io/zone",
-    "topology.ebs.csi.aws.com/zone",
-];
 const LEASE_SECONDS: i32 = 40;
 
 pub(super) fn node(machine: &Machine, now: Timestamp) -> Node {
-    let aliases = LABEL_ALIASES.iter().filter_map(|alias| Some((*alias, machine.labels.get(keys::canonical(alias))?)));
+    let aliases = keys::ALIASES.iter().filter_map(|(alias, stable)| Some((*alias, machine.labels.get(stable)?)));
     let labels = aliases.chain(machine.labels.iter().map(|(key, value)| (&**key, value)));
     let mut labels: BTreeMap<_, _> = labels.map(|(key, value)| (key.to_owned(), value.to_string())).collect();
     labels.insert(keys::HOSTNAME.to_owned(), machine.name.clone());

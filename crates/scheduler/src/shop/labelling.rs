@@ -9,20 +9,9 @@ use crate::class::Class;
 /// The most sets of labels for one pool in one pass. Pods that need another wait for a later pass.
 const MOST_LABEL_SETS: usize = 2048;
 
-/// A new node's name. It is not a valid label value, so no pod can ask for it.
-const UNKNOWN_NAME: &str = "(not yet named)";
-
 /// A label that the cloud does not decide, as it will be once a node with these labels takes pods.
 pub(super) fn own_label<'a>(labels: &'a Labels, key: &str) -> Option<&'a str> {
-    implied_label(key).or_else(|| labels.label(key))
-}
-
-pub(super) fn implied_label(key: &str) -> Option<&'static str> {
-    match key {
-        keys::HOSTNAME | keys::NODE_NAME_FIELD => Some(UNKNOWN_NAME),
-        keys::REGISTERED | keys::INITIALIZED => Some("true"),
-        _ => None,
-    }
+    keys::implied(key).or_else(|| labels.label(key))
 }
 
 fn fixed_labels(pool: &Pool) -> Labels {

@@ -14,6 +14,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use tenon_model::{
     Daemon, Effect, Labels, PodShape, Pool, Requirement, Requirements, Settings, Snapshot, Taint, Text, Toleration,
+    keys,
 };
 
 pub(crate) use choices::{Choice, Valuation};
@@ -272,7 +273,7 @@ impl Shop {
     }
 
     fn cloud_decides(&self, template: usize, key: &str) -> bool {
-        labelling::implied_label(key).is_none() && self.stock(template).catalog.decides(key)
+        keys::implied(key).is_none() && self.stock(template).catalog.decides(key)
     }
 
     /// The nodes whose labels meet the requirements.
