@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use tenon_model::{CapacityType, PlannedClaim, Resources, Text};
+use tenon_model::{CapacityType, PlannedClaim, Quantity, Resources, Text, keys};
 
 use crate::budget::Funds;
 use crate::cargo::Loaded;
@@ -27,7 +27,16 @@ pub(crate) fn write(pass: &mut Pass, loaded: Vec<Loaded>) -> Vec<PlannedClaim> {
         to_come[pool] -= 1;
         claim(pass, node, &listing)
     };
-    loaded.into_iter().map(claim).collect()
+    let mut claims: Vec<_> = loaded.into_iter().map(claim).collect();
+    claims.sort_by_cached_key(turn);
+    claims
+}
+
+/// kube-scheduler gives a pod the emptiest node, where a small one takes the card that a large one needs. So the nodes
+/// with accelerators come last, from small to large. Other nodes gain nothing from an order.
+fn turn(claim: &PlannedClaim) -> Option<[Quantity; 2]> {
+    let instance_type = claim.instance_types.first().filter(|it| it.is_accelerated())?;
+    Some([keys::CPU, keys::MEMORY].map(|name| instance_type.allocatable.get(name)))
 }
 
 /// A claim counts against limits at its largest option. `spare` is what the plan leaves of them, and is shared among

@@ -163,6 +163,18 @@ fn without_a_hold_kube_scheduler_strands_fewer_pods() {
 }
 
 #[test]
+fn nodes_are_launched_in_an_order_that_keeps_small_pods_off_the_cards_of_large_ones() {
+    let types =
+        [("plain", "cpu=8", 30), ("small", "cpu=4 nvidia.com/gpu=1", 50), ("large", "cpu=16 nvidia.com/gpu=1", 120)];
+    let types = types.map(|(name, room, cents)| instance_type(name, room, cents));
+    let pods = [("train", "cpu=15 nvidia.com/gpu=1"), ("serve", "cpu=3 nvidia.com/gpu=1"), ("web", "cpu=7")];
+    let cluster =
+        snapshot([pool("main", types)], [], pods.map(|(name, needs)| workload(name, needs).times(20)).concat());
+    let homes = Replay::of_plan(&cluster, &plan(&cluster, &Settings::default()), Opening::OneByOne, 0);
+    assert_eq!(homes.iter().flatten().count(), 60);
+}
+
+#[test]
 fn a_giant_must_save_more_than_the_tolerance() {
     let with_giant_at = |cents| {
         let types = [("moderate", 10, 100, 1000), ("giant", 60, 600, cents)];
