@@ -68,6 +68,10 @@ pub(crate) struct World {
     pub(crate) faults: Faults,
     /// Every watch on this kind shows nothing until then.
     pub(crate) stall: Option<(Kind, Instant)>,
+    /// kube-scheduler neither binds nor refuses a pod.
+    pub(crate) is_scheduler_stalled: bool,
+    /// With this many claims in the store, the creation of another hangs.
+    pub(crate) most_claims: Option<usize>,
     pub(crate) tally: Tally,
     /// The most Nodes that each pool has had at once.
     pub(crate) most_nodes: BTreeMap<String, usize>,
@@ -91,6 +95,8 @@ impl World {
             chance: Chance::new(seed),
             faults: Faults::default(),
             stall: None,
+            is_scheduler_stalled: false,
+            most_claims: None,
             tally: Tally::default(),
             most_nodes: BTreeMap::new(),
             pardoned: BTreeSet::new(),

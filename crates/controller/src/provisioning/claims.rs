@@ -27,13 +27,13 @@ const SUFFIX_LENGTH: usize = 5;
 const ATTEMPTS: u32 = 4;
 const RETRY: Backoff = Backoff { first: Duration::from_millis(250), most: Duration::from_secs(1) };
 
-/// Creates the plan's sound claims, and returns all that were tried. Each batch launches as soon as it is whole.
-pub(super) async fn create<'a>(
+/// A NodeClaim for each of the plan's sound claims, and the pods that each is for.
+pub(super) fn drafts<'a>(
     context: &Context,
     solved: &'a Solved,
     pools: &Pools,
     random: &Random,
-) -> Vec<Placement<'a>> {
+) -> (Vec<NodeClaim>, Vec<Placement<'a>>) {
     let (mut planned, mut drafts) = (BTreeMap::new(), Vec::new());
     for (_, claim) in solved.plan.claims.iter().enumerate().filter(|(index, _)| !solved.faulty.contains(index)) {
         // A pool that has been edited during the solve gets its turn in the pass that the edit calls for.
@@ -49,13 +49,16 @@ pub(super) async fn create<'a>(
         let dollars_an_hour = planned.values().map(|claim| claim.offering.price).sum::<tenon_model::Price>().dollars();
         tracing::info!(claims = drafts.len(), pods, dollars_an_hour, "planned new nodes");
     }
-    let names = submit(context, drafts, random, "provisioned").await.into_iter();
-    names
-        .filter_map(|name| Some(Placement { pods: &planned.get(&name)?.pods, claim: Some(name.into()), node: None }))
-        .collect()
+    let place = |(name, claim): (String, &'a PlannedClaim)| Placement {
+        pods: &claim.pods,
+        claim: Some(name.into()),
+        node: None,
+    };
+    (drafts, planned.into_iter().map(place).collect())
 }
 
-/// Creates claims and has them launched. Returns the names of all that were tried. `reason` is a metric's label.
+/// Creates claims, and launches each batch as soon as it is whole. Returns the names of all that were tried. `reason`
+/// is a metric's label.
 pub(crate) async fn submit(context: &Context, drafts: Vec<NodeClaim>, random: &Random, reason: &str) -> Vec<String> {
     let write = async |Batch { id, claims }| {
         launch::form(context, &id, join_all(claims.into_iter().map(|claim| create_one(context, claim, reason)))).await

@@ -6,15 +6,16 @@ mod feedback;
 mod report;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tenon_api::NodePool;
+use tenon_api::{NodeClaim, NodePool};
 use tenon_model::{Plan, Snapshot, Text};
 use tenon_runtime::{Random, lock};
 use tenon_scheduler::{Progress, Scheduler};
 use tokio::task::JoinError;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::batcher::Call;
@@ -106,8 +107,7 @@ impl Provisioner<'_> {
         let now = Instant::now();
         let can_wait = call == Call::Routine && now < *self.deferred_since.get_or_insert(now) + LONGEST_DEFERRAL;
         if can_wait {
-            let end = self.nomination_end();
-            self.context.state().nominated.values_mut().filter(|until| **until > now).for_each(|until| *until = end);
+            self.renew_nominations();
         }
         can_wait
     }
@@ -135,14 +135,17 @@ impl Provisioner<'_> {
             return Ok(());
         }
         let Solved { snapshot, plan, .. } = &solved;
-        let launched = claims::create(context, &solved, &pools, &self.random).await;
+        let (drafts, mut placements) = claims::drafts(context, &solved, &pools, &self.random);
         let existing = plan.assignments.iter().filter_map(|assignment| {
             let node = snapshot.nodes.get(assignment.node)?;
             let name = Some(&node.name).filter(|name| node.claim.as_ref() != Some(name));
             Some(Placement { claim: node.claim.clone(), node: name, pods: &assignment.pods })
         });
-        self.feedback.record(snapshot, &launched);
-        let mut placements: Vec<_> = launched.into_iter().chain(existing).collect();
+        placements.extend(existing);
+        let launches = drafts.len();
+        self.nominate(&placements);
+        self.create(drafts).await;
+        self.feedback.record(snapshot, &placements[..launches]);
         placements.retain(|to| to.claim.as_ref().is_none_or(|claim| context.state().claims.get(claim).is_some()));
         self.nominate(&placements);
         let passed_over = self.feedback.passed_over(snapshot, plan);
@@ -150,6 +153,16 @@ impl Provisioner<'_> {
         let unplaced = plan.unplaced.iter().map(|unplaced| unplaced.pods.len()).sum();
         report::measure(context, unplaced, snapshot.ignored.len(), withheld.len());
         Ok(())
+    }
+
+    /// Thousands of claims take minutes, and the first nodes must not be taken for unwanted meanwhile.
+    async fn create(&self, drafts: Vec<NodeClaim>) {
+        let mut creation = pin!(claims::submit(self.context, drafts, &self.random, "provisioned"));
+        while timeout(RECHECK, &mut creation).await.is_err() {
+            self.renew_nominations();
+        }
+        let State { nominated, claims, .. } = &mut *self.context.state();
+        nominated.retain(|claim, _| claims.get(claim).is_some());
     }
 
     /// `None` if no pod is waiting.
@@ -195,6 +208,11 @@ impl Provisioner<'_> {
     /// A nomination must outlast the wait for the next pass, which renews it.
     fn nomination_end(&self) -> Instant {
         Instant::now() + self.context.settings.batch_max.max(RECHECK) * 2
+    }
+
+    fn renew_nominations(&self) {
+        let (now, end) = (Instant::now(), self.nomination_end());
+        self.context.state().nominated.values_mut().filter(|until| **until > now).for_each(|until| *until = end);
     }
 
     fn nominate(&self, placements: &[Placement<'_>]) {

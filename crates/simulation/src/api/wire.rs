@@ -72,6 +72,9 @@ async fn deliver(world: Shared, life: CancellationToken, call: Call) -> Option<A
         lock(&world).note(format_args!("fault: that request will be repeated"));
     }
     sleep(latency(&world)).await;
+    if is_one_claim_too_many(&lock(&world), &call) {
+        return pending().await;
+    }
     let world = &mut *lock(&world);
     let answer = apply(world, &life, &call);
     if world.strikes(|faults| faults.lost_reply) {
@@ -79,6 +82,11 @@ async fn deliver(world: Shared, life: CancellationToken, call: Call) -> Option<A
         return None;
     }
     Some(answer)
+}
+
+fn is_one_claim_too_many(world: &World, call: &Call) -> bool {
+    let is_creation = call.method == Method::POST && Kind::named(call.target()[0]) == Some(Kind::Claim);
+    is_creation && world.most_claims.is_some_and(|most| world.store.all(Kind::Claim).count() >= most)
 }
 
 fn apply(world: &mut World, life: &CancellationToken, call: &Call) -> Answer {

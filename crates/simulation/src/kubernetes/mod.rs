@@ -23,7 +23,9 @@ pub(crate) async fn run(world: Shared) {
             let next = kubelets::step(world);
             collect_garbage(&mut world.store);
             workloads::step(world);
-            scheduler::step(world);
+            if !world.is_scheduler_stalled {
+                scheduler::step(world);
+            }
             (next, world.chance.millis(20..=700))
         };
         match next {

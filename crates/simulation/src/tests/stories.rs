@@ -120,6 +120,27 @@ fn a_released_token_is_not_used_again_and_its_instances_are_collected() {
 }
 
 #[test]
+fn a_new_node_waits_for_its_pods_while_the_rest_of_its_plan_is_still_being_created() {
+    let simulation = start(Workload { is_spread: true, ..workload(2) }, false, |_| {});
+    // The pod of another size makes the two claims unlike, so that each is launched by itself.
+    simulation.with(|world| {
+        world.workloads.push(Workload { name: "odd".into(), millicores: 100, ..workload(1) });
+        world.most_claims = Some(1);
+        world.store.stirred.notify_one();
+    });
+    until(&simulation, |world| world.tally.launches == 1);
+    simulation.with(|world| world.is_scheduler_stalled = true);
+    simulation.pass(SECOND * 110).unwrap();
+    simulation.with(|world| {
+        let claims = world.store.all(Kind::Claim).map(|claim| (claim.is("Initialized"), claim.is_deleting()));
+        assert_eq!((claims.collect::<Vec<_>>(), world.tally.launches), (vec![(true, false)], 1));
+        (world.most_claims, world.is_scheduler_stalled) = (None, false);
+        world.store.stirred.notify_one();
+    });
+    simulation.settle().unwrap();
+}
+
+#[test]
 fn an_unregistered_node_is_drained_when_its_claim_is_deleted() {
     let simulation = start(workload(2), false, |_| {});
     until(&simulation, |world| world.store.all(Kind::Claim).any(|claim| claim.is("Launched")));
