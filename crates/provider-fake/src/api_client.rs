@@ -16,7 +16,8 @@ use tokio::sync::Semaphore;
 
 use crate::FakeError;
 
-/// The API server also takes the field manager's name from this.
+/// The API server takes it from the user agent.
+pub(crate) const FIELD_MANAGER: &str = "tenon-fake";
 const AGENT: &str = concat!("tenon-fake/", env!("CARGO_PKG_VERSION"));
 /// There is no rate limit, but each call in flight needs a TLS connection of its own.
 const CONNECTIONS: usize = 16;

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::time::Duration;
 
+use tenon_api::{check_label_key, check_label_value};
 use tenon_model::{CapacityType, Offering};
 
 const MAX_BYTES: usize = 16 * 1024;
 const MAX_DELAY: Duration = Duration::from_secs(3600);
+const DELAY_FORM: &str = "a duration of at most 1h, such as 5s";
 
 /// Faults to inject, parsed from `NAME=VALUE` entries with commas or white space between them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -15,13 +17,33 @@ pub(crate) struct Faults {
     sold_out: Vec<OfferingPattern>,
     /// The reason for each claim, by its name.
     pub(crate) drifted: BTreeMap<String, String>,
+    /// For each claim, by its name, the time from the warning to the end of its instance.
+    pub(crate) interrupted: BTreeMap<String, Duration>,
+    pub(crate) pods: PodFaults,
     pub(crate) launch_delay: Duration,
     pub(crate) failed_launches: Times,
     pub(crate) lost_replies: Times,
     pub(crate) unregistered_nodes: Times,
     pub(crate) unready_nodes: Times,
+    pub(crate) unready_pods_on_new_nodes: Times,
     pub(crate) failed_listings: Times,
     pub(crate) failed_terminations: Times,
+}
+
+/// What keeps the containers of a pod from being ready.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct PodFaults {
+    pub(crate) start_time: Duration,
+    unready: Vec<PodSelector>,
+}
+
+impl PodFaults {
+    pub(crate) fn keeps_unready(&self, labels: &BTreeMap<String, String>) -> bool {
+        let has = |(key, wanted): &(String, Option<String>)| {
+            labels.get(key).is_some_and(|value| wanted.as_ref().is_none_or(|wanted| wanted == value))
+        };
+        self.unready.iter().any(|selector| selector.0.iter().all(has))
+    }
 }
 
 /// Why a text is not a list of faults.
@@ -54,7 +76,13 @@ impl Faults {
         match name {
             "sold-out" => self.sold_out.push(value.parse()?),
             "drifted" => self.drifted.extend([parse_drift(value).ok_or("CLAIM/REASON, the reason in letters")?]),
-            "launch-delay" => self.launch_delay = parse_delay(value).ok_or("a duration of at most 1h, such as 5s")?,
+            "interrupt" => {
+                self.interrupted.extend([parse_interruption(value).ok_or("CLAIM/DURATION, of at most 1h")?]);
+            }
+            "pod-start-time" => self.pods.start_time = parse_delay(value).ok_or(DELAY_FORM)?,
+            "unready-pods" => self.pods.unready.push(value.parse()?),
+            "unready-pods-on-new-nodes" => self.unready_pods_on_new_nodes = value.parse()?,
+            "launch-delay" => self.launch_delay = parse_delay(value).ok_or(DELAY_FORM)?,
             "failed-launches" => self.failed_launches = value.parse()?,
             "lost-replies" => self.lost_replies = value.parse()?,
             "unregistered-nodes" => self.unregistered_nodes = value.parse()?,
@@ -62,10 +90,9 @@ impl Faults {
             "failed-listings" => self.failed_listings = value.parse()?,
             "failed-terminations" => self.failed_terminations = value.parse()?,
             _ => {
-                return Err(
-                    "one of sold-out, drifted, launch-delay, failed-launches, lost-replies, unregistered-nodes, \
-                            unready-nodes, failed-listings and failed-terminations",
-                );
+                return Err("one of sold-out, drifted, interrupt, launch-delay, failed-launches, lost-replies, \
+                     unregistered-nodes, unready-nodes, pod-start-time, unready-pods, unready-pods-on-new-nodes, \
+                     failed-listings and failed-terminations");
             }
         }
         Ok(())
@@ -93,6 +120,11 @@ fn parse_drift(text: &str) -> Option<(String, String)> {
     (is_word && !claim.is_empty()).then(|| (claim.into(), reason.into()))
 }
 
+fn parse_interruption(text: &str) -> Option<(String, Duration)> {
+    let (claim, notice) = text.split_once('/').filter(|(claim, _)| !claim.is_empty())?;
+    Some((claim.into(), parse_delay(notice)?))
+}
+
 fn parse_delay(text: &str) -> Option<Duration> {
     tenon_api::parse_go_duration(text).filter(|delay| *delay <= MAX_DELAY)
 }
@@ -115,6 +147,25 @@ impl FromStr for Times {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         if text == "all" { Ok(Self(u64::MAX)) } else { text.parse().map(Self).map_err(|_| "a count, or all") }
+    }
+}
+
+/// The labels that a pod must have, each with its value unless any will do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct PodSelector(Vec<(String, Option<String>)>);
+
+impl FromStr for PodSelector {
+    type Err = &'static str;
+
+    /// Kubernetes' comma is not free, since it ends an entry.
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let label = |term: &str| {
+            let (key, value) = term.split_once('=').map_or((term, None), |(key, value)| (key, Some(value)));
+            let is_valid = check_label_key(key).is_ok() && value.is_none_or(|value| check_label_value(value).is_ok());
+            is_valid.then(|| (key.to_owned(), value.map(str::to_owned)))
+        };
+        let labels: Option<_> = text.split('&').map(label).collect();
+        labels.map(Self).ok_or("a label as KEY=VALUE or KEY, or several with & between them")
     }
 }
 
@@ -158,6 +209,20 @@ mod tests {
     }
 
     #[test]
+    fn a_pod_stays_unready_if_it_has_all_the_labels_of_any_selector() {
+        let faults: Faults = "unready-pods=app=web&canary,unready-pods=app=api".parse().unwrap();
+        for (labels, expected) in [
+            (&[("app", "web"), ("canary", "1")][..], true),
+            (&[("app", "web")], false),
+            (&[("app", "api")], true),
+            (&[("app", "db"), ("canary", "1")], false),
+        ] {
+            let labels = labels.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
+            assert_eq!(faults.pods.keeps_unready(&labels), expected, "{labels:?}");
+        }
+    }
+
+    #[test]
     fn a_bad_entry_is_named_in_the_error() {
         let entries = [
             "oops",
@@ -167,6 +232,13 @@ mod tests {
             "launch-delay=2h",
             "drifted=claim",
             "drifted=claim/two-words",
+            "interrupt=claim",
+            "interrupt=/2m",
+            "interrupt=claim/2h",
+            "pod-start-time=soon",
+            "unready-pods=",
+            "unready-pods=app!=web",
+            "unready-pods=app=web&",
             "sold-out=a/b",
             "sold-out=general*/*/*",
             "sold-out=*/*/cheap",

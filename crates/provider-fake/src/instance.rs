@@ -69,12 +69,16 @@ pub(crate) struct Record {
     #[serde(with = "quantities")]
     pub(crate) allocatable: Resources,
     pub(crate) volume_limits: BTreeMap<Text, u32>,
+    /// When it ends, once it has had the warning of an interruption. It is stored apart, as the rest never changes.
+    #[serde(skip)]
+    pub(crate) ends_at: Option<Timestamp>,
 }
 
 /// How the boot ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum BootOutcome {
     Ready,
+    PodsNeverReady,
     NeverReady,
     NeverRegisters,
 }
@@ -85,6 +89,8 @@ impl BootOutcome {
             Self::NeverRegisters
         } else if faults.unready_nodes.happens() {
             Self::NeverReady
+        } else if faults.unready_pods_on_new_nodes.happens() {
+            Self::PodsNeverReady
         } else {
             Self::Ready
         }
@@ -122,7 +128,8 @@ impl Record {
             allocatable: self.allocatable.clone(),
             volume_limits: self.volume_limits.clone(),
             boots_at: self.boots_at,
-            becomes_ready: self.boot_outcome == BootOutcome::Ready,
+            becomes_ready: self.boot_outcome != BootOutcome::NeverReady,
+            pods_become_ready: self.boot_outcome != BootOutcome::PodsNeverReady,
         })
     }
 }

@@ -8,6 +8,7 @@ mod catalog;
 mod faults;
 mod guard;
 mod instance;
+mod interruption;
 mod kubelets;
 mod market;
 mod partial_object;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tenon_api::{FieldError, NodeClaim};
-use tenon_model::{Catalog, InstanceType, Offering, Requirements, Resources, Text};
+use tenon_model::{CapacityType, Catalog, InstanceType, Offering, Requirements, Resources, Text};
 
 use crate::faults::Faults;
 use crate::instance::InstanceId;
@@ -72,6 +72,16 @@ impl Market {
 
     pub(crate) fn vacate(&mut self, instance: InstanceId) {
         self.slots.remove(&instance);
+    }
+
+    /// Keeps the replacement of an interrupted instance out of the spot capacity that is being taken back.
+    pub(crate) fn note_interruption(&mut self, instance_type: &str, zone: &str, now: Instant) {
+        let types = self.base.instance_types().iter().enumerate();
+        for (type_index, found) in types.filter(|(_, it)| &*it.name == instance_type) {
+            let offerings = found.offerings.iter().enumerate();
+            let taken = offerings.filter(|(_, it)| it.capacity_type == CapacityType::Spot && &*it.zone == zone);
+            self.sold_out_until.extend(taken.map(|(index, _)| ((type_index, index), now + SOLD_OUT_FOR)));
+        }
     }
 
     /// The same allocation for as long as nothing changes.

@@ -1,10 +1,13 @@
 //! The few fields of a Pod, Node or NodeClaim that the simulation reads. The rest is skipped without being allocated.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
+use k8s_openapi::api::core::v1::PodReadinessGate;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta, Time};
 use kube::Resource;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 
 /// Part of a `K`. A field that the kind lacks stays empty.
@@ -28,6 +31,7 @@ pub(crate) struct Spec {
     #[serde(rename = "providerID")]
     provider_id: String,
     pub(crate) taints: Vec<Taint>,
+    pub(crate) readiness_gates: Vec<PodReadinessGate>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -37,9 +41,10 @@ pub(crate) struct Taint {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct Status {
     pub(crate) phase: Phase,
+    pub(crate) start_time: Option<Time>,
     #[serde(rename = "providerID")]
     provider_id: String,
     conditions: Vec<Condition>,
@@ -56,15 +61,8 @@ pub(crate) enum Phase {
 
 #[derive(Clone, Debug, Deserialize)]
 struct Condition {
-    r#type: ConditionType,
+    r#type: String,
     status: Truth,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-enum ConditionType {
-    Ready,
-    #[serde(other)]
-    Other,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -85,10 +83,53 @@ impl<K> PartialObject<K> {
         [&self.spec.provider_id, &self.status.provider_id].into_iter().map(String::as_str).find(|id| !id.is_empty())
     }
 
-    /// The Ready condition, unless it is absent or Unknown.
+    /// A condition, unless it is absent or Unknown.
+    pub(crate) fn condition(&self, name: &str) -> Option<bool> {
+        let found = self.status.conditions.iter().find(|condition| condition.r#type == name)?;
+        (found.status != Truth::Unknown).then_some(found.status == Truth::True)
+    }
+
     pub(crate) fn ready(&self) -> Option<bool> {
-        let ready = self.status.conditions.iter().find(|condition| condition.r#type == ConditionType::Ready)?;
-        (ready.status != Truth::Unknown).then_some(ready.status == Truth::True)
+        self.condition("Ready")
+    }
+
+    /// The field managers that gave the Ready condition its status. No other is kept in the metadata.
+    pub(crate) fn ready_managers(&self) -> impl Iterator<Item = &str> {
+        self.metadata.managed_fields.iter().flatten().filter_map(|entry| entry.manager.as_deref())
+    }
+}
+
+/// An entry of `managedFields`.
+#[derive(Deserialize)]
+struct Manager {
+    manager: Option<String>,
+    #[serde(rename = "fieldsV1")]
+    fields: Option<OwnedFields>,
+}
+
+/// A level of the fields that a manager owns, with only the keys that lead to the status of the Ready condition.
+#[derive(Deserialize)]
+struct OwnedFields<Status = OwnedStatus> {
+    #[serde(rename = "f:status")]
+    status: Option<Status>,
+}
+
+#[derive(Deserialize)]
+struct OwnedStatus {
+    #[serde(rename = "f:conditions")]
+    conditions: Option<OwnedConditions>,
+}
+
+#[derive(Deserialize)]
+struct OwnedConditions {
+    #[serde(rename = r#"k:{"type":"Ready"}"#)]
+    ready: Option<OwnedFields<IgnoredAny>>,
+}
+
+impl Manager {
+    fn if_of_ready(self) -> Option<ManagedFieldsEntry> {
+        self.fields?.status?.conditions?.ready?.status?;
+        Some(ManagedFieldsEntry { manager: self.manager, ..ManagedFieldsEntry::default() })
     }
 }
 
@@ -100,6 +141,8 @@ fn identity<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D:
         namespace: Option<String>,
         uid: Option<String>,
         resource_version: Option<String>,
+        labels: Option<BTreeMap<String, String>>,
+        managed_fields: Option<Vec<Manager>>,
         finalizers: Option<Vec<String>>,
         deletion_timestamp: Option<Time>,
         deletion_grace_period_seconds: Option<i64>,
@@ -110,6 +153,8 @@ fn identity<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D:
         namespace: read.namespace,
         uid: read.uid,
         resource_version: read.resource_version,
+        labels: read.labels,
+        managed_fields: read.managed_fields.map(|all| all.into_iter().filter_map(Manager::if_of_ready).collect()),
         finalizers: read.finalizers,
         deletion_timestamp: read.deletion_timestamp,
         deletion_grace_period_seconds: read.deletion_grace_period_seconds,

@@ -1,6 +1,6 @@
 //! The fake cloud's answers to the controller.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::error::Error;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
@@ -13,18 +13,22 @@ use kube::ResourceExt;
 use kube::runtime::watcher::Event;
 use tenon_api::{NodeClaim, NodeClassRef};
 use tenon_cloudprovider::{
-    CloudError, CloudProvider, Drift, DriftKind, Instance, LaunchError, LaunchToken, NodeClassState, RepairPolicy,
-    Termination,
+    CloudError, CloudProvider, CountDisruption, Drift, DriftKind, Instance, LaunchError, LaunchToken, NodeClassState,
+    RepairPolicy, Termination,
 };
 use tenon_model::{Catalog, keys};
-use tenon_runtime::lock;
+use tenon_runtime::{Recorder, after, error_chain, lock};
 
 use crate::api_client::ApiClient;
 use crate::faults::{Faults, Times};
 use crate::instance::{BootOutcome, InstanceId, Record};
+use crate::interruption::Drainer;
 use crate::market::{ClaimRequest, Market};
 use crate::store::{self, Store};
 use crate::{FakeError, Kubelets, guard};
+
+/// The time between looks for an instance to warn or to end. A look reads only memory.
+const INTERRUPTION_POLL: Duration = Duration::from_millis(500);
 
 /// What the fake cloud is like.
 #[derive(Debug)]
@@ -49,10 +53,22 @@ pub struct FakeProvider {
 struct State {
     market: Market,
     /// The instances that the store's watch has shown.
-    running: HashSet<InstanceId>,
+    running: HashMap<InstanceId, RunningInstance>,
     faults: Faults,
     /// What `faults` was read from, so that seeing it again does not start its counts afresh.
     faults_text: String,
+}
+
+struct RunningInstance {
+    claim: String,
+    ends_at: Option<Timestamp>,
+}
+
+/// What an interruption is due to do to an instance.
+enum InterruptionStep {
+    /// It ends this long after.
+    Warn(Duration),
+    End,
 }
 
 impl FakeProvider {
@@ -66,7 +82,7 @@ impl FakeProvider {
             boot_time: settings.boot_time,
             state: Mutex::new(State {
                 market: Market::new(settings.catalog),
-                running: HashSet::new(),
+                running: HashMap::new(),
                 faults: Faults::default(),
                 faults_text: String::new(),
             }),
@@ -84,7 +100,7 @@ impl FakeProvider {
         for (id, record) in provider.store.list().await? {
             provider.switch_on(id, &record);
         }
-        let running = lock(&provider.state).running.clone();
+        let running = lock(&provider.state).running_ids();
         with_nodes.into_iter().filter(|id| !running.contains(id)).for_each(|id| provider.switch_off(id));
         Ok(provider)
     }
@@ -106,13 +122,41 @@ impl FakeProvider {
         error
     }
 
+    /// Carries out the interruptions among the faults. Only the leader may call it, and it never returns.
+    pub async fn lead(&self, events: &Recorder, disrupted: CountDisruption) {
+        let drainer = Drainer { client: &self.client, events, disrupted };
+        loop {
+            let due = lock(&self.state).due_interruptions(Timestamp::now());
+            let steps = due.into_iter().map(async |(id, step)| match step {
+                InterruptionStep::Warn(notice) => self.warn(id, notice, &drainer).await,
+                InterruptionStep::End => self.store.delete(id).await,
+            });
+            for error in future::join_all(steps).await.into_iter().filter_map(Result::err) {
+                tracing::warn!(error = error_chain(&error), "a step of an interruption will be tried again");
+            }
+            tokio::time::sleep(INTERRUPTION_POLL).await;
+        }
+    }
+
+    async fn warn(&self, id: InstanceId, notice: Duration, drainer: &Drainer<'_>) -> Result<(), FakeError> {
+        // The watch may not have shown an earlier warning yet.
+        let Some(record) = self.store.get(id).await?.filter(|record| record.ends_at.is_none()) else { return Ok(()) };
+        let ends_at = after(Timestamp::now(), notice);
+        if let Some((name, zone)) = record.labels.get(keys::INSTANCE_TYPE).zip(record.labels.get(keys::ZONE)) {
+            lock(&self.state).market.note_interruption(name, zone, Instant::now());
+        }
+        drainer.drain(&record.claim).await?;
+        // The end is stored last, since it stops the repeating.
+        self.store.set_end(id, ends_at).await
+    }
+
     /// Only the store switches machines on and off, so a standby follows the leader, and a deleted ConfigMap is a
     /// machine that died.
     async fn follow_instances(&self) {
         let (mut events, mut unlisted) = (self.store.watch_instances(), HashSet::new());
         while let Some(event) = events.next().await {
             match event {
-                Event::Init => unlisted = lock(&self.state).running.clone(),
+                Event::Init => unlisted = lock(&self.state).running_ids(),
                 Event::Apply(stored) | Event::InitApply(stored) => match store::decode(&stored) {
                     Ok((id, record)) => {
                         unlisted.remove(&id);
@@ -146,8 +190,9 @@ impl FakeProvider {
         if text == state.faults_text {
             return;
         }
-        match text.parse() {
+        match text.parse::<Faults>() {
             Ok(faults) => {
+                self.kubelets.set_pod_faults(faults.pods.clone());
                 state.faults = faults;
                 tracing::info!(faults = text, "the fake cloud's faults are set");
             }
@@ -158,7 +203,7 @@ impl FakeProvider {
 
     fn switch_on(&self, id: InstanceId, record: &Record) {
         let mut state = lock(&self.state);
-        state.running.insert(id);
+        state.running.insert(id, RunningInstance { claim: record.claim.clone(), ends_at: record.ends_at });
         state.account_for(id, record);
         if let Some(machine) = record.machine(id) {
             self.kubelets.power_on(machine);
@@ -185,7 +230,7 @@ impl FakeProvider {
         {
             // If the instance exists after all, the watch takes its slot again, or already has.
             let mut state = lock(&self.state);
-            if !state.running.contains(&id) {
+            if !state.running.contains_key(&id) {
                 state.market.vacate(id);
             }
         }
@@ -227,6 +272,7 @@ impl FakeProvider {
             capacity: instance_type.capacity.clone(),
             allocatable: instance_type.allocatable.clone(),
             volume_limits: instance_type.volume_limits.clone(),
+            ends_at: None,
         };
         guard.account_for(id, &record);
         Ok(record)
@@ -251,6 +297,18 @@ impl FakeProvider {
 }
 
 impl State {
+    fn running_ids(&self) -> HashSet<InstanceId> {
+        self.running.keys().copied().collect()
+    }
+
+    fn due_interruptions(&self, now: Timestamp) -> Vec<(InstanceId, InterruptionStep)> {
+        let step = |instance: &RunningInstance| match instance.ends_at {
+            Some(end) => (end <= now).then_some(InterruptionStep::End),
+            None => self.faults.interrupted.get(&instance.claim).copied().map(InterruptionStep::Warn),
+        };
+        self.running.iter().filter_map(|(id, instance)| Some((*id, step(instance)?))).collect()
+    }
+
     fn account_for(&mut self, id: InstanceId, record: &Record) {
         match record.reservation(self.market.listed()) {
             Some(reservation) => self.market.occupy(id, reservation.clone()),

@@ -1,10 +1,12 @@
 //! Keeps each instance in a ConfigMap, since no CRD of ours can be counted on.
 
 use futures::Stream;
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::{DeleteParams, ListParams, ObjectMeta, PostParams};
+use kube::api::{DeleteParams, ListParams, ObjectMeta, Patch, PatchParams, PostParams};
 use kube::runtime::watcher;
 use kube::{Api, ResourceExt};
+use serde_json::json;
 use tenon_runtime::status_code;
 
 use crate::FakeError;
@@ -15,6 +17,7 @@ const NAMESPACE: &str = "kube-system";
 const INSTANCE_LABEL: &str = "fake.tenon.sh/instance";
 /// The key carries the format's version.
 const RECORD_KEY: &str = "v1.json";
+const ENDS_AT: &str = "fake.tenon.sh/ends-at";
 const FAULTS_SELECTOR: &str = "metadata.name=tenon-fake-faults";
 const FAULTS_KEY: &str = "faults";
 
@@ -57,6 +60,15 @@ impl Store {
         }
     }
 
+    /// An instance that has gone is no failure.
+    pub(crate) async fn set_end(&self, id: InstanceId, ends_at: Timestamp) -> Result<(), FakeError> {
+        let patch = Patch::Merge(json!({"metadata": {"annotations": {ENDS_AT: ends_at}}}));
+        match self.client.call(self.api.patch(&id.to_string(), &PatchParams::default(), &patch)).await {
+            Err(error) if status_code(&error) != Some(404) => Err(FakeError::api("set an instance's end")(error)),
+            _ => Ok(()),
+        }
+    }
+
     pub(crate) fn watch_instances(&self) -> impl Stream<Item = watcher::Event<ConfigMap>> + Unpin + use<> {
         watch(self.api.clone(), watcher::Config::default().labels(INSTANCE_LABEL))
     }
@@ -92,5 +104,8 @@ pub(crate) fn decode(stored: &ConfigMap) -> Result<(InstanceId, Record), FakeErr
     let id = InstanceId::from_name(&name).ok_or_else(|| unreadable("its name is not an instance's".into()))?;
     let text = stored.data.as_ref().and_then(|data| data.get(RECORD_KEY));
     let text = text.ok_or_else(|| unreadable(format!("it has no key {RECORD_KEY}")))?;
-    Ok((id, serde_json::from_str(text).map_err(|error| unreadable(format!("{RECORD_KEY}: {error}")))?))
+    let record = serde_json::from_str(text).map_err(|error| unreadable(format!("{RECORD_KEY}: {error}")))?;
+    let ends_at = stored.annotations().get(ENDS_AT).map(|text| text.parse()).transpose();
+    let ends_at = ends_at.map_err(|error| unreadable(format!("{ENDS_AT}: {error}")))?;
+    Ok((id, Record { ends_at, ..record }))
 }

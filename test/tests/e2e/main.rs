@@ -8,6 +8,7 @@ mod disruption;
 mod ec2_node_class;
 mod fake_cloud;
 mod fake_conformance;
+mod fake_faults;
 mod hold;
 mod launching;
 mod operating;

@@ -104,6 +104,7 @@ pub(super) fn tend(kubelets: &Kubelets, event: &Event<Node>) {
                 volume_limits: BTreeMap::new(),
                 boots_at: Timestamp::now(),
                 becomes_ready: true,
+                pods_become_ready: true,
             });
         }
         Event::Delete(node) => kubelets.power_off(&node.name_any()),

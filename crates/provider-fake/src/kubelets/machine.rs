@@ -32,11 +32,14 @@ pub struct Machine {
     pub boots_at: Timestamp,
     /// If not, the Node registers, stays NotReady and starts no pods.
     pub becomes_ready: bool,
+    /// If not, its pods run and are never Ready, as on a bad image.
+    pub pods_become_ready: bool,
 }
 
 /// The means to steer one kubelet's task.
 pub(super) struct Controls {
     pub(super) becomes_ready: bool,
+    pub(super) pods_become_ready: bool,
     pub(super) power_off: CancellationToken,
     pub(super) node_needs_repair: Notify,
     pub(super) pacer: Arc<HeartbeatPacer>,

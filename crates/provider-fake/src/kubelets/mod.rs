@@ -3,6 +3,7 @@
 mod heartbeats;
 mod machine;
 mod node;
+mod pod_status;
 mod pods;
 mod registration;
 
@@ -10,7 +11,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use futures::StreamExt;
-use k8s_openapi::api::core::v1::Node;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::runtime::watcher;
 use tenon_runtime::{TaskError, Tasks, lock};
 use tokio::sync::Notify;
@@ -18,15 +20,18 @@ use tokio_util::sync::CancellationToken;
 
 use crate::FakeError;
 use crate::api_client::{ApiClient, watch_applied};
+use crate::faults::PodFaults;
 use crate::partial_object::PartialObject;
 use heartbeats::HeartbeatPacer;
 use machine::Controls;
 pub use machine::Machine;
+use pod_status::Host;
 
 /// Any number of kubelets that share one client and two watches. Dropping it stops them and leaves their Nodes.
 pub struct Kubelets {
     client: ApiClient,
     running: Mutex<HashMap<String, Arc<Controls>>>,
+    pod_faults: Mutex<PodFaults>,
     pacer: Arc<HeartbeatPacer>,
     tasks: Tasks,
 }
@@ -38,7 +43,13 @@ impl Kubelets {
     }
 
     pub(crate) fn on(client: ApiClient) -> Self {
-        Self { client, running: Mutex::default(), pacer: Arc::default(), tasks: Tasks::default() }
+        Self {
+            client,
+            running: Mutex::default(),
+            pod_faults: Mutex::default(),
+            pacer: Arc::default(),
+            tasks: Tasks::default(),
+        }
     }
 
     /// Boots a machine, unless one of that name is on. A Node that exists already is taken over, as after a restart.
@@ -49,6 +60,7 @@ impl Kubelets {
         running.entry(machine.name.clone()).or_insert_with(|| {
             let controls = Arc::new(Controls {
                 becomes_ready: machine.becomes_ready,
+                pods_become_ready: machine.pods_become_ready,
                 power_off: CancellationToken::new(),
                 node_needs_repair: Notify::new(),
                 pacer: self.pacer.clone(),
@@ -75,7 +87,11 @@ impl Kubelets {
     ///
     /// Pods are not remembered, so switch on the machines that already have some before calling this.
     pub async fn run(&self) -> TaskError {
-        let is_ready = |node: &str| self.controls(node).map(|controls| controls.becomes_ready);
+        let next_step = |pod: &PartialObject<Pod>| {
+            let Controls { becomes_ready, pods_become_ready, .. } = *self.controls(&pod.spec.node_name)?;
+            let host = Host { is_ready: becomes_ready, pods_become_ready };
+            Some(pod_status::next_step(pod, host, &lock(&self.pod_faults), Timestamp::now()))
+        };
         let repair_nodes = async {
             let mut nodes = watch_applied(self.client.all::<PartialObject<Node>>(), watcher::Config::default());
             while let Some(seen) = nodes.next().await {
@@ -91,8 +107,12 @@ impl Kubelets {
         };
         tokio::select! {
             error = self.tasks.failure() => error,
-            _ = async { tokio::join!(pods::run(&self.client, is_ready), repair_nodes) } => TaskError::Ended("watches for the kubelets"),
+            _ = async { tokio::join!(pods::run(&self.client, next_step), repair_nodes) } => TaskError::Ended("watches for the kubelets"),
         }
+    }
+
+    pub(crate) fn set_pod_faults(&self, faults: PodFaults) {
+        *lock(&self.pod_faults) = faults;
     }
 
     fn controls(&self, name: &str) -> Option<Arc<Controls>> {

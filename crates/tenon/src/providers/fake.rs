@@ -8,8 +8,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tenon_cloudprovider::CloudProvider;
 use tenon_provider_fake::{FakeProvider, FakeSettings, built_in_catalog};
+use tenon_runtime::Recorder;
 
-use crate::factory::{Environment, ProviderError, ProviderFactory};
+use crate::factory::{Environment, LeaderMetrics, ProviderError, ProviderFactory};
 use crate::flags::duration;
 
 const BOOT_TIME: Duration = Duration::from_secs(10);
@@ -28,6 +29,7 @@ pub struct FakeFlags {
 /// A simulated cloud, whose instances are objects in the API server.
 pub struct Fake {
     provider: Arc<FakeProvider>,
+    events: Arc<Recorder>,
     /// The simulated kubelets write to the cluster, so a shadow takes only the catalog.
     is_shadow: bool,
 }
@@ -54,7 +56,7 @@ impl ProviderFactory for Fake {
         let (config, is_shadow) = (environment.config.clone(), environment.is_shadow);
         let provider =
             if is_shadow { FakeProvider::idle(config, settings) } else { FakeProvider::start(config, settings).await };
-        Ok(Self { provider: Arc::new(provider?), is_shadow })
+        Ok(Self { provider: Arc::new(provider?), events: environment.events.clone(), is_shadow })
     }
 
     fn cloud(&self) -> Arc<dyn CloudProvider> {
@@ -63,5 +65,9 @@ impl ProviderFactory for Fake {
 
     async fn follow(&self) -> ProviderError {
         if self.is_shadow { pending().await } else { self.provider.run().await.into() }
+    }
+
+    async fn lead(&self, metrics: LeaderMetrics) {
+        self.provider.lead(&self.events, metrics.disrupted_claims).await;
     }
 }

@@ -140,6 +140,7 @@ fn machine(claim: &NodeClaim) -> Machine {
         volume_limits: Default::default(),
         boots_at: Default::default(),
         becomes_ready: true,
+        pods_become_ready: true,
     }
 }
 
