@@ -96,7 +96,7 @@ bench-live: programs build-bench
 	@$(BENCH) generate "$(BENCH_FILES)" $(LIVE) >/dev/null
 	@set -e; for name in $(LIVE); do \
 	  live() { $(BENCH) live "$(BENCH_FILES)/$$name-seed1.yaml" $(if $(SETTLE),--settle $(SETTLE) --halve) "$$@"; }; \
-	  live; live -- --hold auto; $(if $(PEER),live --peer "$(PEER)";) \
+	  live; live -- --hold off; $(if $(PEER),live --peer "$(PEER)";) \
 	done >"$(BENCH_FILES)/live.jsonl"
 	@$(BENCH) report "$(BENCH_FILES)/live.jsonl" --chart "$(BENCH_FILES)/live.svg"
 

@@ -91,8 +91,11 @@ settings:
   clusterEndpoint: ""
   clusterCABundle: ""
   interruptionQueue: ""
-  # "auto" holds new nodes for their planned pods. It adds the right to patch pods, and a policy that narrows it.
-  hold: "off"
+  # auto holds new nodes for their planned pods. It adds the right to patch pods, and a policy that narrows it.
+  # "off", in quotes, adds neither.
+  hold: auto
+  # More owners whose pods may be steered, such as Workflow.argoproj.io.
+  holdOwners: []
   # Only reports what it would launch and save, and gets no right to write.
   shadow: false
   # Tenon stands by while a Karpenter pod is live in one of these, or in the release's namespace.

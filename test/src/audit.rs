@@ -25,9 +25,9 @@ pub struct Request {
 }
 
 impl Request {
-    /// Whether it tried to change something, even if it failed or changed nothing.
+    /// Whether it tried to change something, even if it failed or changed nothing. An access review is a question.
     pub fn is_write(&self) -> bool {
-        !["get", "list", "watch"].contains(&self.verb.as_str())
+        !["get", "list", "watch"].contains(&self.verb.as_str()) && self.resource != "selfsubjectaccessreviews"
     }
 
     fn parse(line: &str) -> Option<Self> {

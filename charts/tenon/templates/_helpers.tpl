@@ -129,11 +129,12 @@ annotations: {{ toJson . }}
 {{- $_ = set $values "LEADER_ELECTION_NAMESPACE" .Release.Namespace }}
 {{- $namespaces := append (default list $settings.karpenterNamespaces) .Release.Namespace }}
 {{- $_ = set $values "KARPENTER_NAMESPACES" (uniq $namespaces | join ",") }}
+{{- $_ = set $values "HOLD_OWNERS" (default list $settings.holdOwners | join ",") }}
 {{- $_ = set $values "FEATURE_GATES" (include "tenon.gates" $settings.featureGates) }}
 {{- $_ = set $values "AWS_FEATURE_GATES" (include "tenon.gates" $settings.awsFeatureGates) }}
 
 {{- $irregular := dict "reservedENIs" "RESERVED_ENIS" }}
-{{- range $setting, $value := omit $settings "featureGates" "awsFeatureGates" "karpenterNamespaces" "enableDRA" }}
+{{- range $setting, $value := omit $settings "featureGates" "awsFeatureGates" "karpenterNamespaces" "holdOwners" "enableDRA" }}
 {{- $_ = set $values (default (snakecase $setting | upper) (get $irregular $setting)) $value }}
 {{- end }}
 
@@ -147,4 +148,9 @@ annotations: {{ toJson . }}
 {{- end }}
 {{- end }}
 {{- concat $given $env | toJson }}
+{{- end }}
+
+{{/* Not empty if the controller gets the right to patch pods, and with it the policy that narrows that right. */}}
+{{- define "tenon.patchesPods" -}}
+{{- if and (ne (toString .Values.settings.hold) "off") (not .Values.settings.shadow) }}true{{ end }}
 {{- end }}

@@ -1,4 +1,4 @@
-{{- if eq .Values.settings.hold "auto" }}
+{{- if include "tenon.patchesPods" . }}
 {{- $account := include "tenon.serviceAccountName" . }}
 {{- $name := printf "%s.%s.hold.tenon.sh" $account .Release.Namespace }}
 # RBAC cannot narrow `patch` on pods, which would let the controller change any pod's image. This does.

@@ -40,7 +40,7 @@ rules:
   verbs: [get, list, watch, patch, delete]
 - apiGroups: [""]
   resources: [pods]
-  verbs: [list, watch, delete{{ if eq .Values.settings.hold "auto" }}, patch{{ end }}]
+  verbs: [list, watch, delete{{ if include "tenon.patchesPods" . }}, patch{{ end }}]
 - apiGroups: [""]
   resources: [pods/eviction, events]
   verbs: [create]

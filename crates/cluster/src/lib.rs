@@ -24,6 +24,7 @@ mod expected;
 mod expected_pods;
 mod feed;
 mod groups;
+mod held_nodes;
 mod intern;
 mod kinds;
 mod learnt;
@@ -40,7 +41,7 @@ mod workload;
 
 pub use changes::Changes;
 pub use cluster::Cluster;
-pub use convert::{HOLD_TAINT, default_spread, selector};
+pub use convert::{CORDON_TAINT, HOLD_CORDON, HOLD_TAINT, default_spread, selector};
 pub use disruption::{PoolBudget, PoolHealth, Timers};
 pub use expected::{AwaitedSuccessor, MoveRoom, TargetNode};
 pub use kinds::Indexed;

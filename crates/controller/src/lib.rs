@@ -28,6 +28,7 @@ mod cloud;
 mod drafts;
 mod error;
 mod hashes;
+mod hold_owner;
 mod loops;
 mod metrics;
 mod objects;
@@ -38,5 +39,6 @@ mod token;
 mod wiring;
 mod writer;
 
+pub use hold_owner::HoldOwner;
 pub use settings::{NodeRepair, Settings};
 pub use wiring::{Controller, Dependencies, KARPENTER_POD_LABEL, Shadow, TENON_POD_LABEL};

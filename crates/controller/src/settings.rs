@@ -2,6 +2,10 @@
 
 use std::time::Duration;
 
+use tenon_model::HoldMode;
+
+use crate::hold_owner::HoldOwner;
+
 /// What the operator has chosen. None of it is written on any object.
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -9,6 +13,8 @@ pub struct Settings {
     pub scheduling: tenon_model::Settings,
     /// The constraints that kube-scheduler gives to pods that state no spread.
     pub default_spreads: Vec<tenon_model::Spread>,
+    /// The owners whose pods are steered, besides those that are known not to mind.
+    pub hold_owners: Vec<HoldOwner>,
     /// A batch of pods closes after this long without a new one.
     pub batch_idle: Duration,
     /// A batch closes after this long in any case.
@@ -53,9 +59,11 @@ pub enum NodeRepair {
 /// The defaults of `tenon controller`.
 impl Default for Settings {
     fn default() -> Self {
+        let scheduling = tenon_model::Settings { hold: HoldMode::Auto, ..Default::default() };
         Self {
-            scheduling: tenon_model::Settings::default(),
+            scheduling: scheduling.clone(),
             default_spreads: Vec::new(),
+            hold_owners: Vec::new(),
             batch_idle: Duration::from_secs(1),
             batch_max: Duration::from_secs(10),
             launch_timeout: Duration::from_mins(5),
@@ -63,7 +71,7 @@ impl Default for Settings {
             orphan_interval: Duration::from_mins(2),
             orphan_grace_period: Duration::from_secs(30),
             orphan_limit_percent: 20,
-            disruption: tenon_disruption::Settings::default(),
+            disruption: tenon_disruption::Settings { scheduling, ..Default::default() },
             move_timeout: Duration::from_mins(10),
             initialization_timeout: Duration::from_mins(30),
             replace_inherited: false,

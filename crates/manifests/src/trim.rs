@@ -6,12 +6,13 @@ use serde_json::{Value, json};
 use tenon_api::names::annotation::{
     DISRUPTION_COST, DO_NOT_DISRUPT, DO_NOT_REPAIR, SAFE_TO_EVICT, SCALE_DOWN_DISABLED,
 };
-use tenon_cluster::{MOVE, PLANNED_PODS, REPLACES};
+use tenon_cluster::{HOLD_CORDON, MOVE, PLANNED_PODS, REPLACES};
 
 const ANNOTATIONS: &[&str] = &[
     DISRUPTION_COST,
     DO_NOT_DISRUPT,
     DO_NOT_REPAIR,
+    HOLD_CORDON,
     MOVE,
     PLANNED_PODS,
     REPLACES,

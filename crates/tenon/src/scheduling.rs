@@ -22,7 +22,7 @@ pub(crate) struct SchedulingArgs {
     #[arg(long, env = "PREFERENCE_POLICY", value_name = "POLICY", default_value = "Respect", ignore_case = true)]
     preference_policy: Preferences,
     /// Whether pods are steered to the nodes planned for them, which allows tighter packing
-    #[arg(long, env = "HOLD", value_name = "MODE", default_value = "off", ignore_case = true)]
+    #[arg(long, env = "HOLD", value_name = "MODE", default_value = "auto", ignore_case = true)]
     hold: Holding,
     /// What each node costs an hour beyond its instance, such as its disk. Steers the packing only
     #[arg(long, env = "NODE_FEE", value_name = "DOLLARS", default_value = "0", value_parser = price)]
@@ -158,20 +158,20 @@ mod tests {
     }
 
     #[test]
-    fn the_defaults_are_those_of_the_model() {
-        assert_eq!(settings("").unwrap(), Settings::default());
+    fn the_defaults_are_those_of_the_controller() {
+        assert_eq!(settings("").unwrap(), tenon_controller::Settings::default().scheduling);
     }
 
     #[test]
     fn each_flag_reaches_its_setting() {
-        let flags = "--max-instance-types 5 --min-values-policy BestEffort --preference-policy ignore --hold auto \
+        let flags = "--max-instance-types 5 --min-values-policy BestEffort --preference-policy ignore --hold off \
             --node-fee 0.002 --shape-tolerance 2.5% --feature-gates Unknown=true,ReservedCapacity=false";
         let expected = Settings {
             max_instance_types: 5,
             min_values: MinValuesPolicy::BestEffort,
             preferences: PreferencePolicy::Ignore,
             reservations: ReservationMode::Off,
-            hold: HoldMode::Auto,
+            hold: HoldMode::Off,
             node_fee: Price::from_nanos(2_000_000),
             shape_tolerance: 250,
             ..Settings::default()

@@ -1,15 +1,14 @@
-//! `--hold auto`: pods reach the nodes that were planned for them, and no node stays held.
-
-use std::fs;
+//! The hold: pods reach the nodes that were planned for them, and no node stays held.
 
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::ResourceExt;
 use serde_json::json;
-use tenon_e2e::{Cluster, Manifest, Request, Tenon, TenonCommand, deployment, is_true, pool, repository};
+use tenon_e2e::{Cluster, Manifest, Request, Tenon, TenonCommand, daemon_set, deployment, is_true, pool, repository};
 use tenon_model::keys::INSTANCE_TYPE;
 
 const HOLD: &str = "tenon.sh/hold";
-const STARTUP: &str = "example.com/network";
+const CORDON: &str = "tenon.sh/hold-cordon";
+pub(crate) const STARTUP: &str = "example.com/network";
 const ACCOUNT: &str = "system:serviceaccount:default:tenon";
 
 fn holding(cluster: &Cluster) -> TenonCommand<'_> {
@@ -26,12 +25,13 @@ fn slow_nodes() -> Manifest {
     small_nodes().template(&format!("startupTaints: [{{key: {STARTUP}, effect: NoSchedule}}]"))
 }
 
-fn finish_starting(cluster: &Cluster) {
+pub(crate) fn finish_starting(cluster: &Cluster) {
     cluster.kubectl(&format!("taint nodes --all {STARTUP}-"));
 }
 
-fn hold_of(node: &Node) -> Option<String> {
-    node.spec.iter().flat_map(|spec| spec.taints.iter().flatten()).find(|taint| taint.key == HOLD)?.value.clone()
+pub(crate) fn hold_of(node: &Node) -> Option<String> {
+    let taint = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten()).find(|taint| taint.key == HOLD);
+    taint.and_then(|taint| taint.value.clone()).or(node.annotations().get(CORDON).cloned())
 }
 
 fn holds_tolerated(pod: &Pod) -> Vec<String> {
@@ -52,21 +52,21 @@ fn pod_patches(cluster: &Cluster) -> Vec<Request> {
 }
 
 #[track_caller]
-fn wait_for_held(cluster: &Cluster, nodes: usize, app: &str) {
+pub(crate) fn wait_for_held(cluster: &Cluster, nodes: usize, app: &str) {
     cluster.wait_until("the nodes are held and the pods steered", || {
         held(cluster) == nodes && cluster.pods(app).iter().all(|pod| !holds_tolerated(pod).is_empty())
     });
 }
 
 #[track_caller]
-fn wait_for_no_hold(cluster: &Cluster) {
+pub(crate) fn wait_for_no_hold(cluster: &Cluster) {
     let is_marked = |node: &Node| hold_of(node).is_some() || node.annotations().keys().any(|key| key.starts_with(HOLD));
     cluster.wait_until("no node is held", || !cluster.nodes().iter().any(is_marked));
 }
 
 /// Every pod of the app runs on the node of the claim that it was last steered to.
 #[track_caller]
-fn assert_steered_home(cluster: &Cluster, app: &str, count: usize) {
+pub(crate) fn assert_steered_home(cluster: &Cluster, app: &str, count: usize) {
     for pod in cluster.wait_for_running(app, count) {
         let claim = cluster.node_of(&pod).owner_references()[0].uid.clone();
         assert_eq!(holds_tolerated(&pod), [claim], "{}", pod.name_any());
@@ -75,20 +75,11 @@ fn assert_steered_home(cluster: &Cluster, app: &str, count: usize) {
 
 /// Applies the chart's policy for the ServiceAccount `default/tenon`, which has every right that the fake cloud needs.
 fn install_policy(cluster: &Cluster) {
-    let chart = cluster.directory().join("chart");
-    fs::create_dir_all(chart.join("templates")).unwrap();
-    fs::write(chart.join("Chart.yaml"), "{apiVersion: v2, name: policy, version: 1.0.0}").unwrap();
-    fs::write(chart.join("templates/_name.tpl"), r#"{{ define "tenon.serviceAccountName" }}tenon{{ end }}"#).unwrap();
-    fs::copy(repository().join("charts/tenon/templates/hold-policy.yaml"), chart.join("templates/policy.yaml"))
-        .unwrap();
-    let render = |mode: &str| {
-        let mut helm = cluster.command("helm");
-        let output = helm.args(["template", "--set", &format!("settings.hold={mode}")]).arg(&chart).output().unwrap();
-        assert!(output.status.success(), "{output:?}");
-        String::from_utf8(output.stdout).unwrap()
-    };
-    assert_eq!(render("off").trim(), "");
-    cluster.apply(render("auto"));
+    let mut helm = cluster.command("helm");
+    helm.args(["template", "tenon", "--set", "settings.clusterName=test", "--show-only", "templates/hold-policy.yaml"]);
+    let output = helm.args(["--kube-version", "1.34.0"]).arg(repository().join("charts/tenon")).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    cluster.apply(String::from_utf8(output.stdout).unwrap());
     cluster.kubectl("create serviceaccount tenon");
     cluster.kubectl("create clusterrolebinding tenon --clusterrole cluster-admin --serviceaccount default:tenon");
     cluster.kubectl("run probe --image example.invalid/app --overrides {\"spec\":{\"schedulerName\":\"none\"}}");
@@ -119,6 +110,32 @@ fn a_tight_plan_needs_one_round_under_the_charts_policy() {
     assert_eq!(counted(&tenon, "lifted", "stalled"), 0);
     let writes = cluster.wait_for_rest();
     cluster.holds_for(3, "nothing more is written", || cluster.controller_writes().len() == writes);
+}
+
+#[test]
+fn a_daemon_with_no_toleration_gets_its_room_first_even_beside_pods_that_mount_from_the_node() {
+    let cluster = Cluster::start();
+    // A node fits the daemon and three pods, or else four pods.
+    let mounting = deployment("web", 9).requests("cpu: 900m").template("volumes: [{name: v, hostPath: {path: /v}}]");
+    cluster.apply(format!("{}{mounting}", daemon_set("logs").requests("cpu: 900m")));
+    cluster.wait_for_unschedulable("web", 9);
+    let tenon = holding(&cluster).start();
+    cluster.apply(slow_nodes());
+    let registered = || cluster.claims().iter().filter(|claim| is_true(claim, "Registered")).count();
+    cluster.wait_until("every node is registered", || registered() == 3);
+
+    // The pods of the nodes that are still starting wait in kube-scheduler's queue, ahead of the daemon's.
+    let bound = |app| cluster.pods(app).iter().filter(|pod| is_true(pod, "PodScheduled")).count();
+    let nodes = cluster.nodes();
+    for (index, node) in nodes.iter().enumerate() {
+        cluster.kubectl(&format!("taint node {} {STARTUP}-", node.name_any()));
+        cluster.wait_until("the node has its pods", || bound("web") >= 3 * (index + 1));
+        assert_eq!((bound("logs"), bound("web")), (index + 1, 3 * (index + 1)));
+    }
+    wait_for_no_hold(&cluster);
+    assert_eq!((counted(&tenon, "lifted", "no_pods"), tenon.metric("tenon_holds_skipped_total")), (3, None));
+    assert!(cluster.nodes().iter().all(|node| node.spec.as_ref().unwrap().unschedulable.is_none()));
+    assert_eq!((cluster.claims().len(), tenon.metric("tenon_hold_enabled")), (3, Some(1.0)));
 }
 
 #[test]

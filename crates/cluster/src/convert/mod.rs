@@ -20,6 +20,10 @@ use tenon_model::{Quantity, Resources, keys};
 
 /// The key of the taint that holds a new node for its planned pods.
 pub const HOLD_TAINT: &str = "tenon.sh/hold";
+/// The annotation that marks a Node's cordon as a hold's, which lets daemons in first. Its value is the claim's UID.
+pub const HOLD_CORDON: &str = "tenon.sh/hold-cordon";
+/// The taint that goes with `spec.unschedulable`.
+pub const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 
 /// The key itself, if it is an alias of another label's.
 pub(crate) fn label_alias(key: &str) -> Option<&'static str> {

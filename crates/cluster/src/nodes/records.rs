@@ -12,7 +12,7 @@ use tenon_model::{Effect, Expected, Labels, Requirements, Resources, Taint, Text
 use super::flags::{ClaimFlags, NodeFlags};
 use super::planned_pods::{self, PLANNED_PODS};
 use crate::Source;
-use crate::convert::{self, FieldErrors, HOLD_TAINT, annotation, items, stated};
+use crate::convert::{self, CORDON_TAINT, FieldErrors, HOLD_CORDON, HOLD_TAINT, annotation, items, stated};
 use crate::intern::Interner;
 
 #[derive(Debug, PartialEq)]
@@ -23,7 +23,7 @@ pub(crate) struct NodeRecord {
     pub(crate) labels: Labels,
     /// The aliases among its own label keys.
     pub(crate) label_aliases: Vec<&'static str>,
-    /// Without the hold.
+    /// Without the hold and its cordon.
     pub(super) taints: Vec<Taint>,
     pub(crate) capacity: Resources,
     pub(crate) allocatable: Resources,
@@ -38,12 +38,14 @@ impl NodeRecord {
     pub(crate) fn read(node: &core::Node, source: Source, interner: &mut Interner, errors: &mut FieldErrors) -> Self {
         let (spec, status) = (node.spec.as_ref(), node.status.as_ref());
         let mut taints = errors.salvage("spec.taints", tenon_api::taints(spec.map_or(&[], |spec| items(&spec.taints))));
-        let is_held = taints.iter().any(|taint| &*taint.key == HOLD_TAINT);
+        let has_own_cordon = annotation(&node.metadata, HOLD_CORDON).is_some();
+        let is_held = has_own_cordon || taints.iter().any(|taint| &*taint.key == HOLD_TAINT);
         taints.retain(|taint| &*taint.key != HOLD_TAINT);
         taints.retain(|taint| &*taint.key != keys::LAST_RESORT_TAINT);
         for key in implied_taints(node, source) {
             add_taint(&mut taints, &Taint { key: key.into(), value: "".into(), effect: Effect::NoSchedule });
         }
+        taints.retain(|taint| !(has_own_cordon && &*taint.key == CORDON_TAINT));
         let (capacity, allocatable) =
             status.map_or((None, None), |status| (status.capacity.as_ref(), status.allocatable.as_ref()));
         let labels = node_labels(&node.metadata, interner);
@@ -84,8 +86,6 @@ impl NodeRecord {
         self.labels.get(key).is_some_and(|value| &**value == "true")
     }
 }
-
-const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 
 fn cordon() -> Taint {
     Taint { key: CORDON_TAINT.into(), value: "".into(), effect: Effect::NoSchedule }

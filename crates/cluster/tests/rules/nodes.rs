@@ -25,6 +25,13 @@ fn a_cordoned_or_malformed_node_attracts_no_pods() {
 }
 
 #[test]
+fn planning_ignores_a_holds_cordon() {
+    let spec = "spec: {unschedulable: true, taints: [{key: node.kubernetes.io/unschedulable, effect: NoSchedule}]}";
+    let held = node(&format!("metadata: {{annotations: {{tenon.sh/hold-cordon: uid}}}}, {spec}"));
+    assert_eq!(World::live().add(held).only_node().taints, []);
+}
+
+#[test]
 fn the_disrupted_taint_makes_only_a_pools_node_leave() {
     let stage = |labels| {
         let taints = "spec: {taints: [{key: karpenter.sh/disrupted, effect: NoSchedule}]}";

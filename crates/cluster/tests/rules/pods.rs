@@ -162,12 +162,14 @@ fn only_the_default_schedulers_pods_of_plain_workloads_may_be_steered() {
         (format!("metadata: {{{}}}", owned_by("StatefulSet")), true),
         (format!("metadata: {{{}}}", owned_by("Job").replace("apps", "batch")), true),
         (format!("metadata: {{{}}}", owned_by("Workflow")), false),
-        (String::new(), false),
+        (format!("metadata: {{{}}}", owned_by("ReplicationController").replace("apps/", "")), true),
+        ("spec: {tolerations: [{key: node.kubernetes.io/not-ready, operator: Exists}]}".into(), true),
+        ("spec: {tolerations: [{key: own, operator: Exists}]}".into(), false),
         (format!("metadata: {{{replica}}}, spec: {{schedulerName: volcano}}"), false),
         (format!("metadata: {{{replica}, annotations: {{kueue.x-k8s.io/workload: w}}}}"), false),
     ] {
         let steering = World::live().add(pod("p", &rest)).0.pod("default", "p").unwrap().steering;
-        assert_eq!(steering.is_allowed, expected, "{rest}");
+        assert_eq!(steering.is_allowed && steering.has_safe_owner, expected, "{rest}");
     }
 }
 

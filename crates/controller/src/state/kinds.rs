@@ -11,7 +11,7 @@ use tenon_model::keys;
 use tenon_runtime::{Priority, Store, Watched};
 
 use super::cluster_state::{State, index};
-use super::holds::taint::holder;
+use super::holds::marks::holder;
 use super::trim::Trim;
 use crate::objects::{ClaimExt, ObjectExt};
 

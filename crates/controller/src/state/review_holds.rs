@@ -8,37 +8,41 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use tenon_api::NodeClaim;
 use tenon_api::names::condition;
-use tenon_model::{HoldMode, NodeStage, Snapshot};
+use tenon_model::{NodeStage, Plan, Pod, Snapshot, Text, keys};
 use tenon_runtime::between;
 
 use super::cluster_state::State;
+use super::holds::HoldEdit;
+use super::holds::daemons::BarredDaemons;
+use super::holds::marks::{self, Mark};
 use super::holds::patches::TolerationPatch;
-use super::holds::rules::{self, HoldCandidate, PendingPod, SkipReason};
-use super::holds::{Holds, taint};
+use super::holds::progress::{HeldNode, Wait};
+use super::holds::rules::{self, HoldCandidate, HoldDecision, PendingPod, SkipReason};
 use crate::cloud::Cloud;
 use crate::objects::{ClaimExt, NodeExt, ObjectExt};
 
 /// What a review has cost, and when the next is due.
 pub(crate) struct Review {
-    /// The pending pods that it has looked at.
-    pub(crate) pods: usize,
+    /// The pending pods and the nodes that it has looked at.
+    pub(crate) objects: usize,
     pub(crate) next: Option<Duration>,
 }
 
 impl State {
-    pub(crate) fn review_holds(&mut self, mode: HoldMode, cloud: &Cloud, now: Timestamp) -> Review {
+    pub(crate) fn review_holds(&mut self, cloud: &Cloud, now: Timestamp) -> Review {
         // With the hold off, all that is left to do is to lift those that an earlier leader placed.
-        let held: Vec<Arc<Node>> = self.nodes.iter().filter(|node| taint::holder(node).is_some()).cloned().collect();
-        self.holds.inherited.retain(|name| held.iter().any(|node| node.name() == name));
-        let has_work =
-            mode == HoldMode::Auto && (!held.is_empty() || self.claims.iter().any(|claim| is_awaited(claim)));
+        let held: Vec<Arc<Node>> = self.nodes.iter().filter(|node| marks::holder(node).is_some()).cloned().collect();
+        self.holds.inherited.retain(|name| self.nodes.get(name).is_some_and(|it| marks::holder(it).is_some()));
+        let has_work = self.holds.is_on && (!held.is_empty() || self.claims.iter().any(|claim| is_awaited(claim)));
         let snapshot =
             if has_work { self.index.snapshot(now, |class| cloud.catalog(class)) } else { Snapshot::default() };
+        self.holds.barred_daemons = BarredDaemons::among(&snapshot.daemons);
 
         let candidates: Vec<_> = snapshot.nodes.iter().filter_map(|node| candidate(self, node)).collect();
         let mut pending_pods: Vec<_> = snapshot.pending.iter().filter_map(|pod| pending(self, pod)).collect();
         pending_pods.sort_by_key(|pending| pending.steering.turn);
-        let decision = rules::decide(&snapshot, &candidates, &pending_pods);
+        let decision = rules::decide(&candidates, &pending_pods);
+        let seen = held_nodes(self, &candidates, &pending_pods, &decision);
 
         // The decision replaces the last one, and with it the patches that have not been sent.
         let patch = |&(pending, candidate): &(usize, usize)| {
@@ -47,36 +51,67 @@ impl State {
                 (pod.profile.namespace.clone(), pod.name.clone(), candidates[candidate].uid.clone());
             TolerationPatch { namespace, name, uid: uid.clone(), has_tolerations: steering.has_tolerations, claim_uid }
         };
-        self.holds.patches.replace(decision.patches.iter().map(patch).collect(), &pending_pods);
-        self.holds.skip_reasons =
-            candidates.iter().map(|candidate| candidate.uid.clone()).zip(decision.skip_reasons).collect();
-        note_binds(&mut self.holds, &candidates, now);
-        let expiry = find_lifts(self, &held, now);
-        Review { pods: pending_pods.len(), next: expiry.into_iter().chain(self.holds.patches.next_resumption()).min() }
+        let patches = decision.patches.iter().map(patch).collect();
+        self.holds.skip_reasons = candidates.iter().map(|it| it.uid.clone()).zip(decision.skip_reasons).collect();
+        self.holds.patches.replace(patches, &pending_pods);
+        let expiry = find_edits(self, &held, &seen, now);
+        Review {
+            objects: pending_pods.len() + self.index.node_count(),
+            next: expiry.into_iter().chain(self.holds.patches.next_resumption()).min(),
+        }
     }
 
-    /// Whether the Node of a claim, which is about to be registered, is to be held, or else why not. `None` if the claim
-    /// was not planned for pods.
-    pub(crate) fn should_hold(
+    /// How the Node of a claim, which is about to be registered, is to be held, or else why it is not. `None` if the hold
+    /// is off, or the claim was not planned for pods.
+    pub(crate) fn first_mark(
         &mut self,
         claim: &NodeClaim,
         node: &Node,
         cloud: &Cloud,
         now: Timestamp,
-    ) -> Option<Result<(), SkipReason>> {
-        let uid = claim.metadata.uid.as_deref().filter(|_| is_awaited(claim))?;
+    ) -> Option<Result<Mark, SkipReason>> {
+        let uid = claim.metadata.uid.as_deref().filter(|_| self.holds.is_on && is_awaited(claim))?;
+        // A Node that started open may have pods already. The pool's next ones will most likely start so too.
+        if !node.has_taint(keys::UNREGISTERED_TAINT) {
+            self.holds.open_pools.insert(claim.pool().into());
+            return Some(Err(SkipReason::StartedOpen));
+        }
+        self.holds.open_pools.retain(|pool| pool != claim.pool() && self.pools.get(pool).is_some());
+        if marks::has_others_cordon_edit(node) {
+            return Some(Err(SkipReason::Cordon));
+        }
         // Registration never waits for the hold's loop.
         if !self.holds.skip_reasons.contains_key(uid) {
-            self.review_holds(HoldMode::Auto, cloud, now);
+            self.review_holds(cloud, now);
             self.changes.holds = true;
         }
         let reviewed = self.holds.skip_reasons.get(uid).cloned().unwrap_or(Some(SkipReason::NoPods));
-        Some(reviewed.filter(|skip_reason| skip_reason.stands(node.is_ready())).map_or(Ok(()), Err))
+        Some(match reviewed.filter(|skip_reason| skip_reason.stands(node.is_ready())) {
+            Some(skip_reason) => Err(skip_reason),
+            None if missing_daemons(self, node).is_empty() => Ok(Mark::Taint),
+            None => Ok(Mark::Cordon),
+        })
     }
 
     /// Whether most of a snapshot's pending pods would be steered. Pods that will scatter need the plans of `--hold off`.
     pub(crate) fn will_steer(&self, snapshot: &Snapshot) -> bool {
-        rules::will_steer(snapshot, &snapshot.pending.iter().filter_map(|pod| pending(self, pod)).collect::<Vec<_>>())
+        let pending_pods = || snapshot.pending.iter().filter_map(|pod| pending(self, pod)).collect::<Vec<_>>();
+        self.holds.is_on
+            && !snapshot.pools.iter().any(|pool| self.holds.open_pools.contains(&*pool.name))
+            && rules::will_steer(&pending_pods())
+    }
+
+    /// Takes the latest plan, which may have given the room that is left on a held node to pods that came later.
+    pub(crate) fn note_plan_for_holds(&mut self, snapshot: &Snapshot, plan: &Plan) {
+        if self.holds.is_on {
+            let before = std::mem::replace(&mut self.holds.added_pods, rules::added_pods(snapshot, plan));
+            self.changes.holds |= before != self.holds.added_pods;
+        }
+    }
+
+    /// Whether the Node with this name is held.
+    pub(crate) fn is_held(&self, node: &str) -> bool {
+        self.nodes.get(node).is_some_and(|node| marks::holder(node).is_some())
     }
 }
 
@@ -85,54 +120,102 @@ fn is_awaited(claim: &NodeClaim) -> bool {
     !claim.is(condition::REGISTERED) && !claim.is_deleting() && claim.annotation(tenon_cluster::PLANNED_PODS).is_some()
 }
 
-fn candidate<'a>(state: &State, node: &'a tenon_model::Node) -> Option<HoldCandidate<'a>> {
+fn candidate<'a>(state: &'a State, node: &'a tenon_model::Node) -> Option<HoldCandidate<'a>> {
     let claim = state.claims.get(node.claim.as_ref().filter(|_| node.stage != NodeStage::Leaving)?)?;
     let uid = claim.metadata.uid.as_deref()?;
     let object = state.nodes.get(&node.name).filter(|object| object.provider_id() == claim.provider_id());
     let is_candidate = match object.filter(|object| object.is_registered()) {
-        Some(object) => taint::holder(object) == Some(uid) && !state.holds.inherited.contains(object.name()),
+        Some(object) => marks::holder(object) == Some(uid) && !state.holds.inherited.contains(object.name()),
         None => is_awaited(claim),
     };
-    is_candidate.then(|| {
-        let mut startup_taints = object.and_then(|object| tenon_api::taints(object.taints()).ok()).unwrap_or_default();
-        startup_taints.retain(|taint| taint.is_ephemeral() && taint.effect == tenon_model::Effect::NoSchedule);
-        startup_taints.extend(claim.spec.startup_taints.iter().flat_map(|list| tenon_api::taints(list)).flatten());
-        HoldCandidate { node, uid: uid.into(), startup_taints }
-    })
+    let added_pods = || state.holds.added_pods.get(claim.name()).map_or(&[][..], Vec::as_slice);
+    is_candidate.then(|| HoldCandidate { node, uid: uid.into(), added_pods: added_pods() })
 }
 
 /// A pod that is yet to be evicted from a leaving node is not waiting, and its successor will be another pod.
-fn pending<'a>(state: &State, pod: &'a tenon_model::Pod) -> Option<PendingPod<'a>> {
+fn pending<'a>(state: &State, pod: &'a Pod) -> Option<PendingPod<'a>> {
     let info = state.index.pod(&pod.profile.namespace, &pod.name).filter(|info| info.node.is_none())?;
-    Some(state.holds.patches.pending(pod, info))
+    let is_listed = state.holds.owners.iter().any(|owner| owner.matches(info.workload.as_deref()));
+    let mut pending = state.holds.patches.pending(pod, info);
+    pending.steering.is_allowed &= pending.steering.has_safe_owner || is_listed;
+    Some(pending)
 }
 
-/// kube-scheduler has one queue, so a bind to any held node shows that the pods of the others are getting nearer.
-fn note_binds(holds: &mut Holds, candidates: &[HoldCandidate<'_>], now: Timestamp) {
-    let load = |candidate: &HoldCandidate<'_>| {
-        candidate.node.pods.iter().filter(|pod| pod.profile.daemon_set.is_none()).count()
+fn missing_daemons(state: &State, node: &Node) -> Vec<Text> {
+    let barred = &state.holds.barred_daemons;
+    let node = (!barred.is_empty()).then(|| state.index.node_for_daemons(node.name())).flatten();
+    node.map(|node| barred.missing_from(&node)).unwrap_or_default()
+}
+
+/// The candidates that are held already.
+fn held_nodes(
+    state: &State,
+    candidates: &[HoldCandidate<'_>],
+    pending_pods: &[PendingPod<'_>],
+    decision: &HoldDecision,
+) -> Vec<HeldNode> {
+    let describe = |(index, HoldCandidate { node, uid, .. }): (usize, &HoldCandidate<'_>)| {
+        let object = state.nodes.get(&node.name).filter(|object| marks::holder(object) == Some(uid))?;
+        // An open Node is initialized as soon as it has its devices.
+        let lacks_support = |pod: &Pod| {
+            let mut drivers = pod.volume_needs().iter().filter_map(|volume| volume.driver.as_ref());
+            (pod.profile.shape.wants_device() && node.stage != NodeStage::Initialized)
+                || drivers.any(|driver| !state.index.has_csi_driver(&node.name, driver))
+        };
+        Some(HeldNode {
+            uid: uid.clone(),
+            claim_created_at: state.claims.get(node.claim.as_ref()?)?.created_at(),
+            is_open: marks::is_open(object),
+            is_cordoned: marks::has_own_cordon(object),
+            pods: node.pods.iter().filter(|pod| pod.profile.daemon_set.is_none()).count(),
+            missing_daemons: missing_daemons(state, object),
+            lacks_support: decision.steered[index].iter().any(|pod| lacks_support(pending_pods[*pod].pod)),
+            keeps_pod_out: decision.keeps_pod_out[index],
+        })
     };
-    let loads: BTreeMap<_, _> = candidates.iter().map(|candidate| (candidate.uid.clone(), load(candidate))).collect();
-    if loads.iter().any(|(uid, load)| *load > holds.loads.get(uid).copied().unwrap_or(0)) {
-        holds.last_bind = now;
-    }
-    holds.loads = loads;
+    candidates.iter().enumerate().filter_map(describe).collect()
 }
 
-/// Notes the holds that must go, and returns the time until the first of the others runs out.
-fn find_lifts(state: &mut State, held: &[Arc<Node>], now: Timestamp) -> Option<Duration> {
-    state.holds.lifts.clear();
-    let mut waits = Vec::new();
+/// Notes what each held Node must have written, and returns the time until the first of their waits runs out.
+fn find_edits(state: &mut State, held: &[Arc<Node>], seen: &[HeldNode], now: Timestamp) -> Option<Duration> {
+    let waits = state.holds.progress.update(seen, now);
+    let waits: BTreeMap<&str, _> = seen.iter().zip(&waits).map(|(node, wait)| (&*node.uid, (node, wait))).collect();
+    state.holds.edits.clear();
+    let mut ends = Vec::new();
     for node in held {
+        // A hold is that of the Node's own claim, or else a stray.
         let claim = state.index.claim_of_node(node.name()).and_then(|claim| state.claims.get(&claim));
-        let reviewed = claim.and_then(|claim| state.holds.skip_reasons.get(claim.metadata.uid.as_deref()?)).cloned();
-        let (end, cause) = taint::expiry(node, state.holds.last_bind, now);
-        let skip_reason =
-            reviewed.unwrap_or(Some(SkipReason::NotSteered)).filter(|skip_reason| skip_reason.stands(node.is_ready()));
-        match skip_reason.or((end <= now).then_some(cause)) {
-            Some(skip_reason) => drop(state.holds.lifts.insert(node.name().into(), skip_reason)),
-            None => waits.push(between(now, end)),
+        let reviewed = claim.and_then(|claim| waits.get(claim.metadata.uid.as_deref()?));
+        let edit = match reviewed {
+            Some((seen, wait)) => {
+                let skip_reason = state.holds.skip_reasons.get(&seen.uid).cloned().flatten();
+                next_edit(node, skip_reason, (seen, wait), now)
+            }
+            None => Some(HoldEdit::Lift(SkipReason::NotSteered)),
+        };
+        if let Some((_, Wait::ForDaemons(end) | Wait::ForPods(end))) = reviewed.filter(|_| edit.is_none()) {
+            ends.extend(end.iter().copied().chain([marks::deadline(node, now)]));
+        }
+        state.holds.edits.extend(edit.map(|edit| (node.name().to_owned(), edit)));
+    }
+    ends.into_iter().min().map(|end| between(now, end))
+}
+
+fn next_edit(
+    node: &Node,
+    skip_reason: Option<SkipReason>,
+    (seen, wait): (&HeldNode, &Wait),
+    now: Timestamp,
+) -> Option<HoldEdit> {
+    let reason = (marks::has_others_cordon_edit(node).then_some(SkipReason::Cordon))
+        .or(skip_reason.filter(|reason| reason.stands(node.is_ready())))
+        .or((marks::deadline(node, now) <= now).then_some(SkipReason::Deadline));
+    match (reason, wait) {
+        (Some(reason), _) => Some(HoldEdit::Lift(reason)),
+        (None, Wait::Over(reason)) => Some(HoldEdit::Lift(reason.clone())),
+        (None, Wait::ForDaemons(_)) => (!seen.is_cordoned).then_some(HoldEdit::Cordon),
+        (None, Wait::ForPods(_)) => {
+            seen.is_cordoned.then(|| HoldEdit::Taint { late_daemons: seen.missing_daemons.clone() })
         }
     }
-    waits.into_iter().min()
 }

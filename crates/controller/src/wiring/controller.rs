@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::future::join;
 use kube::Client;
 use tenon_cloudprovider::{CloudProvider, CountDisruption};
 use tenon_runtime::{BlockingPool, Clients, Clock, Leadership, Random, Recorder, Reply};
@@ -12,6 +13,7 @@ use super::lead::Loops;
 use super::scrape::Scraper;
 use super::watches::{self, Watches};
 use crate::cloud::Cloud;
+use crate::loops::hold;
 use crate::metrics::Metrics;
 use crate::services::Services;
 use crate::settings::{NodeRepair, Settings};
@@ -62,6 +64,7 @@ impl Controller {
         let (registration, initialization) = (settings.registration_timeout, settings.initialization_timeout);
         state.index.set_start_timeouts(tenon_cluster::StartTimeouts { registration, initialization });
         state.index.set_default_spreads(settings.default_spreads.clone());
+        state.holds.owners.clone_from(&settings.hold_owners);
         if settings.node_repair == NodeRepair::Budgeted {
             state.index.set_repair_policies(cloud.repair_policies());
         }
@@ -79,7 +82,8 @@ impl Controller {
 
     /// Reconciles until `stop`, and then finishes the steps that have begun. Only the leader may call it.
     pub async fn lead(&self, stop: &CancellationToken) {
-        if stop.run_until_cancelled(self.watches.relist(&self.services)).await.is_some() {
+        let hold = hold::turn_on_if_allowed(&self.services, &self.steering_client);
+        if stop.run_until_cancelled(join(self.watches.relist(&self.services), hold)).await.is_some() {
             tracing::info!(provider = self.services.cloud.name(), "the cluster has been read; reconciling");
             Loops::new(&self.services, self.steering_client.clone()).run(stop).await;
         }

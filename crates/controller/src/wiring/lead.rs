@@ -123,7 +123,7 @@ impl<'a> Loops<'a> {
             self.provisioning.cluster_changed();
         }
         let may_steer = || index.less_pending || ((index.new_pending || has_moved) && state.index.has_pending());
-        if changes.holds || (self.hold.is_on() && may_steer()) {
+        if changes.holds || (state.holds.is_on && may_steer()) {
             self.hold.wake();
         }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 use clap::value_parser;
-use tenon_controller::{NodeRepair, Settings};
+use tenon_controller::{HoldOwner, NodeRepair, Settings};
 use tenon_runtime::Rate;
 
 use super::logging::LoggingArgs;
@@ -42,6 +42,9 @@ pub(crate) struct Args {
     /// The most patches of pods a second with --hold auto, on top of the other requests
     #[arg(long, env, value_name = "N", default_value = "1000")]
     hold_qps: NonZeroU32,
+    /// Also steer the pods of these owners, such as Workflow.argoproj.io; none stands for pods with no owner
+    #[arg(long, env, value_name = "KINDS", value_delimiter = ',')]
+    hold_owners: Vec<HoldOwner>,
     #[command(flatten)]
     scheduling: SchedulingArgs,
     #[command(flatten)]
@@ -159,6 +162,7 @@ impl Args {
         Settings {
             scheduling: self.scheduling.settings(),
             default_spreads: self.scheduler_config.default_spreads(),
+            hold_owners: self.hold_owners.clone(),
             batch_idle: timing.batch_idle_duration,
             batch_max: timing.batch_max_duration,
             launch_timeout: timing.launch_timeout,

@@ -25,8 +25,9 @@ fn the_chart_allows_a_scale_up_and_a_scale_down_in_both_hold_modes_and_its_remov
     for (hold, replicas) in [("off", 1), ("auto", 2)] {
         cluster.deploy(&format!("settings: {{clusterName: {CLUSTER}, interruptionQueue: {QUEUE}, hold: '{hold}'}}"));
         let environment = aws.stand_in.environment().into_iter();
-        let tenon =
-            environment.fold(cluster.tenon_as_deployed(), |tenon, (name, value)| tenon.env(name, value)).start();
+        let tenon = environment.fold(cluster.tenon_as_deployed(), |tenon, (name, value)| tenon.env(name, value));
+        // With the hold off the chart withholds the right, and a controller that is told to hold must do without it.
+        let tenon = tenon.env("HOLD", "auto").start();
         cluster.apply(format!("{}{}", class("default"), ec2_pool("default")));
         cluster.apply(deployment("web", replicas + 1).one_per_node());
         run_web(replicas + 1);
@@ -43,6 +44,8 @@ fn the_chart_allows_a_scale_up_and_a_scale_down_in_both_hold_modes_and_its_remov
             cluster.controller_writes().iter().any(|it| it.verb == "patch" && it.resource == "pods"),
             hold == "auto"
         );
+        assert_eq!(tenon.metric("tenon_hold_enabled"), Some(f64::from(hold == "auto")));
+        assert_eq!(tenon.log().contains("may not patch pods"), hold == "off");
         tenon.signal("TERM");
         assert!(tenon.wait_for_exit().success());
     }

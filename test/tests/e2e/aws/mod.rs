@@ -8,6 +8,7 @@ mod class_checks;
 mod classes;
 mod conformance;
 mod fleets;
+mod hold;
 mod launching;
 mod moto;
 mod switching;

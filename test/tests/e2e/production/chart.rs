@@ -202,6 +202,7 @@ fn the_chart_installs_upgrades_and_uninstalls_and_allows_all_that_the_controller
         });
         assert!(asked.iter().any(|it| it.contains("eviction")), "{asked:?}");
         assert_eq!(asked.iter().any(|it| it.starts_with("patch pods")), hold == "auto", "{asked:?}");
+        assert_eq!(cluster.kubectl("get validatingadmissionpolicies --output name").contains(RELEASE), hold == "auto");
         let (code, report) =
             outcome(cluster.command(tenon_binary()).args(["doctor", "--namespace", RELEASE, "--hold"]));
         assert_eq!(

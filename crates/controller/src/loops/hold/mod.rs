@@ -2,21 +2,23 @@
 //!
 //! ```text
 //! state ─▶ review ─┬─▶ tolerations on pods, while their node boots
-//!                  ├─▶ the taint, which registration places
+//!                  ├─▶ the taint, which registration places, or first a cordon if the taint would bar a daemon
 //!                  └─▶ the taint off again
 //! ```
 //!
 //! A hold only saves money, so every doubt ends it, and neither a launch nor a registration ever waits for one.
 
+mod permission;
 mod tolerations;
 
 use std::time::Duration;
 
 use futures::future::join_all;
 use futures::{StreamExt, stream};
+use k8s_openapi::api::core::v1::Node;
 use kube::Client;
-use tenon_model::HoldMode;
-use tenon_runtime::{Queue, Requeue, error_chain};
+use tenon_model::Text;
+use tenon_runtime::{EventType, Queue, Requeue, error_chain};
 use tokio::sync::Notify;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -27,14 +29,17 @@ use crate::error::Error;
 use crate::objects::ObjectExt;
 use crate::services::Services;
 use crate::state::Subresource;
+use crate::state::holds::HoldEdit;
+use crate::state::holds::marks::{self, Mark};
 use crate::state::holds::rules::SkipReason;
-use crate::state::holds::taint;
+pub(crate) use permission::turn_on_if_allowed;
 
-/// Changes gather for this long before holds are looked at again: until they pause, or at most.
-const REVIEW_IDLE: Duration = Duration::from_millis(100);
-const REVIEW_MAX: Duration = Duration::from_millis(500);
-/// A review visits every waiting pod, and this rest after it keeps a huge batch from taking up the whole thread.
-const REST_PER_POD: Duration = Duration::from_micros(20);
+/// Changes gather for this long before holds are looked at again: until they pause, or at most. Pods wait meanwhile.
+const REVIEW_IDLE: Duration = Duration::from_millis(20);
+const REVIEW_MAX: Duration = Duration::from_millis(100);
+/// A review visits every waiting pod and every node, and this rest after it keeps it from taking up the whole thread.
+const REST_PER_OBJECT: Duration = Duration::from_micros(100);
+const EDITS_AT_ONCE: usize = 16;
 const PATCHES_AT_ONCE: usize = 16;
 
 pub(crate) struct Hold<'a> {
@@ -42,19 +47,15 @@ pub(crate) struct Hold<'a> {
     /// For patching pods.
     client: Client,
     reviews: Batcher,
-    /// The Nodes whose hold must go.
-    lifts: Queue<String>,
+    /// The Nodes whose hold must change or go.
+    edits: Queue<String>,
     patches_are_due: Notify,
 }
 
 impl<'a> Hold<'a> {
     pub(crate) fn new(services: &'a Services, client: Client) -> Self {
-        let (reviews, lifts) = (Batcher::new(REVIEW_IDLE, REVIEW_MAX), queue(services, "hold", 4, RETRY));
-        Self { services, client, reviews, lifts, patches_are_due: Notify::new() }
-    }
-
-    pub(crate) fn is_on(&self) -> bool {
-        self.services.settings.scheduling.hold == HoldMode::Auto
+        let (reviews, edits) = (Batcher::new(REVIEW_IDLE, REVIEW_MAX), queue(services, "hold", EDITS_AT_ONCE, RETRY));
+        Self { services, client, reviews, edits, patches_are_due: Notify::new() }
     }
 
     pub(crate) fn wake(&self) {
@@ -65,20 +66,20 @@ impl<'a> Hold<'a> {
     pub(crate) async fn run(&self, stop: &CancellationToken) {
         let inherited = self.held_nodes().into_iter().collect();
         self.services.state.lock().holds.inherited = inherited;
-        let lifts = self.lifts.run(stop, async |node| {
-            let skip_reason = self.services.state.lock().holds.lifts.get(&node).cloned();
-            if let Some(skip_reason) = skip_reason {
-                self.lift(&node, &skip_reason).await?;
+        let edits = self.edits.run(stop, async |node| {
+            let edit = self.services.state.lock().holds.edits.get(&node).cloned();
+            if let Some(edit) = edit {
+                self.edit(&node, &edit).await?;
             }
             Ok::<_, Error>(Requeue::Never)
         });
-        tokio::join!(stop.run_until_cancelled(self.review()), stop.run_until_cancelled(self.patch()), lifts);
+        tokio::join!(stop.run_until_cancelled(self.review()), stop.run_until_cancelled(self.patch()), edits);
     }
 
     /// For when nothing will steer pods any more.
     pub(crate) async fn lift_all(&self) {
         let lift = async |node: String| {
-            if let Err(error) = self.lift(&node, &SkipReason::NotSteered).await {
+            if let Err(error) = self.edit(&node, &HoldEdit::Lift(SkipReason::NotSteered)).await {
                 tracing::error!(node, error = error_chain(&error), "a hold is left for the next leader to lift");
             }
         };
@@ -89,17 +90,13 @@ impl<'a> Hold<'a> {
     async fn review(&self) {
         let services = self.services;
         loop {
-            let review = services.state.lock().review_holds(
-                services.settings.scheduling.hold,
-                &services.cloud,
-                services.clock.now(),
-            );
-            services.state.lock().holds.lifts.keys().for_each(|node| self.lifts.add_unless_failing(node.clone()));
+            let review = services.state.lock().review_holds(&services.cloud, services.clock.now());
+            services.state.lock().holds.edits.keys().for_each(|node| self.edits.add_unless_failing(node.clone()));
             if services.state.lock().holds.patches.has_due() {
                 self.patches_are_due.notify_one();
             }
             review.next.into_iter().for_each(|wait| self.reviews.again_after(wait));
-            sleep(REST_PER_POD.saturating_mul(review.pods.try_into().unwrap_or(u32::MAX))).await;
+            sleep(REST_PER_OBJECT.saturating_mul(review.objects.try_into().unwrap_or(u32::MAX))).await;
             self.reviews.next().await;
         }
     }
@@ -120,17 +117,41 @@ impl<'a> Hold<'a> {
 
     fn held_nodes(&self) -> Vec<String> {
         let state = self.services.state.lock();
-        state.nodes.iter().filter(|node| taint::holder(node).is_some()).map(|node| node.name().to_owned()).collect()
+        state.nodes.iter().filter(|node| marks::holder(node).is_some()).map(|node| node.name().to_owned()).collect()
     }
 
-    async fn lift(&self, name: &str, skip_reason: &SkipReason) -> Result<(), Error> {
+    async fn edit(&self, name: &str, edit: &HoldEdit) -> Result<(), Error> {
         let services = self.services;
-        let node = services.state.lock().nodes.get(name).filter(|node| taint::holder(node).is_some()).cloned();
-        if let Some(node) = node {
-            services.writer.edit(&*node, Subresource::Main, taint::lift).await?;
-            tracing::info!(node = name, cause = %skip_reason, "lifted a hold");
-            services.metrics.holds_lifted.with_label_values(&[skip_reason.reason()]).inc();
+        let node = services.state.lock().nodes.get(name).filter(|node| marks::holder(node).is_some()).cloned();
+        let Some(node) = node else { return Ok(()) };
+        let write = |change: fn(&mut Node)| services.writer.edit(&*node, Subresource::Main, change);
+        match edit {
+            HoldEdit::Cordon if !marks::has_own_cordon(&node) => {
+                write(|node| marks::swap(node, Mark::Cordon)).await?;
+                tracing::debug!(node = name, "cordoned a held Node, to let a daemon in");
+            }
+            HoldEdit::Taint { late_daemons } if marks::has_own_cordon(&node) => {
+                write(|node| marks::swap(node, Mark::Taint)).await?;
+                tracing::debug!(node = name, "swapped a hold's cordon for its taint");
+                late_daemons.iter().for_each(|daemon| self.report_late(&node, daemon));
+            }
+            HoldEdit::Lift(skip_reason) => {
+                write(marks::lift).await?;
+                tracing::info!(node = name, cause = %skip_reason, "lifted a hold");
+                services.metrics.holds_lifted.with_label_values(&[skip_reason.reason()]).inc();
+            }
+            // The edit has been made since the last review.
+            HoldEdit::Cordon | HoldEdit::Taint { .. } => {}
         }
         Ok(())
+    }
+
+    fn report_late(&self, node: &Node, daemon: &Text) {
+        tracing::warn!(node = node.name(), %daemon, "a DaemonSet got no pod on a new Node in time");
+        if let Some(pool) = self.services.state.lock().pools.get(node.pool()) {
+            let message =
+                format!("the pods of a new node waited for DaemonSet {daemon}, which got no pod there in time");
+            self.services.events.publish(pool.event(EventType::Warning, "DaemonLate", message));
+        }
     }
 }

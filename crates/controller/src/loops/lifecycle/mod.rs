@@ -10,7 +10,7 @@ use k8s_openapi::api::core::v1::{Node, Taint};
 use kube::ResourceExt;
 use tenon_api::NodeClaim;
 use tenon_api::names::{DO_NOT_SYNC_TAINTS_LABEL, condition};
-use tenon_model::{HoldMode, Quantity, keys};
+use tenon_model::{Quantity, keys};
 use tenon_runtime::conditions::{self, ConditionStatus};
 use tenon_runtime::{EventType, Queue, Requeue, after, between};
 use tokio_util::sync::CancellationToken;
@@ -20,8 +20,7 @@ use crate::error::Error;
 use crate::objects::{ClaimExt, NodeExt, ObjectExt, is_same_taint, no_node};
 use crate::services::Services;
 use crate::state::Subresource;
-use crate::state::holds::rules::SkipReason;
-use crate::state::holds::taint as hold;
+use crate::state::holds::marks::{self, Mark};
 use crate::state::registrations::Outcome;
 use crate::token;
 
@@ -147,14 +146,12 @@ async fn join(services: &Services, claim: &NodeClaim, nodes: &[Arc<Node>]) -> Re
                 .map(drop);
         }
     };
-    // A Node that started open may have pods already, so it cannot be held.
-    let is_shut = node.taints().iter().any(is_unregistered);
-    if !node.is_registered() && !is_shut {
+    if !node.is_registered() && !node.has_taint(keys::UNREGISTERED_TAINT) {
         let message = format!("Node {} started without the {} taint", node.name(), keys::UNREGISTERED_TAINT);
         services.events.publish(claim.event(EventType::Warning, "UnregisteredTaintMissing", message));
     }
-    let is_held = is_shut && !node.is_registered() && takes_taints(node) && should_hold(services, claim, node);
-    let change = |node: &mut Node| sync(node, claim, is_held, services.clock.now());
+    let hold = if node.is_registered() { None } else { first_mark(services, claim, node) };
+    let change = |node: &mut Node| sync(node, claim, hold, services.clock.now());
     let Some(node) = services.writer.edit(&**node, Subresource::Main, change).await? else { return Ok(()) };
     // The Node is written first, so the claim never says more than is true of it.
     let report = |claim: &mut NodeClaim| {
@@ -184,49 +181,30 @@ fn note_outcome(services: &Services, claim: &NodeClaim, outcome: Outcome) {
     state.changes.registrations.insert(claim.pool().into());
 }
 
-/// Whether a claim's Node, which is about to be registered, is to be held.
-fn should_hold(services: &Services, claim: &NodeClaim, node: &Node) -> bool {
-    let is_on = services.settings.scheduling.hold == HoldMode::Auto;
-    let skip_reason =
-        match is_on.then(|| services.state.lock().should_hold(claim, node, &services.cloud, services.clock.now())) {
-            Some(Some(Ok(()))) => return true,
-            Some(Some(Err(skip_reason))) => skip_reason,
-            Some(None) | None => return false,
-        };
-    tracing::info!(claim = claim.name(), node = node.name(), cause = %skip_reason, "a Node is not held");
-    services.metrics.holds_skipped.with_label_values(&[skip_reason.reason()]).inc();
-    if let (SkipReason::Daemon(_), Some(pool)) = (&skip_reason, services.state.lock().pools.get(claim.pool())) {
-        services.events.publish(pool.event(
-            EventType::Warning,
-            "NotHeld",
-            format!("a node is not held: {skip_reason}"),
-        ));
+/// How a claim's Node, which is about to be registered, is to be held, if at all.
+fn first_mark(services: &Services, claim: &NodeClaim, node: &Node) -> Option<Mark> {
+    let outcome = services.state.lock().first_mark(claim, node, &services.cloud, services.clock.now())?;
+    if let Err(skip_reason) = &outcome {
+        tracing::info!(claim = claim.name(), node = node.name(), cause = %skip_reason, "a Node is not held");
+        services.metrics.holds_skipped.with_label_values(&[skip_reason.reason()]).inc();
     }
-    false
+    outcome.ok()
 }
 
 fn is_synced(node: &Node) -> bool {
     node.is_registered() && node.label(keys::INITIALIZED) == "true"
 }
 
-fn is_unregistered(taint: &Taint) -> bool {
-    taint.key == keys::UNREGISTERED_TAINT
-}
-
-fn takes_taints(node: &Node) -> bool {
-    node.label(DO_NOT_SYNC_TAINTS_LABEL) != "true"
-}
-
 /// Registers, holds and initializes in one write where all are due.
-fn sync(node: &mut Node, claim: &NodeClaim, is_held: bool, now: Timestamp) {
+fn sync(node: &mut Node, claim: &NodeClaim, hold: Option<Mark>, now: Timestamp) {
     if !node.is_registered() {
         register(node, claim);
-        if let Some(uid) = claim.metadata.uid.as_ref().filter(|_| is_held) {
-            hold::place(node, uid);
+        if let Some((uid, mark)) = claim.metadata.uid.as_ref().zip(hold) {
+            marks::place(node, uid, mark);
         }
     }
     if node.label(keys::INITIALIZED) != "true" && openness(node, claim) == ConditionStatus::True {
-        hold::start_clock(node, now);
+        marks::start_clock(node, now);
         if devices(node, claim) == ConditionStatus::True {
             node.labels_mut().insert(keys::INITIALIZED.into(), "true".into());
         }
@@ -238,14 +216,13 @@ fn register(node: &mut Node, claim: &NodeClaim) {
     if !node.owner_references().iter().any(|owner| Some(&owner.uid) == claim.metadata.uid.as_ref()) {
         node.owner_references_mut().extend(claim.as_owner());
     }
-    if takes_taints(node) {
+    // The label is about the claim's taints, which the kubelet has been given itself. It says nothing about a hold.
+    if node.label(DO_NOT_SYNC_TAINTS_LABEL) != "true" {
         // Whatever removes a startup taint may do so only once.
         let startup = claim.spec.startup_taints.iter().filter(|_| !claim.is(condition::REGISTERED));
         claim.spec.taints.iter().chain(startup).flatten().for_each(|taint| node.add_taint(taint));
     }
-    if let Some(taints) = node.spec.as_mut().and_then(|spec| spec.taints.as_mut()) {
-        taints.retain(|taint| !is_unregistered(taint));
-    }
+    node.remove_taint(keys::UNREGISTERED_TAINT);
     let shared = claim.annotations().iter().filter(|(key, _)| !PRIVATE_ANNOTATIONS.contains(&key.as_str()));
     node.annotations_mut().extend(shared.map(|(key, value)| (key.clone(), value.clone())));
     node.labels_mut().extend(claim.labels().clone());
@@ -326,13 +303,13 @@ mod tests {
     #[test]
     fn the_claim_is_copied_to_its_node_once() {
         let mut node = node("True", &[keys::UNREGISTERED_TAINT, "lasting"], "1");
-        sync(&mut node, &claim(), false, Timestamp::UNIX_EPOCH);
+        sync(&mut node, &claim(), None, Timestamp::UNIX_EPOCH);
         assert_eq!(taint_keys(&node), ["lasting", "startup"]);
         assert_eq!((node.label("team"), node.annotations().len(), node.owner_references().len()), ("a", 1, 1));
         assert!(node.has_finalizer() && node.is_registered() && !is_synced(&node));
 
         node.spec = None;
-        sync(&mut node, &claim(), false, Timestamp::UNIX_EPOCH);
+        sync(&mut node, &claim(), None, Timestamp::UNIX_EPOCH);
         assert!(taint_keys(&node).is_empty() && is_synced(&node));
     }
 
@@ -341,8 +318,8 @@ mod tests {
         let (mut node, mut claim) = (node("True", &[keys::UNREGISTERED_TAINT], "0"), claim());
         claim.spec.startup_taints = None;
         for second in [0, 30] {
-            sync(&mut node, &claim, true, Timestamp::from_second(second).unwrap());
-            assert_eq!(node.annotation("tenon.sh/hold-deadline"), Some("1970-01-01T00:01:00Z"));
+            sync(&mut node, &claim, Some(Mark::Taint), Timestamp::from_second(second).unwrap());
+            assert_eq!(node.annotation("tenon.sh/hold-deadline"), Some("1970-01-01T00:15:00Z"));
         }
         assert!(!is_synced(&node));
     }
@@ -351,7 +328,7 @@ mod tests {
     fn a_node_can_decline_the_taints() {
         let mut node = node("True", &[keys::UNREGISTERED_TAINT], "1");
         node.labels_mut().insert(DO_NOT_SYNC_TAINTS_LABEL.into(), "true".into());
-        sync(&mut node, &claim(), false, Timestamp::UNIX_EPOCH);
+        sync(&mut node, &claim(), None, Timestamp::UNIX_EPOCH);
         assert!(taint_keys(&node).is_empty() && is_synced(&node));
     }
 

@@ -188,6 +188,7 @@ impl Provisioner<'_> {
             until,
         );
         services.state.lock().changes.nominations = true;
+        services.state.lock().note_plan_for_holds(snapshot, plan);
         _ = self.creations.unbounded_send(drafts);
 
         let late = self.late_pods(snapshot, plan);
@@ -206,7 +207,8 @@ impl Provisioner<'_> {
         let could_be_bound = |pod: &Pod, node: &Node| {
             let is_stopped = node.claim.as_ref().is_some_and(|claim| state.index.is_scheduler_stopped_for(claim));
             let info = state.index.pod(&pod.profile.namespace, &pod.name);
-            info.is_some_and(|it| it.node.is_none() && !(is_stopped && it.uses_default_scheduler))
+            !state.is_held(&node.name)
+                && info.is_some_and(|it| it.node.is_none() && !(is_stopped && it.uses_default_scheduler))
         };
         let late = self.passed_over.note(snapshot, plan, could_be_bound).into_iter();
         let describe = |(pod, node): (&Pod, &Text)| {
@@ -239,7 +241,7 @@ impl Provisioner<'_> {
         metrics.begin(Solve { id: self.solves, began: Instant::now(), progress: progress.clone() });
         let (scheduler, settings, watched) =
             (self.scheduler.clone(), self.services.settings.scheduling.clone(), progress.clone());
-        let will_steer = settings.hold == HoldMode::Auto && self.services.state.lock().will_steer(&snapshot);
+        let will_steer = self.services.state.lock().will_steer(&snapshot);
         lock(&scheduler).set_hold(if will_steer { HoldMode::Auto } else { HoldMode::Off });
         let duration = metrics.scheduling_duration.with_label_values(&[PROVISIONER]);
         let mut work = self.services.blocking_pool.run(move || {

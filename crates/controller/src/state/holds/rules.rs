@@ -5,18 +5,16 @@ use std::fmt;
 use std::sync::{Arc, LazyLock};
 
 use tenon_cluster::{HOLD_TAINT, Steering};
-use tenon_model::{
-    Daemon, Effect, LabelSource, Node, NodeStage, Pod, PodShape, ProfileKey, Snapshot, Taint, Text, keys,
-};
+use tenon_model::{Effect, LabelSource, Node, NodeStage, Plan, Pod, PodShape, ProfileKey, Snapshot, Taint, Text, keys};
 
 /// A toleration can never be taken off a pod.
 const MAX_HOLDS: usize = 3;
 
-static ANY_HOLD: LazyLock<Taint> = LazyLock::new(|| no_schedule(HOLD_TAINT));
-static NOT_READY: LazyLock<Taint> = LazyLock::new(|| no_schedule("node.kubernetes.io/not-ready"));
+static ANY_HOLD: LazyLock<Taint> =
+    LazyLock::new(|| Taint { key: HOLD_TAINT.into(), value: "".into(), effect: Effect::NoSchedule });
 
-fn no_schedule(key: &str) -> Taint {
-    Taint { key: key.into(), value: "".into(), effect: Effect::NoSchedule }
+pub(super) fn tolerates_every_hold(shape: &PodShape) -> bool {
+    ANY_HOLD.is_tolerated_by(&shape.tolerations)
 }
 
 /// A node that is held, or has yet to register and could be.
@@ -24,8 +22,8 @@ pub(crate) struct HoldCandidate<'a> {
     pub(crate) node: &'a Node,
     /// Its claim's UID.
     pub(crate) uid: Text,
-    /// The taints that it must shed to become ready.
-    pub(crate) startup_taints: Vec<Taint>,
+    /// The kinds of pods that the latest plan gives it more of than it was made for.
+    pub(crate) added_pods: &'a [ProfileKey],
 }
 
 /// A pod that kube-scheduler has found no node for.
@@ -42,8 +40,10 @@ pub(crate) struct PendingPod<'a> {
 pub(crate) enum SkipReason {
     NoPods,
     Refused(Text),
-    Daemon(String),
+    StartedOpen,
+    Cordon,
     Priority(String),
+    OtherPods,
     Stalled,
     Deadline,
     NotSteered,
@@ -55,8 +55,10 @@ impl SkipReason {
         match self {
             Self::NoPods => "no_pods",
             Self::Refused(_) => "refused",
-            Self::Daemon(_) => "daemon",
+            Self::StartedOpen => "started_open",
+            Self::Cordon => "cordon",
             Self::Priority(_) => "priority",
+            Self::OtherPods => "other_pods",
             Self::Stalled => "stalled",
             Self::Deadline => "deadline",
             Self::NotSteered => "swept",
@@ -74,8 +76,10 @@ impl fmt::Display for SkipReason {
         match self {
             Self::NoPods => f.write_str("no steered pod is waiting for it"),
             Self::Refused(namespace) => write!(f, "pods in namespace {namespace} cannot be patched"),
-            Self::Daemon(name) => write!(f, "DaemonSet {name} is needed there and does not tolerate {HOLD_TAINT}"),
+            Self::StartedOpen => write!(f, "it started without the {} taint", keys::UNREGISTERED_TAINT),
+            Self::Cordon => f.write_str("somebody else has cordoned or uncordoned it"),
             Self::Priority(pod) => write!(f, "pod {pod} has a higher priority and fits there"),
+            Self::OtherPods => f.write_str("a pod that is not steered is waiting for room there"),
             Self::Stalled => f.write_str("kube-scheduler has stopped binding pods to held nodes"),
             Self::Deadline => f.write_str("its deadline has passed"),
             Self::NotSteered => f.write_str("no running controller is steering pods to it"),
@@ -87,6 +91,10 @@ impl fmt::Display for SkipReason {
 pub(crate) struct HoldDecision {
     /// One for each candidate.
     pub(crate) skip_reasons: Vec<Option<SkipReason>>,
+    /// For each candidate, the pods that are going there.
+    pub(crate) steered: Vec<Vec<usize>>,
+    /// For each candidate, whether a pod that is not steered has a place there in the latest plan.
+    pub(crate) keeps_pod_out: Vec<bool>,
     /// Each pod that is to be patched, and its candidate, in order.
     pub(crate) patches: Vec<(usize, usize)>,
 }
@@ -106,37 +114,30 @@ struct Places {
 }
 
 /// `pending_pods` are in the order in which kube-scheduler will try them.
-pub(crate) fn decide(
-    snapshot: &Snapshot,
-    candidates: &[HoldCandidate<'_>],
-    pending_pods: &[PendingPod<'_>],
-) -> HoldDecision {
-    let assignments = assign(candidates, pending_pods);
-    let mut assigned = vec![Vec::new(); candidates.len()];
-    for (pending, assignment) in
-        pending_pods.iter().zip(&assignments).filter_map(|(pending, assignment)| Some((pending, (*assignment)?)))
-    {
-        assigned[assignment.candidate].push((pending, assignment.is_patched));
+pub(crate) fn decide(candidates: &[HoldCandidate<'_>], pending_pods: &[PendingPod<'_>]) -> HoldDecision {
+    let mut key_of = keyer();
+    let pod_keys: Vec<_> = pending_pods.iter().map(|pending| key_of(pending.pod)).collect();
+    let assignments = assign(candidates, pending_pods, &pod_keys);
+    let mut steered = vec![Vec::new(); candidates.len()];
+    for (pending, assignment) in assignments.iter().enumerate() {
+        assignment.iter().for_each(|assignment| steered[assignment.candidate].push(pending));
     }
-    // A node is held only if some pod waits for it, and the hold would harm no daemon and no pod of a higher priority.
+    // A node is held only if some pod waits for it, and the hold would harm no pod of a higher priority.
     let competitors = competitors(candidates, pending_pods, &assignments);
-    let skip_reason_of = |(index, assigned): (usize, &Vec<(&PendingPod<'_>, bool)>)| {
-        let Some(lowest) = assigned.iter().map(|(pending, _)| pending.pod.profile.shape.priority).min() else {
+    let is_refused =
+        |pod: &&usize| pending_pods[**pod].is_refused && assignments[**pod].is_some_and(|it| !it.is_patched);
+    let skip_reason_of = |(index, steered): (usize, &Vec<usize>)| {
+        let Some(lowest) = steered.iter().map(|pod| pending_pods[*pod].pod.profile.shape.priority).min() else {
             return Some(SkipReason::NoPods);
         };
-        if let Some((pending, _)) = assigned.iter().find(|(pending, is_patched)| pending.is_refused && !is_patched) {
-            return Some(SkipReason::Refused(pending.pod.profile.namespace.clone()));
-        }
-        if let Some(daemon) =
-            excluded_daemon(snapshot, &candidates[index], assigned.iter().map(|(pending, _)| *pending))
-        {
-            return Some(SkipReason::Daemon(format!("{}/{}", daemon.profile.namespace, daemon.name)));
+        if let Some(pod) = steered.iter().find(is_refused) {
+            return Some(SkipReason::Refused(pending_pods[*pod].pod.profile.namespace.clone()));
         }
         let mut higher = competitors.iter().take_while(|(pod, _)| pod.profile.shape.priority > lowest);
         let competitor = higher.find(|(pod, target)| *target != Some(index) && fits(pod, candidates[index].node));
         competitor.map(|(pod, _)| SkipReason::Priority(pod.to_string()))
     };
-    let skip_reasons: Vec<_> = assigned.iter().enumerate().map(skip_reason_of).collect();
+    let skip_reasons: Vec<_> = steered.iter().enumerate().map(skip_reason_of).collect();
     // A toleration cannot be taken back, so none is added for a claim that may yet fail to launch or will not be held.
     let is_due = |assignment: &Assignment| {
         !assignment.is_patched
@@ -147,16 +148,58 @@ pub(crate) fn decide(
         .iter()
         .enumerate()
         .filter_map(|(pending, assignment)| Some((pending, assignment.filter(is_due)?.candidate)));
-    HoldDecision { patches: patches.collect(), skip_reasons }
+    let left_out = (0..pending_pods.len()).filter(|pod| assignments[*pod].is_none());
+    let keeps_pod_out = keeps_pod_out(candidates, left_out.map(|pod| (&pending_pods[pod], pod_keys[pod])));
+    HoldDecision { patches: patches.collect(), skip_reasons, steered, keeps_pod_out }
+}
+
+/// Digests each profile once, however many pods share it.
+fn keyer() -> impl FnMut(&Pod) -> ProfileKey {
+    let mut digests = HashMap::new();
+    move |pod| digests.entry(Arc::as_ptr(&pod.profile)).or_insert_with(|| pod.profile.key()).with_volumes(pod)
+}
+
+/// For each claim that awaits planned pods, by name, the kinds that this plan gives it more of than it awaits.
+pub(crate) fn added_pods(snapshot: &Snapshot, plan: &Plan) -> BTreeMap<Text, Vec<ProfileKey>> {
+    let mut key_of = keyer();
+    let added = plan.assignments.iter().filter_map(|assignment| {
+        let node = snapshot.nodes.get(assignment.node).filter(|node| node.planned().next().is_some())?;
+        let mut counts = BTreeMap::<_, u32>::new();
+        for pod in assignment.pods.iter().filter_map(|pod| snapshot.pending.get(*pod)) {
+            *counts.entry(key_of(pod)).or_default() += 1;
+        }
+        counts.retain(|key, count| !node.planned().any(|planned| planned.profile == *key && planned.count >= *count));
+        Some((node.claim.clone().filter(|_| !counts.is_empty())?, counts.into_keys().collect()))
+    });
+    added.collect()
+}
+
+/// A pod counts only against the nodes that a plan has it on. If every node that it fitted counted, one small pod would
+/// cut short all the holds of a batch.
+fn keeps_pod_out<'a>(
+    candidates: &[HoldCandidate<'_>],
+    left_out: impl Iterator<Item = (&'a PendingPod<'a>, ProfileKey)>,
+) -> Vec<bool> {
+    let (mut waiting, mut never_steered) = (HashSet::new(), HashSet::new());
+    for (pending, key) in left_out.filter(|(pending, _)| !tolerates_every_hold(&pending.pod.profile.shape)) {
+        waiting.insert(key);
+        never_steered.extend((!can_be_steered(pending)).then_some(key));
+    }
+    let keeps_out = |candidate: &HoldCandidate<'_>| {
+        candidate.added_pods.iter().any(|key| waiting.contains(key))
+            || candidate.node.planned().any(|planned| never_steered.contains(&planned.profile))
+    };
+    candidates.iter().map(keeps_out).collect()
 }
 
 /// A pod that tolerates a candidate keeps it. The other planned places go to the first pods that they name.
-fn assign(candidates: &[HoldCandidate<'_>], pending_pods: &[PendingPod<'_>]) -> Vec<Option<Assignment>> {
+fn assign(
+    candidates: &[HoldCandidate<'_>],
+    pending_pods: &[PendingPod<'_>],
+    pod_keys: &[ProfileKey],
+) -> Vec<Option<Assignment>> {
     let by_uid: HashMap<&Text, usize> =
         candidates.iter().enumerate().map(|(index, candidate)| (&candidate.uid, index)).collect();
-    let mut digests = HashMap::new();
-    let mut key =
-        |pod: &Pod| digests.entry(Arc::as_ptr(&pod.profile)).or_insert_with(|| pod.profile.key()).with_volumes(pod);
     let mut places_by_key: HashMap<ProfileKey, BTreeMap<usize, Places>> = HashMap::new();
     for (index, candidate) in candidates.iter().enumerate() {
         for planned in candidate.node.planned() {
@@ -166,7 +209,7 @@ fn assign(candidates: &[HoldCandidate<'_>], pending_pods: &[PendingPod<'_>]) -> 
     // Pods that have been patched take their places first.
     let (mut assignments, mut free) = (vec![None; pending_pods.len()], HashMap::<_, Vec<_>>::new());
     for (index, pending) in pending_pods.iter().enumerate() {
-        let key = key(pending.pod);
+        let key = pod_keys[index];
         if let Some(&candidate) = pending.steering.holds.iter().find_map(|uid| by_uid.get(uid)) {
             assignments[index] = Some(Assignment { candidate, is_patched: true });
             if let Some(places) = places_by_key.get_mut(&key).and_then(|by_candidate| by_candidate.get_mut(&candidate))
@@ -191,17 +234,9 @@ fn assign(candidates: &[HoldCandidate<'_>], pending_pods: &[PendingPod<'_>]) -> 
 }
 
 /// Whether most of these pods will be steered, so that a tight plan for them is safe.
-pub(crate) fn will_steer(snapshot: &Snapshot, pending_pods: &[PendingPod<'_>]) -> bool {
-    let prevents_every_hold = |daemon: &Daemon| {
-        let shape = &daemon.profile.shape;
-        NOT_READY.is_tolerated_by(&shape.tolerations)
-            && !ANY_HOLD.is_tolerated_by(&shape.tolerations)
-            && shape.node_selector.iter().all(|(key, _)| &**key == keys::OS)
-            && shape.node_terms.is_empty()
-    };
+pub(crate) fn will_steer(pending_pods: &[PendingPod<'_>]) -> bool {
     let is_steered = |it: &&PendingPod<'_>| !it.steering.holds.is_empty() || (can_be_steered(it) && !it.is_refused);
     pending_pods.iter().filter(is_steered).count() * 2 >= pending_pods.len()
-        && !snapshot.daemons.iter().any(prevents_every_hold)
 }
 
 fn can_be_steered(PendingPod { pod, steering, .. }: &PendingPod<'_>) -> bool {
@@ -210,7 +245,7 @@ fn can_be_steered(PendingPod { pod, steering, .. }: &PendingPod<'_>) -> bool {
         && steering.holds.len() < MAX_HOLDS
         // It would not count the nodes that are held for its replicas.
         && !shape.spreads.iter().any(|spread| spread.honors_taints)
-        && !ANY_HOLD.is_tolerated_by(&shape.tolerations)
+        && !tolerates_every_hold(shape)
 }
 
 /// Up to `wanted` vacant places, going round the zones and round each zone's candidates. kube-scheduler refuses each replica
@@ -244,7 +279,7 @@ fn competitors<'a>(
         let shape = &pod.profile.shape;
         Some(shape.priority) > lowest
             && target.is_none_or(|candidate| candidates[candidate].node.stage != NodeStage::Initialized)
-            && !ANY_HOLD.is_tolerated_by(&shape.tolerations)
+            && !tolerates_every_hold(shape)
             && seen.insert((Arc::as_ptr(shape), &pod.volumes, *target))
     };
     let targets = pending_pods
@@ -272,49 +307,12 @@ fn fits(pod: &Pod, node: &Node) -> bool {
     needed.first_beyond(&node.allocatable).is_none()
 }
 
-fn suits(shape: &PodShape, node: &Node) -> bool {
+pub(super) fn suits(shape: &PodShape, node: &Node) -> bool {
     let is_passable =
         |taint: &Taint| taint.effect == Effect::PreferNoSchedule || taint.is_tolerated_by(&shape.tolerations);
     node.taints.iter().all(is_passable)
         && shape.node_selector.allow(node)
         && (shape.node_terms.is_empty() || shape.node_terms.iter().any(|term| term.allow(node)))
-}
-
-/// A daemon that would get no pod on the held node, although the node or its pods may need it.
-fn excluded_daemon<'a, 'w>(
-    snapshot: &'a Snapshot,
-    candidate: &HoldCandidate<'_>,
-    mut assigned: impl Iterator<Item = &'w PendingPod<'w>>,
-) -> Option<&'a Daemon> {
-    let is_excluded = |daemon: &&Daemon| {
-        !ANY_HOLD.is_tolerated_by(&daemon.profile.shape.tolerations) && suits(&daemon.profile.shape, candidate.node)
-    };
-    let excluded: Vec<_> = snapshot.daemons.iter().filter(is_excluded).collect();
-    // A daemon can help a node to become ready only if it runs there before then.
-    let runs_early = |daemon: &&Daemon| {
-        let mut early = candidate.startup_taints.iter().chain([&*NOT_READY]);
-        early.any(|taint| taint.is_tolerated_by(&daemon.profile.shape.tolerations))
-    };
-    let first = *excluded.first()?;
-    excluded
-        .into_iter()
-        .find(runs_early)
-        .or_else(|| assigned.any(|pending| needs_daemons(snapshot, pending)).then_some(first))
-}
-
-/// Nothing says which daemon serves a device or a volume.
-fn needs_daemons(snapshot: &Snapshot, PendingPod { pod, steering, .. }: &PendingPod<'_>) -> bool {
-    let shape = &pod.profile.shape;
-    let is_wanted = |Daemon { profile, .. }: &Daemon| {
-        shape.affinities.iter().any(|term| {
-            term.selector.matches(&profile.labels) && term.namespaces.contains(&profile.namespace, &snapshot.namespaces)
-        })
-    };
-    pod.volumes.is_some()
-        || steering.mounts_from_node
-        // Only extended resources have a domain.
-        || shape.wants_device()
-        || snapshot.daemons.iter().any(is_wanted)
 }
 
 #[cfg(test)]

@@ -13,7 +13,7 @@ use crate::metrics::count;
 use crate::metrics::page::{LabelText, Page};
 use crate::services::Services;
 use crate::state::State;
-use crate::state::holds::taint::holder;
+use crate::state::holds::marks::holder;
 use objects::Cursor;
 
 pub(super) struct Scraper {

@@ -15,7 +15,7 @@ pub(crate) struct Args {
     /// Where Tenon will look for a live Karpenter, besides its own namespace
     #[arg(long, value_name = "NAMESPACES", default_value = "kube-system,karpenter", value_delimiter = ',')]
     pub(super) karpenter_namespaces: Vec<String>,
-    /// Also check the right that --hold auto needs
+    /// Also check the right to patch pods, without which no node is held
     #[arg(long)]
     pub(super) hold: bool,
 }

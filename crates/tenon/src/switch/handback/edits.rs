@@ -7,7 +7,7 @@ use kube::api::DynamicObject;
 use serde_json::{Map, Value, json};
 use tenon_api::names::annotation::NODE_POOL_HASH_VERSION;
 use tenon_api::names::condition::DRIFTED;
-use tenon_cluster::MOVE;
+use tenon_cluster::{CORDON_TAINT, HOLD_CORDON, MOVE};
 use tenon_ec2::names::annotation::HASH_VERSION as CLASS_HASH_VERSION;
 use tenon_model::keys;
 
@@ -106,11 +106,21 @@ pub(super) fn edit(kind: Kind, object: &DynamicObject, claims: &Claims) -> Optio
     if kind == NODE {
         let spec = &object.data["spec"];
         let key = |taint: &Value| taint["key"].as_str().unwrap_or_default().to_owned();
-        let goes = |taint: &&Value| key(taint).starts_with(PREFIX) || (reopens && key(taint) == keys::DISRUPTED_TAINT);
+        // A cordon is lifted only if it is a hold's.
+        let uncordons = object.annotations().contains_key(HOLD_CORDON);
+        let goes = |taint: &&Value| match key(taint).as_str() {
+            keys::DISRUPTED_TAINT => reopens,
+            CORDON_TAINT => uncordons,
+            key => key.starts_with(PREFIX),
+        };
         let (gone, kept): (Vec<_>, Vec<_>) = spec["taints"].as_array().into_iter().flatten().partition(goes);
         if !gone.is_empty() {
             patch["spec"] = json!({"taints": kept});
             done.extend(gone.into_iter().map(|taint| format!("removed the taint {}", key(taint))));
+        }
+        if uncordons && spec["unschedulable"] == true {
+            patch["spec"]["unschedulable"] = Value::Null;
+            done.push("lifted the hold's cordon".into());
         }
     }
     (!done.is_empty()).then(|| Edit { patch, summary: done.join(", ") })
@@ -160,6 +170,17 @@ mod tests {
         });
         assert_eq!(edit(NODE, &node, &Claims::default()).unwrap().patch, expected);
         assert_eq!(edit(CLAIM, &object("{metadata: {annotations: {c: d}}}"), &Claims::default()), None);
+    }
+
+    #[test]
+    fn a_holds_cordon_is_lifted_and_no_other() {
+        let spec = |annotation: &str| {
+            let spec = format!("{{unschedulable: true, taints: [{{key: {CORDON_TAINT}}}]}}");
+            let node = object(&format!("{{metadata: {{annotations: {{{annotation}: x}}}}, spec: {spec}}}"));
+            edit(NODE, &node, &Claims::default()).unwrap().patch["spec"].take()
+        };
+        assert_eq!(spec(HOLD_CORDON), json!({"unschedulable": null, "taints": []}));
+        assert_eq!(spec("tenon.sh/hold-deadline"), Value::Null);
     }
 
     #[test]

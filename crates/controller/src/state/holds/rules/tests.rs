@@ -1,5 +1,5 @@
-use tenon_model::{Expected, Spread};
-use tenon_testkit::{Workload, node, spread, taint, workload};
+use tenon_model::{Assignment as PlanAssignment, Expected, Spread};
+use tenon_testkit::{Workload, node, spread, workload};
 
 use super::*;
 
@@ -10,6 +10,7 @@ struct Scene {
     /// By pod name, where it differs from that of a pod that may be steered and has not been.
     steering: BTreeMap<&'static str, Steering>,
     refused_namespace: &'static str,
+    plan: Plan,
 }
 
 fn web() -> Workload {
@@ -34,7 +35,8 @@ impl Scene {
                 count: (pods.len() / zones.len()) as u32,
                 source: tenon_model::PodSource::Plan,
             }];
-            let node = node(&self.snapshot.nodes.len().to_string(), zone, "cpu=4 gpu.example.com/gpu=1");
+            let node = node(&self.snapshot.nodes.len().to_string(), zone, "cpu=4");
+            let node = Node { claim: Some(node.name.clone()), ..node };
             self.snapshot.nodes.push(Arc::new(Node { stage: NodeStage::Booting, expected: planned, ..node }));
         }
         self.snapshot.pending.extend(pods);
@@ -55,17 +57,20 @@ impl Scene {
         self
     }
 
-    fn daemon(mut self, daemon: Workload) -> Self {
-        self.snapshot.daemons.push(daemon.daemon());
+    /// The latest plan has these pods on the node.
+    fn assigned(mut self, node: usize, pods: &[usize]) -> Self {
+        self.plan.assignments.push(PlanAssignment { node, pods: pods.into() });
         self
     }
 
     fn decide(&self) -> HoldDecision {
-        let startup_taints = || vec![taint("startup:NoSchedule")];
-        let nodes = self.snapshot.nodes.iter();
-        let candidates =
-            nodes.map(|node| HoldCandidate { node, uid: node.name.clone(), startup_taints: startup_taints() });
-        decide(&self.snapshot, &candidates.collect::<Vec<_>>(), &self.pending_pods())
+        let added = added_pods(&self.snapshot, &self.plan);
+        let candidates = self.snapshot.nodes.iter().map(|node| HoldCandidate {
+            node,
+            uid: node.name.clone(),
+            added_pods: added.get(&node.name).map_or(&[], Vec::as_slice),
+        });
+        decide(&candidates.collect::<Vec<_>>(), &self.pending_pods())
     }
 
     fn pending_pods(&self) -> Vec<PendingPod<'_>> {
@@ -129,32 +134,21 @@ fn a_namespace_that_backs_off_costs_only_the_holds_that_still_need_a_patch_in_it
 }
 
 #[test]
-fn a_daemon_that_runs_before_the_node_is_ready_must_tolerate_the_hold() {
-    let agent = || workload("agent", "cpu=100m");
-    for (daemon, expected) in [
-        (agent(), "held"),
-        (agent().tolerates("startup"), "daemon"),
-        (agent().tolerates("node.kubernetes.io/not-ready"), "daemon"),
-        (agent().tolerates("startup").tolerates(HOLD_TAINT), "held"),
-        (agent().tolerates("startup").requires("zone In b"), "held"),
+fn a_pod_that_is_not_steered_counts_only_against_the_node_that_a_plan_has_it_on() {
+    let scene = || Scene::default().planned(web().times(2), &["a", "a"]);
+    let late_replica = || scene().planned(web().times(1), &[]);
+    for (scene, expected) in [
+        (scene().assigned(0, &[0]).assigned(1, &[1]), [false, false]),
+        (late_replica(), [false, false]),
+        (late_replica().assigned(0, &[0]).assigned(1, &[1, 2]), [false, true]),
+        (scene().planned(workload("other", "cpu=1").times(1), &[]).assigned(0, &[0, 2]), [true, false]),
+        (scene().planned(web().tolerates(HOLD_TAINT).times(1), &[]).assigned(0, &[0, 2]), [false, false]),
+        (
+            Scene::of(web().times(1)).planned(urgent("cpu=1").times(1), &["a"]).steering("web-0", Steering::default()),
+            [true, false],
+        ),
     ] {
-        assert_eq!(Scene::of(web().times(1)).daemon(daemon).reasons(), [expected]);
-    }
-}
-
-#[test]
-fn every_daemon_must_tolerate_the_hold_if_pods_need_a_device_a_volume_or_a_daemon() {
-    let mounting = Steering { mounts_from_node: true, ..steered_to(&[]) };
-    for scene in [
-        Scene::of(workload("web", "gpu.example.com/gpu=1").times(1)),
-        Scene::of(web().mounts(&[]).times(1)),
-        Scene::of(web().times(1)).steering("web-0", mounting),
-        Scene::of(web().joins("host", "cache").times(1)),
-    ] {
-        let scene = scene.daemon(workload("cache", "cpu=100m").tolerates(HOLD_TAINT));
-        assert_eq!(scene.reasons(), ["held"]);
-        let scene = scene.daemon(workload("agent", "cpu=100m"));
-        assert_eq!((scene.reasons(), scene.decide().patches), (vec!["daemon"], vec![]));
+        assert_eq!(scene.decide().keeps_pod_out, expected);
     }
 }
 
@@ -174,13 +168,10 @@ fn only_a_higher_pod_that_fits_and_that_the_hold_keeps_out_is_a_rival() {
 }
 
 #[test]
-fn a_plan_counts_on_the_hold_unless_most_pods_or_every_node_would_go_without() {
-    let is_tight = |scene: Scene| will_steer(&scene.snapshot, &scene.pending_pods());
+fn a_plan_counts_on_the_hold_unless_most_pods_would_go_without() {
     let one_left_out = || Scene::of(web().times(3)).steering("web-0", Steering::default());
-    let network = || workload("network", "cpu=100m").tolerates("node.kubernetes.io/not-ready");
-    assert!(is_tight(one_left_out().daemon(network().tolerates(HOLD_TAINT)).daemon(network().requires("zone In b"))));
-    assert!(!is_tight(one_left_out().steering("web-1", Steering::default())));
-    assert!(!is_tight(one_left_out().daemon(network())));
+    assert!(will_steer(&one_left_out().pending_pods()));
+    assert!(!will_steer(&one_left_out().steering("web-1", Steering::default()).pending_pods()));
 }
 
 #[test]
