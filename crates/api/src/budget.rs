@@ -2,14 +2,10 @@
 
 use std::time::Duration;
 
-use croner::Cron;
-use croner::parser::{CronParser, Seconds, Year};
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use tenon_model::disruption::{AllowedDisruptions, DisruptionReason};
 
-/// Longer than any schedule that a person writes.
-const MOST_SCHEDULE_BYTES: usize = 512;
+use crate::schedule::Schedule;
 
 /// Why a budget cannot be read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -34,7 +30,7 @@ enum Share {
 pub struct ParsedBudget {
     share: Share,
     reasons: Option<Vec<DisruptionReason>>,
-    window: Option<(Cron, Duration)>,
+    window: Option<(Schedule, Duration)>,
 }
 
 impl ParsedBudget {
@@ -52,16 +48,18 @@ impl ParsedBudget {
             (percent @ 0..=100, true) if is_number => Share::Percent(percent),
             _ => return Err(BudgetError::Nodes(nodes.chars().take(64).collect())),
         };
-        let window = window.map(|(schedule, duration)| Ok((cron(schedule)?, duration))).transpose()?;
+        let window = window
+            .map(|(schedule, duration)| Ok((Schedule::parse(schedule)?, duration)))
+            .transpose()
+            .map_err(BudgetError::Schedule)?;
         Ok(Self { share, reasons, window })
     }
 
     /// When the window opens next, among the openings that have not run out by `now`.
     fn opening(&self, now: Timestamp) -> Option<Timestamp> {
-        let (cron, duration) = self.window.as_ref()?;
+        let (schedule, duration) = self.window.as_ref()?;
         let from = now.checked_sub(*duration).unwrap_or(Timestamp::UNIX_EPOCH).max(Timestamp::UNIX_EPOCH);
-        let from = Timestamp::from_second(from.as_second()).ok()?;
-        cron.find_next_occurrence(&from.to_zoned(TimeZone::UTC), false).ok().map(|at| at.timestamp())
+        schedule.next_after(from)
     }
 
     fn is_in_force(&self, now: Timestamp) -> bool {
@@ -73,15 +71,6 @@ impl ParsedBudget {
         let opening = self.opening(now)?;
         if opening > now { Some(opening) } else { opening.checked_add(self.window.as_ref()?.1).ok() }
     }
-}
-
-fn cron(schedule: &str) -> Result<Cron, BudgetError> {
-    if schedule.len() > MOST_SCHEDULE_BYTES || !schedule.is_ascii() {
-        return Err(BudgetError::Schedule(format!("a cron line is at most {MOST_SCHEDULE_BYTES} characters of ASCII")));
-    }
-    let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).sloppy_ranges(true).build();
-    let line = if schedule.trim() == "@midnight" { "@daily" } else { schedule };
-    parser.parse(line).map_err(|error| BudgetError::Schedule(format!("{schedule:?} is not a cron line: {error}")))
 }
 
 /// What a pool's budgets allow at `now`. `nodes` counts its initialized nodes, `going` those of them that are going

@@ -17,6 +17,8 @@ pub mod annotation {
     pub const DO_NOT_REPAIR: &str = "karpenter.sh/do-not-repair";
     /// On a pod: a 32-bit integer that makes its eviction count for more or less.
     pub const DISRUPTION_COST: &str = "karpenter.sh/disruption-cost";
+    /// On a pod: a 32-bit integer. A ReplicaSet that scales down takes the pods with the lowest first.
+    pub const POD_DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
     /// On a pod, from Cluster Autoscaler: `true` if it may be lost, `false` or `on-completion` if it must not be evicted.
     pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
     /// On a Node, from Cluster Autoscaler: when `true`, no consolidation.

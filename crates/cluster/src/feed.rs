@@ -1,14 +1,15 @@
 //! The ways to feed the index.
 
-use k8s_openapi::api::core::v1::PodSpec;
+use k8s_openapi::api::core::v1::{self as core, PodSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use tenon_api::Invalid;
-use tenon_model::Text;
+use tenon_model::{Pod, Reason, Text};
 
 use crate::cluster::Cluster;
 use crate::convert::{FieldErrors, fault, stated};
 use crate::kinds::Indexed;
 use crate::pods::{RefusedPod, Replicas};
+use crate::storage::Purpose;
 use crate::table::Key;
 
 const DEFAULT_NAMESPACE: &str = "default";
@@ -60,6 +61,22 @@ impl Cluster {
     /// Gives a pod that is yet to be created the defaults of its namespace's LimitRanges, and holds it to their bounds.
     pub fn apply_limit_ranges(&self, namespace: &str, spec: &mut PodSpec) -> Result<(), RefusedPod> {
         self.admission.apply_limit_ranges(namespace, spec)
+    }
+
+    /// Gives such a pod what its PriorityClass and its RuntimeClass add, as the API server does.
+    pub fn apply_classes(&self, spec: &mut PodSpec) {
+        self.admission.apply_classes(spec);
+    }
+
+    /// A pod as the planners would see it, and what is wrong with its volumes. It is not added.
+    pub fn read_pod(&mut self, pod: &core::Pod) -> (Pod, Option<Reason>) {
+        let key = self.key::<core::Pod>(&pod.metadata);
+        let record = self.pod_reader(&mut FieldErrors::default()).pod(&key, pod);
+        let profile = self.default_spreads.profile_of(&record, &self.controllers, &mut self.interner);
+        let resolved = record.volumes(&self.storage, Purpose::Itself(self.source));
+        self.interner.note_change();
+        let profile = profile.unwrap_or(record.info.profile);
+        (Pod { name: key.name, profile, volumes: resolved.needs }, resolved.ignored_reason)
     }
 
     /// Adds a pod for each name, converting the template once. An error's field is relative to the template.

@@ -4,7 +4,7 @@
 
 use serde_json::{Value, json};
 use tenon_api::names::annotation::{
-    DISRUPTION_COST, DO_NOT_DISRUPT, DO_NOT_REPAIR, SAFE_TO_EVICT, SCALE_DOWN_DISABLED,
+    DISRUPTION_COST, DO_NOT_DISRUPT, DO_NOT_REPAIR, POD_DELETION_COST, SAFE_TO_EVICT, SCALE_DOWN_DISABLED,
 };
 use tenon_cluster::{HOLD_CORDON, MOVE, PLANNED_PODS, REPLACES};
 
@@ -15,10 +15,10 @@ const ANNOTATIONS: &[&str] = &[
     HOLD_CORDON,
     MOVE,
     PLANNED_PODS,
+    POD_DELETION_COST,
     REPLACES,
     SAFE_TO_EVICT,
     SCALE_DOWN_DISABLED,
-    "controller.kubernetes.io/pod-deletion-cost",
     "deprecated.daemonset.template.generation",
     "kubernetes.io/config.mirror",
     "pv.kubernetes.io/bind-completed",

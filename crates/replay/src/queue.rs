@@ -52,6 +52,16 @@ impl Replay {
         run(self, pods, PodArrival::InOrder, &[], seed)
     }
 
+    /// Whether the node passes every filter for this pod now. The pod is not bound.
+    pub fn admits(&mut self, pod: &Pod, node: usize) -> bool {
+        let profile_id = self.profiles.intern(&pod.profile);
+        let class = self.take_class(profile_id);
+        let view = ClassView::new(self, &class);
+        let passes = self.nodes.is_present(node) && view.quick_filter()(node) && Filter::new(view, pod).passes(node);
+        self.give_back(class);
+        passes
+    }
+
     /// The nodes among which kube-scheduler would pick at random for this pod now, if it scored every node. The pod is
     /// not bound.
     pub fn best_nodes(&mut self, pod: &Pod) -> Vec<usize> {

@@ -58,7 +58,7 @@ impl Replay {
             log: Vec::new(),
         };
         for node in &snapshot.nodes {
-            replay.push(node.clone());
+            replay.add_node(node.clone());
         }
         replay.nodes.interleave_zones();
         replay.log = Vec::new();
@@ -114,7 +114,7 @@ impl Replay {
 
     /// Adds the node that the claim's cheapest offering would give, with its daemons and none of its planned pods.
     pub fn add(&mut self, claim: &PlannedClaim) -> usize {
-        self.push(Arc::new(claim.launched()))
+        self.add_node(Arc::new(claim.launched()))
     }
 
     /// Puts a pod on a node and asks no questions, as for one that is steered there or expected there.
@@ -137,7 +137,8 @@ impl Replay {
         self.nodes.search_order.len()
     }
 
-    fn push(&mut self, node: Arc<Node>) -> usize {
+    /// Adds a node with its pods, and returns its number.
+    pub fn add_node(&mut self, node: Arc<Node>) -> usize {
         let index = self.nodes.push(node.clone());
         self.log.push(Change::Added);
         if node.stage == NodeStage::Leaving {

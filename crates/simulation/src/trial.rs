@@ -55,7 +55,10 @@ impl Trial {
     /// Changes the world as a user or the cloud does.
     pub(crate) fn act<T>(&self, act: impl FnOnce(&mut World) -> T) -> T {
         self.simulation.at_present(|| self.judge().note_user_action());
-        self.simulation.change(act)
+        self.simulation.change(|world| {
+            world.cloud.changed.extend(world.cloud.machines.keys().cloned());
+            act(world)
+        })
     }
 
     /// Every watch on the kind stays open and shows nothing for this long.

@@ -2,7 +2,7 @@
 //! from a watch have it already.
 
 use k8s_openapi::api::core::v1::PodSpec;
-use k8s_openapi::api::node::v1::RuntimeClass;
+use k8s_openapi::api::node::v1::{Overhead, RuntimeClass, Scheduling};
 use k8s_openapi::api::scheduling::v1::PriorityClass;
 use tenon_model::{PodShape, Requirements, Resources, Toleration};
 
@@ -26,6 +26,8 @@ pub(crate) struct Runtime {
     overhead: Resources,
     node_selector: Requirements,
     tolerations: Vec<Toleration>,
+    /// The same as it was written.
+    written: (Option<Overhead>, Scheduling),
 }
 
 #[derive(Debug, PartialEq)]
@@ -43,6 +45,7 @@ impl Admission {
             overhead: errors.salvage("overhead.podFixed", overhead),
             node_selector: convert::node_selector(scheduling.and_then(|scheduling| scheduling.node_selector.as_ref())),
             tolerations: errors.salvage("scheduling.tolerations", tolerations),
+            written: (class.overhead.clone(), class.scheduling.clone().unwrap_or_default()),
         }
     }
 
@@ -65,6 +68,16 @@ impl Admission {
             tolerate(shape, runtime.tolerations.iter().cloned());
         }
         shape.priority = spec.priority.or_else(|| self.priority(spec)).unwrap_or(0);
+    }
+
+    /// The same, on the spec itself.
+    pub(crate) fn apply_classes(&self, spec: &mut PodSpec) {
+        spec.priority = spec.priority.or_else(|| self.priority(spec));
+        let Some(runtime) = stated(&spec.runtime_class_name).and_then(|name| self.runtimes.named(name)) else { return };
+        let (overhead, Scheduling { node_selector, tolerations }) = runtime.written.clone();
+        spec.overhead = spec.overhead.take().or(overhead.and_then(|overhead| overhead.pod_fixed));
+        spec.node_selector.get_or_insert_default().extend(node_selector.into_iter().flatten());
+        spec.tolerations.get_or_insert_default().extend(tolerations.into_iter().flatten());
     }
 
     fn priority(&self, spec: &PodSpec) -> Option<i32> {

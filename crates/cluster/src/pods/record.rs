@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
-use tenon_api::names::annotation::{DISRUPTION_COST, DO_NOT_DISRUPT, SAFE_TO_EVICT};
+use tenon_api::names::annotation::{DISRUPTION_COST, DO_NOT_DISRUPT, POD_DELETION_COST, SAFE_TO_EVICT};
 use tenon_model::{Labels, PodProfile, PodShape, Reason, Requirements, Text, keys};
 
 use super::admission::critical_priority;
@@ -23,7 +23,6 @@ use crate::table::Key;
 use crate::workload::Workload;
 
 const DEFAULT_GRACE_SECONDS: i64 = 30;
-const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
 /// Shared by the pods that are not waiting, which are nearly all.
 static UNSTEERED: LazyLock<Arc<Steering>> = LazyLock::new(Arc::default);
@@ -229,7 +228,7 @@ impl PodReader<'_> {
             // Kubernetes reads a negative period as one second.
             grace_period: Duration::from_secs(u64::try_from(grace).unwrap_or(1)),
             deletion_cost: annotation(metadata, DISRUPTION_COST)
-                .or(annotation(metadata, DELETION_COST))
+                .or(annotation(metadata, POD_DELETION_COST))
                 .map_or(0, |cost| cost.parse().unwrap_or(0)),
             unsafe_to_evict: UnsafeToEvict::of(metadata),
             protection: Protection::read(annotation(metadata, DO_NOT_DISRUPT), started),

@@ -3,6 +3,7 @@
 use http::{Method, StatusCode, Uri};
 use serde_json::{Value, json};
 
+use super::object::key;
 use super::store::Kind;
 
 /// The text of an object, or why there is none.
@@ -29,7 +30,13 @@ impl Call {
         [0, 1, 2].map(|index| parts.get(index).copied().unwrap_or_default())
     }
 
-    /// `None` for Events and for the owners of pods, which are not stored.
+    /// The key of the object that it names.
+    pub(crate) fn key(&self) -> String {
+        let namespace = self.uri.path().split_once("/namespaces/").and_then(|(_, rest)| rest.split_once('/'));
+        key(namespace.map_or("", |(namespace, _)| namespace), self.target()[1])
+    }
+
+    /// `None` for Events and reviews, which are not stored.
     pub fn kind(&self) -> Option<Kind> {
         Kind::named(self.target()[0])
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::injector::Fault;
-use super::store::Kind;
+use super::store::{Kind, PodSummary};
 
 /// What becomes of the line that each step gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,6 +79,12 @@ pub enum Step<'a> {
     Terminate(&'a str),
     /// It has made a write of any kind.
     Wrote,
+    /// A pod was as the first says, and is as the second says. One of the two may be missing.
+    Pod(Option<&'a PodSummary>, Option<&'a PodSummary>),
+    /// It publishes this Event.
+    Event(&'a Value),
+    /// A kubelet has registered its Node.
+    Registered,
     /// The cloud takes a dearer option for a claim than the cheapest that it lists.
     DearerOption,
     /// A fault strikes.

@@ -1,8 +1,55 @@
 //! Short ways to read and change an object as JSON.
 
+use std::collections::BTreeMap;
+use std::ops::Bound;
+
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use tenon_model::{LabelSource, Quantity};
+
+/// What an object is filed under: its name, and after a space any namespace.
+pub fn key(namespace: &str, name: &str) -> String {
+    if namespace.is_empty() { name.into() } else { [name, " ", namespace].concat() }
+}
+
+/// The same for a workload, whose kind comes last.
+pub(crate) fn owner_key(kind: &str, namespace: &str, name: &str) -> String {
+    [name, " ", namespace, " ", kind].concat()
+}
+
+/// The entry with this key, or the first whose key begins with these words.
+pub(crate) fn find<'a, T>(entries: &'a BTreeMap<String, T>, key: &str) -> Option<(&'a String, &'a T)> {
+    let first = entries.range::<str, _>((Bound::Included(key), Bound::Unbounded)).next();
+    first.filter(|(found, _)| found.strip_prefix(key).is_some_and(|rest| rest.is_empty() || rest.starts_with(' ')))
+}
+
+/// Whether a PodDisruptionBudget selects a pod.
+pub(crate) fn covers(pdb: &Value, pod: &Value) -> bool {
+    let (selector, labels) = (&pdb["spec"]["selector"], &pod["metadata"]["labels"]);
+    let holds = |rule: &Value| {
+        let value = &labels[text(&rule["key"])];
+        match text(&rule["operator"]) {
+            "In" => items(&rule["values"]).contains(value),
+            "NotIn" => !items(&rule["values"]).contains(value),
+            operator => value.is_null() != (operator == "Exists"),
+        }
+    };
+    entries(&selector["matchLabels"]).all(|(key, value)| labels[key] == *value)
+        && items(&selector["matchExpressions"]).iter().all(holds)
+        && !selector.is_null()
+        && pdb.namespace() == pod.namespace()
+}
+
+/// A count, or a percentage of `total` that is rounded up or down.
+pub(crate) fn count_of(amount: &Value, total: usize, rounds_up: bool) -> Option<usize> {
+    let percent = || text(amount).strip_suffix('%')?.parse::<usize>().ok().map(|it| it.saturating_mul(total));
+    let share = percent().map(|hundredths| if rounds_up { hundredths.div_ceil(100) } else { hundredths / 100 });
+    share.or(amount.as_u64().map(|count| count as usize))
+}
+
+pub(crate) fn entries(value: &Value) -> impl Iterator<Item = (&str, &Value)> {
+    value.as_object().into_iter().flatten().map(|(key, value)| (&**key, value))
+}
 
 pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
@@ -46,6 +93,7 @@ impl LabelSource for LabelsOf<'_> {
 
 pub(crate) trait Object {
     fn name(&self) -> &str;
+    fn namespace(&self) -> &str;
     fn uid(&self) -> &str;
     fn label(&self, key: &str) -> &str;
     fn annotation(&self, key: &str) -> &str;
@@ -62,6 +110,10 @@ pub(crate) trait Object {
     fn add_taint(&mut self, key: &str, effect: &str);
     fn remove_taint(&mut self, key: &str);
 
+    fn key(&self) -> String {
+        key(self.namespace(), self.name())
+    }
+
     fn is(&self, condition: &str) -> bool {
         self.condition(condition)["status"] == "True"
     }
@@ -74,6 +126,10 @@ pub(crate) trait Object {
 impl Object for Value {
     fn name(&self) -> &str {
         text(&self["metadata"]["name"])
+    }
+
+    fn namespace(&self) -> &str {
+        text(&self["metadata"]["namespace"])
     }
 
     fn uid(&self) -> &str {
@@ -113,8 +169,13 @@ impl Object for Value {
     }
 
     fn set_condition(&mut self, condition: Value) {
-        let others = items(&self["status"]["conditions"]).iter().filter(|it| it["type"] != condition["type"]);
-        self["status"]["conditions"] = json!(others.chain([&condition]).collect::<Vec<_>>());
+        match &mut self["status"]["conditions"] {
+            Value::Array(conditions) => {
+                conditions.retain(|it| it["type"] != condition["type"]);
+                conditions.push(condition);
+            }
+            absent => *absent = vec![condition].into(),
+        }
     }
 
     fn add_taint(&mut self, key: &str, effect: &str) {

@@ -31,12 +31,17 @@ pub struct Deployment {
     pub rate: Rate,
     /// Whether a second replica follows the cluster, ready to lead.
     pub has_standby: bool,
+    /// Its limit on patches of pods.
+    pub steering_rate: Rate,
+    /// The milliseconds that a plan or a search for moves takes. Each process draws one of them.
+    pub solve_millis: [u64; 3],
 }
 
 impl Deployment {
     /// One replica. It has the defaults, but for shorter waits on machines that never come up, and static pools on.
     pub fn new(hold: HoldMode) -> Self {
-        Self { settings: settings(hold), rate: Rate { per_second: 200, burst: 300 }, has_standby: false }
+        let rate = Rate { per_second: 200, burst: 300 };
+        Self { settings: settings(hold), rate, has_standby: false, steering_rate: rate, solve_millis: [1, 50, 1_500] }
     }
 }
 
@@ -68,16 +73,16 @@ impl Replica {
     /// A process that follows the cluster.
     fn start(world: &Shared, deployment: &Deployment) -> prometheus::Result<Self> {
         let (life, registry, leadership) = (CancellationToken::new(), Registry::new(), Leadership::uncontested());
-        let connect = || rate_limited(api::client(world, &life), deployment.rate, leadership.clone());
+        let connect = |rate| rate_limited(api::client(world, &life), rate, leadership.clone());
         let (clock, seed, solve_time) = {
             let world = &mut *lock(world);
-            (world.clock, world.rng.seed(), Duration::from_millis(world.rng.among([1, 50, 1_500])))
+            (world.clock, world.rng.seed(), Duration::from_millis(world.rng.among(deployment.solve_millis)))
         };
-        let clients = connect();
+        let clients = connect(deployment.rate);
         let (events, send_events) = Recorder::new(clients.get(Priority::Report), "karpenter", clock);
         let controller = Controller::new(Dependencies {
             clients,
-            steering_client: connect().get(Priority::Launch),
+            steering_client: connect(deployment.steering_rate).get(Priority::Launch),
             provider: Arc::new(Provider { world: world.clone(), life: life.clone() }),
             leadership,
             events: Arc::new(events),

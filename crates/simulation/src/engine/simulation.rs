@@ -34,9 +34,14 @@ pub struct Simulation {
 impl Simulation {
     /// An empty cluster, with no controller and no faults.
     pub fn new(seed: u64, trace: Trace) -> io::Result<Self> {
+        Self::starting_at(START, seed, trace)
+    }
+
+    /// The same, on a clock that starts at another time.
+    pub fn starting_at(start: Timestamp, seed: u64, trace: Trace) -> io::Result<Self> {
         let runtime = Builder::new_current_thread().enable_time().start_paused(true).build()?;
         let world =
-            runtime.block_on(async { Arc::new(Mutex::new(World::new(seed, trace, Clock::starting_at(START)))) });
+            runtime.block_on(async { Arc::new(Mutex::new(World::new(seed, trace, Clock::starting_at(start)))) });
         let tasks = LocalSet::new();
         let actors = vec![tasks.spawn_local(kubernetes::run(world.clone()))].into();
         let deployment = Rc::new(RefCell::new(Deployment::new(HoldMode::Off)));

@@ -2,10 +2,12 @@
 
 use std::fmt;
 use std::io::{self, Write};
+use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::json;
+use tenon_model::Spread;
 use tenon_runtime::{Clock, lock};
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -17,7 +19,7 @@ use super::history::{Counters, Failure, Request, Step, Trace};
 use super::injector::{Fault, Injector, Interception};
 use super::rng::Rng;
 use super::store::{Kind, Store};
-use super::workload::Workload;
+use super::workload::{PodTimes, Workloads};
 
 pub(crate) type Shared = Arc<Mutex<World>>;
 
@@ -28,8 +30,20 @@ pub trait Observer: Send {
 }
 
 /// How Kubernetes' own controllers behave.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct ControlPlane {
+    /// The milliseconds from a change until they act on it.
+    pub reaction_millis: RangeInclusive<u64>,
+    /// Whether a pod that names another scheduler is bound as any other is.
+    pub has_other_schedulers: bool,
+    /// Whether agents lift all of a claim's startup taints once its Node is Ready.
+    pub lifts_startup_taints: bool,
+    /// The constraints that kube-scheduler is configured to give to pods that state none.
+    pub default_spreads: Vec<Spread>,
+    /// How long the pods take that no workload keeps.
+    pub pod_times: PodTimes,
+    /// Whether a controller that asks is told that it may not patch pods.
+    pub forbids_pod_patches: bool,
     /// kube-scheduler neither binds nor refuses a pod.
     pub is_scheduler_paused: bool,
     /// The status of each PodDisruptionBudget stays as it is.
@@ -42,6 +56,24 @@ pub struct ControlPlane {
     pub csi_driver_delay: Option<Duration>,
 }
 
+impl Default for ControlPlane {
+    fn default() -> Self {
+        Self {
+            reaction_millis: 20..=700,
+            has_other_schedulers: false,
+            lifts_startup_taints: false,
+            default_spreads: Vec::new(),
+            pod_times: PodTimes::default(),
+            forbids_pod_patches: false,
+            is_scheduler_paused: false,
+            is_pdb_controller_paused: false,
+            copies_topology_labels: false,
+            keeps_dead_nodes: false,
+            csi_driver_delay: None,
+        }
+    }
+}
+
 /// The truth, as opposed to any controller's view of it.
 pub struct World {
     /// The API server's objects.
@@ -49,7 +81,7 @@ pub struct World {
     /// The instances, and what is for sale.
     pub cloud: Cloud,
     /// What makes pods.
-    pub workloads: Vec<Workload>,
+    pub workloads: Workloads,
     /// How the rest of Kubernetes behaves.
     pub control_plane: ControlPlane,
     /// How much has happened.
@@ -83,7 +115,7 @@ impl World {
         Self {
             store,
             cloud: Cloud::new(),
-            workloads: Vec::new(),
+            workloads: Workloads::default(),
             control_plane: ControlPlane::default(),
             counters: Counters::default(),
             requests: Vec::new(),
@@ -102,10 +134,6 @@ impl World {
     /// The simulated time so far.
     pub fn age(&self) -> Duration {
         self.began.elapsed()
-    }
-
-    pub(crate) fn workload(&self, name: &str) -> Option<&Workload> {
-        self.workloads.iter().find(|workload| workload.name == name)
     }
 
     pub(crate) fn note(&mut self, what: fmt::Arguments<'_>) {

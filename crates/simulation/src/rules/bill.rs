@@ -49,7 +49,7 @@ impl Bill {
         (is_free && price > Price::ZERO).then(|| Self {
             price,
             pools: store.all(Kind::Pool).cloned().collect(),
-            workloads: world.workloads.clone(),
+            workloads: world.workloads.iter().cloned().collect(),
         })
     }
 
@@ -58,7 +58,7 @@ impl Bill {
         let fresh = Simulation::new(0, Trace::Off).map_err(|error| Failure::Unhealthy(error.to_string()))?;
         fresh.change(|world| {
             self.pools.into_iter().for_each(|pool| _ = world.store.create(Kind::Pool, pool));
-            world.workloads = self.workloads;
+            self.workloads.into_iter().for_each(|workload| world.workloads.push(workload));
         });
         fresh.pass(Duration::from_secs(2))?;
         fresh.start_controller(Deployment::new(HoldMode::Off));

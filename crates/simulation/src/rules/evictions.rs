@@ -35,7 +35,7 @@ impl Evictions {
 
     fn count(&mut self, world: &World, step: Step<'_>, app: &str, peaks: &mut Peaks) -> Result<(), Violation> {
         let record = record::disrupted(world, step).and_then(MoveRecord::of).filter(|it| self.moves.contains(&it.id));
-        let Some(workload) = record.and(world.workload(app)) else { return Ok(()) };
+        let Some(workload) = record.and(world.workloads.get(app)) else { return Ok(()) };
         let count = self.counts.entry(workload.name.clone()).or_default();
         *count += 1;
         let ratio = *count as f64 / workload.replicas.max(1) as f64;

@@ -12,6 +12,7 @@ mod outages;
 mod protections;
 mod record;
 mod rest;
+mod room;
 mod safety;
 mod violation;
 mod waits;

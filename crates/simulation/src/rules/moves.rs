@@ -11,10 +11,10 @@ use tokio::time::Instant;
 use super::disturbances::Disturbances;
 use super::limits::is_limited;
 use super::record::{self, MoveRecord};
+use super::room::{Footprint, Room};
 use super::safety::{is_protected, pdb_refuses};
 use super::violation::Violation;
 use crate::engine::history::Step;
-use crate::engine::kubernetes::nodes::NodeInfo;
 use crate::engine::object::{LabelsOf, Object};
 use crate::engine::store::{Kind, PodSummary};
 use crate::engine::world::World;
@@ -27,7 +27,7 @@ pub(super) struct Moves {
     /// By the ID of the move.
     first_evictions: BTreeMap<String, Instant>,
     /// By Node, the pods that it had when it was tainted.
-    pods_at_taint: BTreeMap<String, Vec<PodSummary>>,
+    pods_at_taint: BTreeMap<String, Vec<Footprint>>,
     deletions: Vec<Deletion>,
 }
 
@@ -36,7 +36,7 @@ struct Deletion {
     at: Instant,
     node: Value,
     /// Those that it had when the move began.
-    pods: Vec<PodSummary>,
+    pods: Vec<Footprint>,
     /// The pods that were in need of a place then.
     waiting: BTreeSet<String>,
 }
@@ -55,7 +55,7 @@ impl Moves {
             }
             (Step::Patch(Kind::Node, before, after), _) => {
                 if !before.has_taint(keys::DISRUPTED_TAINT) && after.has_taint(keys::DISRUPTED_TAINT) {
-                    let pods = world.store.pods().filter(|pod| pod.node == after.name()).cloned().collect();
+                    let pods = Footprint::of_stored(&world.store, world.store.pods_on(after.name()));
                     self.pods_at_taint.insert(after.name().into(), pods);
                 }
                 self.pods_at_taint.retain(|node, _| world.store.get(Kind::Node, node).is_some());
@@ -119,14 +119,13 @@ impl Moves {
         for Deletion { node, pods, waiting, .. } in
             self.deletions.iter().filter(|_| !is_static && claim.annotation(REPLACES).is_empty())
         {
-            let mut as_it_was = NodeInfo::empty(node);
-            pods.iter().for_each(|pod| as_it_was.add(pod));
+            let as_it_was = Room::on(node, pods);
             // A spread may rule the node out, and only kube-scheduler could say so.
             let fitted = |summary: &&PodSummary| {
                 let pod = world.store.get(Kind::Pod, &summary.name).unwrap_or(&Value::Null);
                 waiting.contains(&summary.name)
                     && pod["spec"]["topologySpreadConstraints"].is_null()
-                    && as_it_was.misfit(pod, summary).is_none()
+                    && as_it_was.fits(pod)
             };
             // The claim does not name its pods, so it counts only if it can be for no other.
             let needy: Vec<_> = world.store.pods().filter(|pod| needs_place(world, pod)).collect();

@@ -36,7 +36,7 @@ impl Protections {
             }
             Step::Evict(pod) if is_protected(world, pod) => {
                 // One that the pod was born with is known to whoever knows the pod.
-                let template = world.workload(pod.label("app")).map(|it| it.template.annotation(DO_NOT_DISRUPT));
+                let template = world.workloads.get(pod.label("app")).map(|it| it.template.annotation(DO_NOT_DISRUPT));
                 let is_from_birth = template == Some(pod.annotation(DO_NOT_DISRUPT));
                 let is_known = |added: &Instant| {
                     added.elapsed()

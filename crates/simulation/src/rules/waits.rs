@@ -12,9 +12,9 @@ use super::disturbances::Disturbances;
 use super::launchable::could_launch;
 use super::limits::is_limited;
 use super::record;
+use super::room::{Footprint, Room};
 use super::violation::Violation;
 use crate::engine::history::Step;
-use crate::engine::kubernetes::nodes::{NodeInfo, Nodes};
 use crate::engine::object::Object;
 use crate::engine::store::{Kind, PodSummary};
 use crate::engine::world::World;
@@ -70,7 +70,7 @@ impl Waits {
             let has_pool =
                 || world.store.all(Kind::Pool).any(|pool| !is_limited(pool) && could_launch(world, pool, pod));
             let since = since.filter(|_| !disturbances.has_fault_since(Instant::now()));
-            let short_since = since.filter(|_| pods > awaited + places(world, pod, summary) && has_pool());
+            let short_since = since.filter(|_| pods > awaited + places(world, pod) && has_pool());
             self.pending.insert(app.into(), Pending { pods, short_since });
 
             let wait = short_since.map_or(Duration::ZERO, |since| since.elapsed());
@@ -84,24 +84,24 @@ impl Waits {
 }
 
 /// How many such pods the nodes that have yet to open could take, if no other pod wanted them.
-fn places<'a>(world: &'a World, pod: &Value, summary: &'a PodSummary) -> usize {
+fn places(world: &World, pod: &Value) -> usize {
     let is_open = |node: &Value| {
         node.taints().iter().all(|it| it["effect"] == "PreferNoSchedule" || it["key"] == keys::DISRUPTED_TAINT)
     };
     let is_opening =
         |claim: &&Value| !claim.is_deleting() && !world.store.get(Kind::Node, claim.provider_id()).is_some_and(is_open);
-    let fill = |node: &mut NodeInfo<'a>| {
-        std::iter::from_fn(|| node.misfit(pod, summary).is_none().then(|| node.add(summary))).count()
-    };
-    let room = |claim: &'a Value| {
+    let room = |claim: &Value| {
         // A claim has a size only once it is launched.
         if !claim.is("Launched") {
             return world.store.pods().count();
         }
-        fill(&mut NodeInfo::empty(claim))
+        Room::on(claim, &[]).places(pod)
     };
     // A spread keeps a pod from an open node until its replicas have been bound in the other zones.
-    let mut open = (!pod["spec"]["topologySpreadConstraints"].is_null()).then(|| Nodes::of(&world.store).by_name);
-    let open = open.iter_mut().flat_map(|nodes| nodes.values_mut()).filter(|info| info.node.taints().is_empty());
+    let is_spread = !pod["spec"]["topologySpreadConstraints"].is_null();
+    let open = world.store.all(Kind::Node).filter(|node| is_spread && node.taints().is_empty());
+    let fill = |node: &Value| {
+        Room::on(node, &Footprint::of_stored(&world.store, world.store.pods_on(node.name()))).places(pod)
+    };
     world.store.all(Kind::Claim).filter(is_opening).map(room).sum::<usize>() + open.map(fill).sum::<usize>()
 }

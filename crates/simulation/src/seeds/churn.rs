@@ -10,13 +10,13 @@ use crate::engine::history::{Counters, Trace};
 use crate::engine::replicas::Deployment;
 use crate::engine::rng::Rng;
 use crate::engine::store::Kind;
-use crate::engine::workload::Workload;
+use crate::engine::workload::{Owner, Workload};
 use crate::engine::world::World;
 use crate::rules::Violation;
 use crate::trial::Trial;
 
 const MINUTE: Duration = Duration::from_secs(60);
-/// Besides the DaemonSet, which comes first and stays.
+/// Besides the DaemonSet, which stays.
 const WORKLOADS: usize = 3;
 const MINUTES_FOR_A_POOL: usize = 20;
 /// Longer than Events and the series of a deleted pool are remembered.
@@ -50,8 +50,8 @@ impl Churn {
                 if minute % MINUTES_FOR_A_POOL == 0 {
                     replace_pool(world, setup::drawn_pool(&format!("pool{names:05}"), rng));
                 }
-                world.workloads.insert(1, setup::drawn_workload(&format!("app{names:05}"), rng));
-                world.workloads.truncate(1 + WORKLOADS);
+                world.workloads.push(setup::drawn_workload(&format!("app{names:05}"), rng));
+                keep_newest(world, WORKLOADS);
                 world.cloud.image += usize::from(rng.happens(0.1));
                 if rng.happens(0.2) {
                     events::delete(world, Kind::Node, rng);
@@ -59,9 +59,7 @@ impl Churn {
             });
             trial.pass(MINUTE * 2)?;
         }
-        trial.act(|world| {
-            world.workloads.truncate(1);
-        });
+        trial.act(|world| keep_newest(world, 0));
         trial.pass(MINUTE * 3)?;
         trial.act(|world| {
             replace_pool(world, setup::pool(&format!("last{names:05}")));
@@ -83,6 +81,13 @@ impl Churn {
         let is_part = |name: &str| name.contains("_bucket{") || name.contains("_sum{");
         series.map(|(name, _)| name.to_owned()).filter(|name| !is_part(name)).collect()
     }
+}
+
+fn keep_newest(world: &mut World, count: usize) {
+    let mut apps: Vec<_> =
+        world.workloads.iter().filter(|it| it.owner != Owner::DaemonSet).map(Workload::key).collect();
+    apps.sort_by_key(|key| std::cmp::Reverse(key.starts_with("app").then(|| key.clone())));
+    apps.iter().skip(count).for_each(|key| world.workloads.remove(key));
 }
 
 fn replace_pool(world: &mut World, pool: serde_json::Value) {

@@ -14,7 +14,7 @@ use crate::engine::injector::Interception;
 use crate::engine::object::{Object, stamp, text};
 use crate::engine::rng::Rng;
 use crate::engine::store::Kind;
-use crate::engine::workload::Owner;
+use crate::engine::workload::{Owner, Workload};
 use crate::engine::world::{LONGEST_DELAY, World};
 use crate::rules::Violation;
 use crate::trial::Trial;
@@ -81,8 +81,13 @@ fn during_a_move(trial: &Trial, rng: &mut Rng, event: impl FnOnce(&mut Rng)) -> 
     Ok(())
 }
 
+fn any_workload<'a>(world: &'a mut World, rng: &mut Rng) -> Option<&'a mut Workload> {
+    let key = rng.pick(world.workloads.iter().filter(|it| it.owner != Owner::DaemonSet))?.key();
+    world.workloads.edit(&key)
+}
+
 fn scale_up(world: &mut World, rng: &mut Rng) -> Option<String> {
-    let workload = rng.pick(world.workloads.iter_mut().filter(|it| it.owner != Owner::DaemonSet))?;
+    let workload = any_workload(world, rng)?;
     workload.replicas += rng.number(1..=3);
     Some(format!("scales {} up to {}", workload.name, workload.replicas))
 }
@@ -153,7 +158,7 @@ pub(crate) fn leave_as_karpenter_would(world: &mut World) {
 }
 
 fn scale(world: &mut World, rng: &mut Rng) -> Option<String> {
-    let workload = rng.pick(world.workloads.iter_mut().filter(|it| it.owner != Owner::DaemonSet))?;
+    let workload = any_workload(world, rng)?;
     let most = if workload.replicas > 20 {
         200
     } else if workload.template["spec"]["affinity"].is_null() {

@@ -109,7 +109,7 @@ impl Story {
     /// The pods that it has stay as they are.
     pub fn edit_workload(&self, name: &str, edit: impl FnOnce(Workload) -> Workload) {
         self.act(format!("edits {name}"), |world| {
-            world.workloads.iter_mut().find(|it| it.name == name).map(|it| *it = edit(it.clone())).is_some()
+            world.workloads.edit(name).map(|it| *it = edit(it.clone())).is_some()
         });
     }
 
@@ -195,6 +195,7 @@ impl Story {
 
     /// The same, to the Eviction API.
     pub fn evict(&self, pod: &str) -> Answer {
-        self.request(Method::POST, &format!("/api/v1/namespaces/any/pods/{pod}/eviction"), Value::Null)
+        let namespace = self.get(Kind::Pod, pod).namespace().to_owned();
+        self.request(Method::POST, &format!("/api/v1/namespaces/{namespace}/pods/{pod}/eviction"), Value::Null)
     }
 }

@@ -139,7 +139,7 @@ impl Story {
         let (whole, mut downtime, mut first_seen) = (self.running(workload), Downtime::default(), BTreeMap::new());
         self.until(what, || {
             downtime.most_pods = downtime.most_pods.max(whole.saturating_sub(self.running(workload)));
-            for pod in self.read(|world| world.store.pod_names(|pod| pod.app == workload && !pod.has_started)) {
+            for pod in self.pods_where(|pod| pod.app == workload && !pod.has_started) {
                 let wait = self.now() - *first_seen.entry(pod).or_insert(self.now());
                 downtime.longest_seconds = downtime.longest_seconds.max(wait.as_secs());
             }

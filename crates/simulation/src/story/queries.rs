@@ -8,7 +8,7 @@ use tenon_model::keys;
 use super::Story;
 use crate::engine::history::{Counters, Request};
 use crate::engine::object::{Object, text};
-use crate::engine::store::Kind;
+use crate::engine::store::{Kind, PodSummary};
 use crate::engine::world::World;
 
 impl Story {
@@ -72,14 +72,19 @@ impl Story {
         self.instances().iter().any(|id| id == provider_id)
     }
 
+    /// The names of the pods that are wanted.
+    pub fn pods_where(&self, is_wanted: impl Fn(&PodSummary) -> bool) -> Vec<String> {
+        self.read(|world| world.store.pods().filter(|pod| is_wanted(pod)).map(|pod| pod.name.clone()).collect())
+    }
+
     /// The names of a workload's pods, less those that are stopping.
     pub fn pods(&self, workload: &str) -> Vec<String> {
-        self.read(|world| world.store.pod_names(|pod| pod.app == workload && !pod.is_deleting))
+        self.pods_where(|pod| pod.app == workload && !pod.is_deleting)
     }
 
     /// The same for a Node, less daemons.
     pub fn pods_on(&self, node: &str) -> Vec<String> {
-        self.read(|world| world.store.pod_names(|pod| pod.node == node && !pod.is_deleting && !pod.is_daemon))
+        self.pods_where(|pod| pod.node == node && !pod.is_deleting && !pod.is_daemon)
     }
 
     /// With those that are stopping.

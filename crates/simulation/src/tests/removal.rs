@@ -24,7 +24,7 @@ fn a_drain_waits_for_a_pdb_and_goes_on_after_a_restart() {
     story.holds_for(600, "the pod and its instance stay", || story.pods("web") == pods && story.has_instance("i-1"));
 
     story.kill_controller();
-    story.edit_workload("web", |web| Workload { pdb: None, ..web });
+    story.delete(Kind::Pdb, "web");
     story.within(90, "the node is gone", || is_gone(&story, "i-1"));
     story.until_running("web", 1);
     assert_eq!(story.evicted(), pods);

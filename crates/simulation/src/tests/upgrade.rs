@@ -50,26 +50,24 @@ fn machine(world: &World, captured: &Value) -> Machine {
     let (kind, offering) = world.cloud.offering_of(&labelled).unwrap();
     let (node, after) = (world.store.get(Kind::Node, id), |seconds| Instant::now() + Duration::from_secs(seconds));
     let unregistered = json!({"key": keys::UNREGISTERED_TAINT, "effect": "NoExecute"});
+    let instance = Instance {
+        provider_id: id.into(),
+        claim: Some(claim.name().into()),
+        token: Some(text(&captured["token"]).into()),
+        image_id: world.cloud.image_id(),
+        labels: kind.node_labels(offering),
+        annotations: BTreeMap::new(),
+        capacity: kind.capacity.clone(),
+        allocatable: kind.allocatable.clone(),
+        launched_at: text(&claim["metadata"]["creationTimestamp"]).parse().unwrap(),
+        terminating: false,
+    };
     Machine {
-        instance: Instance {
-            provider_id: id.into(),
-            claim: Some(claim.name().into()),
-            token: Some(text(&captured["token"]).into()),
-            image_id: world.cloud.image_id(),
-            labels: kind.node_labels(offering),
-            annotations: BTreeMap::new(),
-            capacity: kind.capacity.clone(),
-            allocatable: kind.allocatable.clone(),
-            launched_at: text(&claim["metadata"]["creationTimestamp"]).parse().unwrap(),
-            terminating: false,
-        },
-        claim_uid: claim.uid().into(),
         place: captured["place"].as_u64().unwrap() as usize,
         user_data: json!({"labels": claim["metadata"]["labels"], "taints": [unregistered]}),
-        listed_at: after(0),
         registers_at: node.is_none().then(|| after(20)),
         ready_at: Some(after(if node.is_some_and(|node| node.is("Ready")) { 0 } else { 25 })),
-        gone_at: None,
+        ..Machine::running(instance, claim.uid(), Some((kind, offering)))
     }
 }
 
@@ -85,7 +83,7 @@ fn restore(Capture { workloads, objects, stage }: &Capture) -> Story {
             world.workloads.push(Workload { template: it["template"].clone(), ..workload });
         }
         for captured in items(&stage["instances"]) {
-            world.cloud.machines.insert(text(&captured["id"]).into(), machine(world, captured));
+            world.cloud.add(machine(world, captured));
             world.counters.launches += 1;
         }
     });

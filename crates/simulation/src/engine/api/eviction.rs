@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::engine::call::{Answer, Refusal, status};
 use crate::engine::history::Step;
-use crate::engine::object::{Object, text};
+use crate::engine::object::{Object, covers, text};
 use crate::engine::store::{Kind, Store};
 use crate::engine::world::World;
 
@@ -15,10 +15,10 @@ pub(super) fn evict(world: &mut World, pod: &Value) -> Answer {
         world.publish(Step::Evict(pod));
         world.counters.evictions += 1;
         // The server spends the budget itself, so that two evictions cannot share one allowance.
-        if let Some((name, allowed)) = charged {
-            world.store.update(Kind::Pdb, &name, |pdb| pdb["status"]["disruptionsAllowed"] = (allowed - 1).into());
+        if let Some((key, allowed)) = charged {
+            world.store.update(Kind::Pdb, &key, |pdb| pdb["status"]["disruptionsAllowed"] = (allowed - 1).into());
         }
-        world.store.delete(Kind::Pod, pod.name(), None);
+        world.store.delete(Kind::Pod, &pod.key(), None);
     }
     Ok(status(StatusCode::CREATED).to_string())
 }
@@ -29,8 +29,7 @@ fn pdb_to_charge(store: &Store, pod: &Value) -> Result<Option<(String, i64)>, Re
     if pod["status"]["phase"] != "Running" {
         return Ok(None);
     }
-    let mut covering =
-        store.all(Kind::Pdb).filter(|it| it["spec"]["selector"]["matchLabels"]["app"] == pod.label("app"));
+    let mut covering = store.all(Kind::Pdb).filter(|pdb| covers(pdb, pod));
     let Some(pdb) = covering.next() else { return Ok(None) };
     if covering.next().is_some() {
         let mut refusal = Refusal::from(StatusCode::INTERNAL_SERVER_ERROR);
@@ -52,7 +51,7 @@ fn pdb_to_charge(store: &Store, pod: &Value) -> Result<Option<(String, i64)>, Re
     let cause = if pdb["status"]["observedGeneration"].as_i64() < pdb["metadata"]["generation"].as_i64() {
         "is still being processed by the server.".into()
     } else if allowed > 0 {
-        return Ok(Some((pdb.name().into(), allowed)));
+        return Ok(Some((pdb.key(), allowed)));
     } else if condition["reason"] == "SyncFailed" {
         format!("does not allow evicting pods currently because it failed sync: {}", text(&condition["message"]))
     } else {

@@ -10,8 +10,9 @@ use crate::engine::history::{Failure, Request, Step, Trace};
 use crate::engine::injector::Fault;
 use crate::engine::object::{Object, text};
 use crate::engine::store::Kind;
-use crate::engine::workload::Workload;
 use crate::engine::world::World;
+
+const REVIEWS: &str = "selfsubjectaccessreviews";
 
 /// Answers and records a request of the controller whose process ends with `life`.
 pub fn serve(world: &mut World, life: &CancellationToken, call: &Call) -> Answer {
@@ -25,8 +26,9 @@ pub fn serve(world: &mut World, life: &CancellationToken, call: &Call) -> Answer
     if plural == "events" {
         world.counters.events += 1;
         let event = &call.body;
+        world.publish(Step::Event(event));
         world.note(format_args!("event: {} {} {}", event["involvedObject"]["name"], event["reason"], event["message"]));
-    } else if call.method != Method::GET {
+    } else if call.method != Method::GET && plural != REVIEWS {
         world.note(format_args!("api: {code} {} {plural}/{name}/{part} {}", call.method, call.body));
         // Asking again is all that can be done about a PodDisruptionBudget.
         if (part, code) != ("eviction", 429) {
@@ -37,24 +39,26 @@ pub fn serve(world: &mut World, life: &CancellationToken, call: &Call) -> Answer
 }
 
 fn answer(world: &mut World, call: &Call) -> Answer {
-    let [plural, name, part] = call.target();
+    let ([plural, name, part], key) = (call.target(), &call.key());
     match (call.method.as_str(), call.kind(), part) {
         ("POST", None, "") if plural == "events" => Ok(call.body.to_string()),
-        ("GET", _, "") if !name.is_empty() && ["replicasets", "statefulsets", "jobs"].contains(&plural) => {
-            Ok(world.workload(name).and_then(Workload::owner_object).ok_or(StatusCode::NOT_FOUND)?.to_string())
+        ("POST", None, "") if plural == REVIEWS => {
+            let mut review = call.body.clone();
+            review["status"] = json!({"allowed": !world.control_plane.forbids_pod_patches});
+            Ok(review.to_string())
         }
         ("GET", Some(kind), "") if name.is_empty() => list(world, kind, call),
-        ("GET", Some(kind), "") => Ok(world.store.text(kind, name).ok_or(StatusCode::NOT_FOUND)?.into()),
+        ("GET", Some(kind), "") => Ok(world.store.text(kind, key).ok_or(StatusCode::NOT_FOUND)?.into()),
         ("POST", Some(kind), "") => {
             world.publish(Step::Create(kind, &call.body));
             Ok(world.store.create(kind, call.body.clone()).ok_or(StatusCode::CONFLICT)?.into())
         }
         ("POST", Some(Kind::Pod), "eviction") => {
-            let pod = find(world, Kind::Pod, name, &call.body["deleteOptions"])?.clone();
+            let pod = find(world, Kind::Pod, key, &call.body["deleteOptions"])?.clone();
             eviction::evict(world, &pod)
         }
         ("PATCH", Some(kind), "" | "status") => patch(world, kind, call),
-        ("DELETE", Some(kind), "") => delete(world, kind, name, &call.body),
+        ("DELETE", Some(kind), "") => delete(world, kind, key, &call.body),
         _ => {
             world.fail(Failure::UnknownRequest(format!("{} {}", call.method, call.uri)));
             Err(StatusCode::NOT_IMPLEMENTED.into())
@@ -73,9 +77,14 @@ fn list(world: &mut World, kind: Kind, call: &Call) -> Answer {
     let is_paged = call.parameter("limit").is_some() && world.strikes(Fault::ShortPage);
     let selector = call.parameter("fieldSelector").unwrap_or_default();
     let selector = selector.replace("%3D", "=").replace("%2C", ",").replace("%21", "!");
-    let mut rest = world.store.all(kind).filter(|object| has_fields(object, &selector)).skip(given);
+    let node = selector.split(',').find_map(|term| term.strip_prefix("spec.nodeName=")).filter(|_| kind == Kind::Pod);
+    let objects: Vec<_> = match node {
+        Some(node) => world.store.pods_on(node).filter_map(|pod| world.store.get(kind, &pod.key)).collect(),
+        None => world.store.all(kind).collect(),
+    };
+    let mut rest = objects.into_iter().filter(|object| has_fields(object, &selector)).skip(given);
     let page = rest.by_ref().take(if is_paged { 2 } else { usize::MAX });
-    let items: Vec<_> = page.filter_map(|it| world.store.text(kind, it.name())).collect();
+    let items: Vec<_> = page.filter_map(|it| world.store.text(kind, &it.key())).collect();
     let token = rest.next().map(|_| format!("{version}-{}", given + items.len()));
     let metadata = json!({"resourceVersion": version.to_string(), "continue": token});
     Ok(format!(r#"{{"metadata":{metadata},"items":[{}]}}"#, items.join(",")))
@@ -90,8 +99,8 @@ fn has_fields(object: &Value, selector: &str) -> bool {
 }
 
 fn patch(world: &mut World, kind: Kind, call: &Call) -> Answer {
-    let [_, name, part] = call.target();
-    let before = world.store.get(kind, name).ok_or(StatusCode::NOT_FOUND)?;
+    let [.., part] = call.target();
+    let before = world.store.get(kind, &call.key()).ok_or(StatusCode::NOT_FOUND)?;
     let mut after = before.clone();
     if call.body.is_array() {
         let operations: json_patch::Patch =
@@ -114,17 +123,17 @@ fn patch(world: &mut World, kind: Kind, call: &Call) -> Answer {
     Ok(world.store.replace(kind, after).ok_or(StatusCode::NOT_FOUND)?)
 }
 
-fn find<'a>(world: &'a World, kind: Kind, name: &str, options: &Value) -> Result<&'a Value, StatusCode> {
-    let object = world.store.get(kind, name).ok_or(StatusCode::NOT_FOUND)?;
+fn find<'a>(world: &'a World, kind: Kind, key: &str, options: &Value) -> Result<&'a Value, StatusCode> {
+    let object = world.store.get(kind, key).ok_or(StatusCode::NOT_FOUND)?;
     let holds = |field| ["", text(&object["metadata"][field])].contains(&text(&options["preconditions"][field]));
     if holds("uid") && holds("resourceVersion") { Ok(object) } else { Err(StatusCode::CONFLICT) }
 }
 
-fn delete(world: &mut World, kind: Kind, name: &str, options: &Value) -> Answer {
-    let object = find(world, kind, name, options)?;
+fn delete(world: &mut World, kind: Kind, key: &str, options: &Value) -> Answer {
+    let object = find(world, kind, key, options)?;
     if !object.is_deleting() {
         world.publish(Step::Delete(kind, object));
     }
-    world.store.delete(kind, name, options["gracePeriodSeconds"].as_u64());
-    Ok(world.store.text(kind, name).map_or_else(|| status(StatusCode::OK).to_string(), str::to_owned))
+    world.store.delete(kind, key, options["gracePeriodSeconds"].as_u64());
+    Ok(world.store.text(kind, key).map_or_else(|| status(StatusCode::OK).to_string(), str::to_owned))
 }

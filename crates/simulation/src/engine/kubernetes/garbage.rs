@@ -5,19 +5,24 @@ use serde_json::Value;
 use crate::engine::object::{Object, items, text};
 use crate::engine::store::{Kind, Store};
 
-pub(super) fn step(store: &mut Store) {
-    for (kind, owner_kind) in [(Kind::Claim, Kind::Pool), (Kind::Node, Kind::Claim)] {
-        let is_gone =
-            |it: &Value| store.get(owner_kind, text(&it["name"])).is_none_or(|owner| owner.uid() != it["uid"]);
-        let is_orphan = |it: &Value| items(&it["metadata"]["ownerReferences"]).first().is_some_and(is_gone);
-        for name in store.names(kind, |object| is_orphan(object) && !object.is_deleting()) {
-            store.delete(kind, &name, None);
-        }
+/// For a NodePool, a NodeClaim or a Node that has changed or gone.
+pub(super) fn collect(store: &mut Store, kind: Kind, name: &str) {
+    let is_gone = store.get(kind, name).is_none();
+    for (owner_kind, owned_kind) in [(Kind::Pool, Kind::Claim), (Kind::Claim, Kind::Node)] {
+        let is_lost = |it: &Value| store.get(owner_kind, text(&it["name"])).is_none_or(|own| own.uid() != it["uid"]);
+        let is_orphan =
+            |it: &Value| items(&it["metadata"]["ownerReferences"]).first().is_some_and(is_lost) && !it.is_deleting();
+        // A pool may have been made again under its name.
+        let orphans = if kind == owner_kind && (is_gone || kind == Kind::Pool) {
+            store.names(owned_kind, is_orphan)
+        } else {
+            Vec::from_iter((kind == owned_kind && store.get(kind, name).is_some_and(is_orphan)).then(|| name.into()))
+        };
+        orphans.iter().for_each(|name| _ = store.delete(owned_kind, name, None));
     }
-    for name in store.pod_names(|pod| !pod.is_pending() && store.get(Kind::Node, &pod.node).is_none()) {
-        store.remove(Kind::Pod, &name);
-    }
-    for name in store.names(Kind::CsiNode, |it| store.get(Kind::Node, it.name()).is_none()) {
-        store.remove(Kind::CsiNode, &name);
+    if kind == Kind::Node && is_gone {
+        let pods: Vec<_> = store.pods_on(name).map(|pod| pod.key.clone()).collect();
+        pods.iter().for_each(|key| store.remove(Kind::Pod, key));
+        store.remove(Kind::CsiNode, name);
     }
 }

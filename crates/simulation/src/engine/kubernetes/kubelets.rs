@@ -9,59 +9,58 @@ use tenon_model::keys;
 use tenon_runtime::between;
 use tokio::time::Instant;
 
-use super::alarm::Alarm;
-use super::nodes::CORDON_TAINT;
+use super::alarm::{Alarms, Subject};
 use crate::engine::cloud::Machine;
-use crate::engine::object::{Object, items, stamp, text};
-use crate::engine::store::{Kind, Store};
-use crate::engine::workload::Startup;
+use crate::engine::history::Step;
+use crate::engine::object::{Object, entries, items, stamp, text};
+use crate::engine::store::{Kind, PodSummary, Store};
+use crate::engine::workload::{PodTimes, Startup};
 use crate::engine::world::World;
 
 /// A startup taint that an agent lifts when the Node is Ready.
 pub const STARTUP_TAINT: &str = "example.com/starting";
+pub(super) const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
 const UNREACHABLE_TAINT: &str = "node.kubernetes.io/unreachable";
 /// From an instance's end until the cloud controller manager deletes its Node.
 const NOTICE: Duration = Duration::from_secs(45);
 
-pub(super) fn step(world: &mut World, alarm: &mut Alarm) {
-    nodes(world, alarm);
-    pods(world, alarm);
-}
-
-fn nodes(world: &mut World, alarm: &mut Alarm) {
-    let (World { store, cloud, clock, control_plane, .. }, mut registered) = (&mut *world, Vec::new());
-    let ready = |status| json!({"type": "Ready", "status": status, "lastTransitionTime": stamp(clock.now())});
-    for (name, machine) in &mut cloud.machines {
-        if machine.is_running() && alarm.has_come(machine.registers_at) {
-            machine.registers_at = None;
-            store.create(Kind::Node, node(machine, ready("False")));
-            registered.push(name.clone());
-        }
-        let Some(node) = store.get(Kind::Node, name) else { continue };
-        let (is_ready, is_deleting) = (node.is("Ready"), node.is_deleting());
-        if machine.is_running() && !is_ready && alarm.has_come(machine.ready_at) {
-            store.update(Kind::Node, name, |node| {
-                node.set_condition(ready("True"));
-                [NOT_READY_TAINT, UNREACHABLE_TAINT, STARTUP_TAINT].into_iter().for_each(|key| node.remove_taint(key));
-            });
-        } else if is_ready && (machine.ready_at.is_none() || alarm.has_come(machine.gone_at)) {
-            mark_unreachable(store, name, &ready("Unknown"));
-        } else if !is_deleting
-            && !control_plane.keeps_dead_nodes
-            && alarm.has_come(machine.gone_at.map(|end| end + NOTICE))
-        {
-            store.delete(Kind::Node, name, None);
-        }
+pub(super) fn sync_node(world: &mut World, name: &str, alarms: &mut Alarms) {
+    let mut has_come = |time| alarms.has_come(time, || Subject::Machine(name.into()));
+    let now = stamp(world.clock.now());
+    let ready = |status| json!({"type": "Ready", "status": status, "lastTransitionTime": now});
+    if let Some(machine) = world.cloud.machines.get_mut(name).filter(|it| it.is_running() && has_come(it.registers_at))
+    {
+        machine.registers_at = None;
+        world.store.create(Kind::Node, node(machine, ready("False")));
+        world.note(format_args!("kubelet: Node {name} is created"));
+        world.publish(Step::Registered);
     }
-    registered.iter().for_each(|name| world.note(format_args!("kubelet: Node {name} is created")));
+    let World { store, cloud, control_plane, .. } = world;
+    let Some(node) = store.get(Kind::Node, name) else { return };
+    let (is_ready, is_deleting, is_cordoned) =
+        (node.is("Ready"), node.is_deleting(), node["spec"]["unschedulable"] == true);
 
     // A cordon has a taint that follows it.
-    let is_cordoned = |node: &Value| node["spec"]["unschedulable"] == true;
-    for name in world.store.names(Kind::Node, |node| is_cordoned(node) != node.has_taint(CORDON_TAINT)) {
-        world.store.update(Kind::Node, &name, |node| {
-            if is_cordoned(node) { node.add_taint(CORDON_TAINT, "NoSchedule") } else { node.remove_taint(CORDON_TAINT) }
+    if is_cordoned != node.has_taint(CORDON_TAINT) {
+        store.update(Kind::Node, name, |node| {
+            if is_cordoned { node.add_taint(CORDON_TAINT, "NoSchedule") } else { node.remove_taint(CORDON_TAINT) }
         });
+    }
+    let Some(machine) = cloud.machines.get(name) else { return };
+    if machine.is_running() && !is_ready && has_come(machine.ready_at) {
+        let of_agents =
+            items(&machine.user_data["startupTaints"]).iter().filter(|_| control_plane.lifts_startup_taints);
+        let lifted =
+            of_agents.map(|taint| text(&taint["key"])).chain([NOT_READY_TAINT, UNREACHABLE_TAINT, STARTUP_TAINT]);
+        store.update(Kind::Node, name, |node| {
+            node.set_condition(ready("True"));
+            lifted.for_each(|key| node.remove_taint(key));
+        });
+    } else if is_ready && (machine.ready_at.is_none() || has_come(machine.gone_at)) {
+        mark_unreachable(store, name, &ready("Unknown"));
+    } else if !is_deleting && !control_plane.keeps_dead_nodes && has_come(machine.gone_at.map(|end| end + NOTICE)) {
+        store.delete(Kind::Node, name, None);
     }
 }
 
@@ -70,17 +69,18 @@ fn mark_unreachable(store: &mut Store, node: &str, unknown: &Value) {
         node.set_condition(unknown.clone());
         node.add_taint(UNREACHABLE_TAINT, "NoSchedule");
     });
-    for name in store.pod_names(|pod| pod.node == node && pod.is_ready) {
-        store.update(Kind::Pod, &name, |pod| pod.set_condition(json!({"type": "Ready", "status": "False"})));
+    let ready: Vec<_> = store.pods_on(node).filter(|pod| pod.is_ready).map(|pod| pod.key.clone()).collect();
+    for key in ready {
+        store.change_pod(&key, |pod| pod.set_condition(json!({"type": "Ready", "status": "False"})));
     }
 }
 
 fn node(machine: &Machine, ready: Value) -> Value {
     let Machine { instance, user_data, .. } = machine;
     let mut labels: BTreeMap<&str, &str> = instance.labels.iter().map(|(key, value)| (&**key, &**value)).collect();
-    labels.extend(user_data["labels"].as_object().into_iter().flatten().map(|(key, value)| (&**key, text(value))));
+    labels.extend(entries(&user_data["labels"]).map(|(key, value)| (key, text(value))));
     labels.insert(keys::HOSTNAME, &instance.provider_id);
-    let mut taints = items(&user_data["taints"]).to_vec();
+    let mut taints = [items(&user_data["taints"]), items(&user_data["startupTaints"])].concat();
     taints.push(json!({"key": NOT_READY_TAINT, "effect": "NoSchedule"}));
     json!({
         "apiVersion": "v1",
@@ -95,31 +95,48 @@ fn node(machine: &Machine, ready: Value) -> Value {
     })
 }
 
-/// A pod takes all of its grace period to stop, and without a kubelet it never does.
-fn pods(world: &mut World, alarm: &mut Alarm) {
-    let (now, mut starting, mut stopped) = (world.clock.now(), Vec::new(), Vec::new());
-    for pod in world.store.pods().filter(|pod| pod.is_deleting || !pod.has_started) {
-        let Some(machine) = world.cloud.machines.get(&pod.node).filter(|it| it.is_running()) else { continue };
-        let end = world
-            .store
-            .get(Kind::Pod, &pod.name)
-            .and_then(|it| text(&it["metadata"]["deletionTimestamp"]).parse().ok());
-        if let Some(end) = end {
-            let has_kubelet = machine.ready_at.is_some() || !pod.has_started;
-            stopped.extend(
-                alarm.has_come(has_kubelet.then(|| Instant::now() + between(now, end))).then(|| pod.name.clone()),
-            );
-        } else if alarm.has_come(machine.ready_at) {
-            let startup = world.workload(&pod.app).map_or(Startup::Ready, |it| it.startup);
-            starting.extend((startup != Startup::NeverStarts).then(|| (pod.name.clone(), startup)));
+/// Starts a bound pod, makes it ready, finishes it or stops it. Without a kubelet, none of that happens.
+pub(super) fn sync_pod(world: &mut World, key: &str, alarms: &mut Alarms) {
+    let Some(pod) = world.store.pod(key).filter(|pod| pod.is_bound()).cloned() else { return };
+    if world.store.get(Kind::Node, &pod.node).is_none() {
+        return world.store.remove(Kind::Pod, key);
+    }
+    let Some(machine) = world.cloud.machines.get(&pod.node).filter(|it| it.is_running()) else { return };
+    let mut has_come = |time| alarms.has_come(time, || Subject::Pod(key.into()));
+    let owner = world.workloads.by_key.get(&pod.owner);
+    let (startup, times) = owner.map_or((Startup::Ready, world.control_plane.pod_times), |it| (it.startup, it.times));
+    if pod.is_deleting {
+        if (machine.ready_at.is_some() || !pod.has_started) && has_come(stops_at(world, &pod, times)) {
+            world.store.remove(Kind::Pod, key);
+        }
+        return;
+    }
+    if startup == Startup::NeverStarts || !has_come(machine.ready_at) {
+        return;
+    }
+    let started_at = pod.started_at.unwrap_or_else(Instant::now);
+    let becomes_ready = pod.ready_at.is_none() && startup == Startup::Ready && has_come(Some(started_at + times.start));
+    if !pod.has_started || becomes_ready {
+        let now = stamp(world.clock.now());
+        world.store.change_pod(key, |object| {
+            let status = if becomes_ready { "True" } else { "False" };
+            object.set_condition(json!({"type": "Ready", "status": status, "lastTransitionTime": now}));
+            if !pod.has_started {
+                (object["status"]["phase"], object["status"]["startTime"]) = ("Running".into(), now);
+            }
+        });
+    } else if has_come(times.run.map(|run| started_at + run)) {
+        // A finished pod holds nothing, so it need not be kept.
+        world.store.remove(Kind::Pod, key);
+        if let Some(job) = world.workloads.edit(&pod.owner) {
+            (job.status.succeeded, job.status.filled) = (job.status.succeeded + 1, job.status.filled.saturating_sub(1));
         }
     }
-    stopped.iter().for_each(|name| world.store.remove(Kind::Pod, name));
-    for (name, startup) in starting {
-        world.store.update(Kind::Pod, &name, |pod| {
-            (pod["status"]["phase"], pod["status"]["startTime"]) = ("Running".into(), stamp(now));
-            let status = if startup == Startup::Ready { "True" } else { "False" };
-            pod.set_condition(json!({"type": "Ready", "status": status, "lastTransitionTime": stamp(now)}));
-        });
-    }
+}
+
+/// When its process ends, or is killed at the end of its grace period.
+fn stops_at(world: &World, pod: &PodSummary, times: PodTimes) -> Option<Instant> {
+    let deadline = text(&world.store.get(Kind::Pod, &pod.key)?["metadata"]["deletionTimestamp"]).parse().ok()?;
+    let killed_at = Instant::now() + between(world.clock.now(), deadline);
+    Some(pod.deleted_at.zip(times.stop).map_or(killed_at, |(deleted_at, stop)| killed_at.min(deleted_at + stop)))
 }

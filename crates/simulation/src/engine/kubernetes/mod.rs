@@ -1,47 +1,23 @@
 //! Stand-ins for the rest of Kubernetes. They see the truth and meet no faults, but take their time.
+//!
+//! Each looks only at what has changed, so a turn costs nothing for the parts of a cluster that are at rest.
 
 mod alarm;
+mod daemon_sets;
+mod deployments;
 mod garbage;
 mod kubelets;
-pub(crate) mod nodes;
 mod pdbs;
+mod preemption;
+mod replica_sets;
 mod scheduler;
+mod stateful_sets;
+mod turns;
+mod view;
 mod volumes;
 mod workloads;
 
-use tenon_runtime::lock;
-use tokio::time::{sleep, timeout_at};
-
-use super::history::Step;
-use super::world::Shared;
-use alarm::Alarm;
+pub(crate) use daemon_sets::daemon_pod;
 pub use kubelets::STARTUP_TAINT;
+pub(crate) use turns::run;
 pub use volumes::{CSI_DRIVER, CSI_ZONE};
-
-/// Never returns.
-pub(crate) async fn run(world: Shared) {
-    let woken = lock(&world).store.wake_controllers.clone();
-    loop {
-        let mut alarm = Alarm::default();
-        let pause = {
-            let world = &mut *lock(&world);
-            kubelets::step(world, &mut alarm);
-            garbage::step(&mut world.store);
-            workloads::step(world, &mut alarm);
-            if !world.control_plane.is_scheduler_paused {
-                scheduler::step(world);
-            }
-            if !world.control_plane.is_pdb_controller_paused {
-                pdbs::step(world);
-            }
-            volumes::step(world, &mut alarm);
-            world.publish(Step::Tick);
-            world.rng.millis(20..=700)
-        };
-        match alarm.soonest() {
-            Some(next) => drop(timeout_at(next, woken.notified()).await),
-            None => woken.notified().await,
-        }
-        sleep(pause).await;
-    }
-}

@@ -39,11 +39,16 @@ pub(super) fn launch(world: &mut World, token: &str, place: usize, claim: &NodeC
     }
     world.publish(Step::Launch(name, uid));
     world.counters.launches += 1;
+    let mut provider_id = format!("i-{}", world.counters.launches);
+    // A node that was there from the start may have any name.
+    while world.cloud.machines.contains_key(&provider_id) {
+        provider_id += "a";
+    }
     let instance = Instance {
-        provider_id: format!("i-{}", world.counters.launches),
+        provider_id,
         claim: Some(name.into()),
         token: Some(token.into()),
-        image_id: world.cloud.image_id(),
+        image_id: world.cloud.image_id_of(&claim.spec.node_class_ref),
         labels: kind.node_labels(&offering),
         annotations: BTreeMap::new(),
         capacity: kind.capacity.clone(),
@@ -51,36 +56,38 @@ pub(super) fn launch(world: &mut World, token: &str, place: usize, claim: &NodeC
         launched_at: world.clock.now(),
         terminating: false,
     };
-    let machine = boot(world, instance.clone(), place, claim);
+    let machine =
+        boot(world, Machine { place, ..Machine::running(instance.clone(), uid, Some((&kind, &offering))) }, claim);
     world.note(format_args!(
         "cloud: {} is a {} in {} for {name}, token {token}",
         instance.provider_id, kind.name, offering.zone
     ));
-    world.cloud.machines.insert(instance.provider_id.clone(), machine);
+    world.cloud.add_launched(machine);
     world.store.wake_controllers.notify_one();
     Ok(instance)
 }
 
-fn boot(world: &mut World, mut instance: Instance, place: usize, claim: &NodeClaim) -> Machine {
-    let taints = [&claim.spec.taints, &claim.spec.startup_taints].into_iter().flatten().flatten();
+fn boot(world: &mut World, mut machine: Machine, claim: &NodeClaim) -> Machine {
     let unregistered = json!({"key": keys::UNREGISTERED_TAINT, "effect": "NoExecute"});
-    let taints: Vec<_> = taints.map(|taint| json!(taint)).chain([unregistered]).collect();
+    let taints: Vec<_> = claim.spec.taints.iter().flatten().map(|taint| json!(taint)).chain([unregistered]).collect();
+    let class = world.cloud.classes.get(&claim.spec.node_class_ref);
+    let gained = class.and_then(|class| class.gained_labels.get(claim.metadata.labels.as_ref()?.get(keys::NODE_POOL)?));
+    let mut labels = gained.cloned().unwrap_or_default();
+    json_patch::merge(&mut labels, &json!(claim.metadata.labels));
     // EC2 names the claim in a second call, which may never be made.
     if world.strikes(Fault::LostCloudReply) {
-        instance.claim = None;
+        machine.instance.claim = None;
     }
     let (fails, is_late) = (world.strikes(Fault::FailedBoot), world.strikes(Fault::CloudError));
-    let (now, rng) = (Instant::now(), &mut world.rng);
-    let registers_at = now + rng.millis(world.cloud.boot_millis.clone());
+    let (now, World { rng, cloud, .. }) = (Instant::now(), world);
+    let registers_at = now + rng.millis(cloud.boot_millis.clone());
     Machine {
-        instance,
-        claim_uid: claim.metadata.uid.clone().unwrap_or_default(),
-        place,
-        user_data: json!({"labels": claim.metadata.labels, "taints": taints}),
+        user_data: json!({"labels": labels, "taints": taints, "startupTaints": claim.spec.startup_taints}),
         listed_at: now + rng.millis(0..=if is_late { 20_000 } else { 0 }),
         registers_at: (!fails || rng.happens(0.5)).then_some(registers_at),
-        ready_at: (!fails).then(|| registers_at + rng.millis(0..=world.cloud.boot_millis.end() / 4)),
-        gone_at: None,
+        ready_at: (!fails)
+            .then(|| registers_at + rng.millis(0..=cloud.boot_millis.end() * cloud.readiness_percent / 100)),
+        ..machine
     }
 }
 
@@ -88,7 +95,7 @@ pub(super) fn terminate(world: &mut World, provider_id: &str) -> Termination {
     if world.cloud.machines.get(provider_id).is_some_and(Machine::is_running) {
         world.note(format_args!("cloud: {provider_id} is terminated"));
         world.publish(Step::Terminate(provider_id));
-        world.cloud.shut_down(provider_id, Duration::from_secs(world.rng.among([0, 4, 20])));
+        world.cloud.shut_down(provider_id, Duration::from_secs(world.rng.among(world.cloud.shutdown_seconds)));
         world.store.wake_controllers.notify_one();
     }
     if world.cloud.machines.get(provider_id).is_some_and(Machine::exists) {

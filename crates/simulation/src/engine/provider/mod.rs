@@ -79,7 +79,7 @@ fn failed(message: String) -> CloudError {
 }
 
 fn refuse_foreign(provider_id: &str) -> Result<(), CloudError> {
-    if provider_id.starts_with("i-") { Ok(()) } else { Err(CloudError::ForeignProviderId(provider_id.into())) }
+    if provider_id.contains("://") { Err(CloudError::ForeignProviderId(provider_id.into())) } else { Ok(()) }
 }
 
 #[async_trait]
@@ -92,10 +92,10 @@ impl CloudProvider for Provider {
         true
     }
 
-    fn node_class(&self, _: &NodeClassRef) -> NodeClassState {
+    fn node_class(&self, class: &NodeClassRef) -> NodeClassState {
         let cloud = &mut lock(&self.world).cloud;
         if cloud.is_class_ready {
-            NodeClassState::Ready { catalog: cloud.catalog(), generation: cloud.image.try_into().ok() }
+            NodeClassState::Ready { catalog: cloud.catalog(class), generation: cloud.edition(class).try_into().ok() }
         } else {
             NodeClassState::NotReady { reason: "OutOfOrder".into(), message: "it is out of order".into() }
         }
@@ -115,7 +115,8 @@ impl CloudProvider for Provider {
     }
 
     async fn instances(&self) -> Result<Vec<Instance>, CloudError> {
-        let is_listed = |machine: &&Machine| machine.exists() && machine.listed_at <= Instant::now();
+        let is_listed =
+            |machine: &&Machine| machine.exists() && machine.has_claim() && machine.listed_at <= Instant::now();
         self.read(|world| world.cloud.machines.values().filter(is_listed).map(Machine::describe).collect()).await
     }
 
@@ -129,8 +130,10 @@ impl CloudProvider for Provider {
         let image = claim.status.as_ref().and_then(|status| status.image_id.as_ref());
         let drift = |reason: &str| Drift { reason: reason.into(), kind: self.drift_kind(reason) };
 
-        self.read(|world| {
-            image.filter(|image| **image != world.cloud.image_id()).map(|_| drift(world.cloud.drift_reason))
+        let class = &claim.spec.node_class_ref;
+        self.read(|World { cloud, .. }| {
+            let reason = cloud.classes.get(class).map_or(cloud.drift_reason, |class| class.drift_reason);
+            image.filter(|image| **image != cloud.image_id_of(class)).map(|_| drift(reason))
         })
         .await
     }

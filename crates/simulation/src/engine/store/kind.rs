@@ -1,0 +1,71 @@
+//! The kinds that the API server stores.
+
+/// A kind of object, named as in Kubernetes unless that is long.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    /// NodePool.
+    Pool,
+    /// NodeClaim.
+    Claim,
+    /// Node.
+    Node,
+    /// Pod.
+    Pod,
+    /// Namespace.
+    Namespace,
+    /// DaemonSet.
+    DaemonSet,
+    /// ReplicaSet.
+    ReplicaSet,
+    /// StatefulSet.
+    StatefulSet,
+    /// Job.
+    Job,
+    /// Service.
+    Service,
+    /// PodDisruptionBudget.
+    Pdb,
+    /// PersistentVolume.
+    Volume,
+    /// PersistentVolumeClaim.
+    Pvc,
+    /// StorageClass.
+    StorageClass,
+    /// CSIDriver.
+    CsiDriver,
+    /// CSIStorageCapacity.
+    StorageCapacity,
+    /// CSINode.
+    CsiNode,
+    /// VolumeAttachment.
+    Attachment,
+    /// CustomResourceDefinition.
+    Crd,
+}
+
+impl Kind {
+    pub(crate) fn named(plural: &str) -> Option<Self> {
+        Some(match plural {
+            "nodepools" => Self::Pool,
+            "nodeclaims" => Self::Claim,
+            "nodes" => Self::Node,
+            "pods" => Self::Pod,
+            "namespaces" => Self::Namespace,
+            "daemonsets" => Self::DaemonSet,
+            "poddisruptionbudgets" => Self::Pdb,
+            "persistentvolumes" => Self::Volume,
+            "persistentvolumeclaims" => Self::Pvc,
+            "storageclasses" => Self::StorageClass,
+            "replicasets" => Self::ReplicaSet,
+            "statefulsets" => Self::StatefulSet,
+            "jobs" => Self::Job,
+            "services" => Self::Service,
+            "csidrivers" => Self::CsiDriver,
+            "csistoragecapacities" => Self::StorageCapacity,
+            "csinodes" => Self::CsiNode,
+            "volumeattachments" => Self::Attachment,
+            "customresourcedefinitions" => Self::Crd,
+            _ => return None,
+        })
+    }
+}

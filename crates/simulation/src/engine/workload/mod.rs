@@ -1,0 +1,8 @@
+//! What makes pods: a Deployment, a ReplicaSet, a StatefulSet, a Job, a CronJob, a DaemonSet or a user's own hand.
+
+mod all;
+mod builder;
+mod definition;
+
+pub use all::Workloads;
+pub use definition::{Owner, PodTimes, Runs, Startup, Strategy, Update, Workload};
