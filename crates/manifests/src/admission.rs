@@ -49,6 +49,9 @@ pub(crate) fn admit(
     options: &Options<'_>,
 ) -> Result<(), RefusedPod> {
     let outcome = manifests.cluster.apply_limit_ranges(namespace, spec);
+    if options.keeps_objects {
+        manifests.cluster.apply_classes(spec);
+    }
     // With no catalog from the user, the nodes are EC2's.
     let catalog = options.catalog.or(manifests.catalogs.get(&None).map(AsRef::as_ref));
     if needs_windows_address(spec)

@@ -8,15 +8,18 @@ use crate::reader;
 use crate::snapshot::SnapshotFile;
 use crate::source::{File, Source};
 
-impl Manifests {
-    /// Reads all of these, stopping at the first error.
-    pub fn read(sources: &[Source]) -> Result<Self, Error> {
-        Self::read_with(sources, &Options::default())
+/// The texts of some files, in order. Standard input and a cluster can be read only once, and these as often as needed.
+#[derive(Default)]
+pub struct Files(Vec<File>);
+
+impl Files {
+    /// A cluster's objects, for files to be laid over.
+    pub fn of_snapshot(snapshot: &SnapshotFile) -> Result<Self, Error> {
+        Ok(Self(vec![snapshot.as_file()?]))
     }
 
-    /// As [`Self::read`], with options.
-    pub fn read_with(sources: &[Source], options: &Options<'_>) -> Result<Self, Error> {
-        let mut files = Vec::from_iter(options.base.map(SnapshotFile::as_file).transpose()?);
+    /// With all of these too.
+    pub fn with(mut self, sources: &[Source]) -> Result<Self, Error> {
         let mut bytes = 0;
         for source in sources {
             for source in source.files()? {
@@ -26,10 +29,23 @@ impl Manifests {
                     let cause = format_args!("brings the input past the limit of {} GiB", limits::FILE_BYTES >> 30);
                     return Err(Place::file(source).error(Problem::new(cause)));
                 }
-                files.push(file);
+                self.0.push(file);
             }
         }
-        reader::read(&files, options)
+        Ok(self)
+    }
+
+    /// With one more, which messages call `name`.
+    pub fn with_text(mut self, name: &str, content: impl Into<Vec<u8>>) -> Result<Self, Error> {
+        self.0.push(File::new(name, content.into())?);
+        Ok(self)
+    }
+}
+
+impl Manifests {
+    /// Reads all of these, stopping at the first error.
+    pub fn read(sources: &[Source]) -> Result<Self, Error> {
+        Self::of(&[&Files::default().with(sources)?], &Options::default())
     }
 
     /// Reads the content of one file, which messages call `name`.
@@ -39,8 +55,16 @@ impl Manifests {
 
     /// As [`Self::parse`], with options.
     pub fn parse_with(name: &str, content: impl Into<Vec<u8>>, options: &Options<'_>) -> Result<Self, Error> {
-        let base = options.base.map(SnapshotFile::as_file).transpose()?;
-        let files: Vec<_> = base.into_iter().chain([File::new(name, content.into())?]).collect();
-        reader::read(&files, options)
+        Self::of(&[&Files::default().with_text(name, content)?], options)
+    }
+
+    /// Reads these as one input.
+    pub fn of(files: &[&Files], options: &Options<'_>) -> Result<Self, Error> {
+        Self::empty().with(files, options)
+    }
+
+    /// Reads more files over these. Their workloads know nothing of the earlier ones.
+    pub fn with(self, files: &[&Files], options: &Options<'_>) -> Result<Self, Error> {
+        reader::read(self, &files.iter().flat_map(|files| &files.0).collect::<Vec<_>>(), options)
     }
 }

@@ -20,3 +20,11 @@ pub(crate) const DIRECTORY_DEPTH: usize = 32;
 pub(crate) const WARNINGS: usize = 20;
 /// The pods of StatefulSets that get labels of their own. Each is planned apart from its replicas.
 pub(crate) const LABELLED_REPLICAS: u64 = 2_000;
+/// Events of one simulation's round.
+pub(crate) const EVENTS: usize = 500_000;
+/// Those of them that apply files.
+pub(crate) const APPLIES: usize = 200;
+/// The pods of a simulation at one time. Each takes about 10 KiB.
+pub const SIMULATED_PODS: u64 = 50_000;
+/// All the rounds of a simulation.
+pub const SIMULATED_TIME: std::time::Duration = std::time::Duration::from_hours(62 * 24);

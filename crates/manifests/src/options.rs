@@ -3,13 +3,10 @@
 use tenon_model::Catalog;
 
 use crate::node_class::NodeClassKind;
-use crate::snapshot::SnapshotFile;
 
 /// How files are read.
 #[derive(Default)]
 pub struct Options<'a> {
-    /// What the files are laid over.
-    pub base: Option<&'a SnapshotFile>,
     /// The namespace of objects that name none, in place of `default`.
     pub namespace: Option<&'a str>,
     /// The NodePool to which Nodes that have none are taken to belong.
@@ -18,4 +15,6 @@ pub struct Options<'a> {
     pub node_classes: &'a [NodeClassKind],
     /// The catalog that will serve every pool, if the user gives one. It tells whether the cluster is on EKS.
     pub catalog: Option<&'a Catalog>,
+    /// Whether to keep the objects for a simulation. The index then gets none of the workloads' pods.
+    pub keeps_objects: bool,
 }

@@ -1,23 +1,25 @@
 //! Puts documents into the index.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use k8s_openapi::api::{apps, core, node, policy, scheduling, storage};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tenon_api::{NodeClaim, NodePool};
-use tenon_cluster::{Cluster, Indexed, Source};
+use tenon_cluster::{Indexed, Source};
 use tenon_model::keys;
 
-use crate::error::{Error, Place, Problem, Warnings, quoted};
+use crate::error::{Error, Place, Problem, quoted};
 use crate::kinds::{Header, Kind, Kinds};
 use crate::manifests::Manifests;
 use crate::node_class::NodeClassKind;
 use crate::not_counted::NotCounted;
 use crate::object::{Identity, Object, title};
+use crate::objects::WorkloadManifest;
 use crate::options::Options;
 use crate::source::File;
-use crate::tree::{self, Data, Strictness, Value};
+use crate::tree::{self, Data, Field, Strictness, Value};
 use crate::workloads::ReplicaLabels;
 use crate::{admission, snapshot, suggest, workloads};
 
@@ -25,21 +27,9 @@ const MAX_NAME_LENGTH: usize = 253;
 /// How the nodes of EKS's managed groups say that they are spot.
 const EKS_CAPACITY_TYPE: &str = "eks.amazonaws.com/capacityType";
 
-pub(crate) fn read(files: &[File], options: &Options<'_>) -> Result<Manifests, Error> {
+pub(crate) fn read(manifests: Manifests, files: &[&File], options: &Options<'_>) -> Result<Manifests, Error> {
     let mut reader = Reader {
-        manifests: Manifests {
-            cluster: Cluster::new(Source::Files),
-            node_classes: BTreeMap::new(),
-            pools: BTreeMap::new(),
-            replaced_pools: BTreeMap::new(),
-            claims: BTreeMap::new(),
-            zones: BTreeMap::new(),
-            taken_at: None,
-            catalogs: BTreeMap::new(),
-            not_counted: BTreeSet::new(),
-            autoscaled: Vec::new(),
-            warnings: Warnings::default(),
-        },
+        manifests,
         options,
         kinds: Kinds::with_node_classes(
             options.node_classes.iter().map(|it| (it.listing.kind, it.listing.api_version)),
@@ -53,6 +43,7 @@ pub(crate) fn read(files: &[File], options: &Options<'_>) -> Result<Manifests, E
         gated: HashMap::new(),
         replica_labels: ReplicaLabels::default(),
         objects: 0,
+        live_classes: HashSet::new(),
     };
     // Pods take defaults from classes and LimitRanges, which may come later. A second look at the few files that name
     // one costs less than holding every pod back.
@@ -74,6 +65,9 @@ pub(crate) fn read(files: &[File], options: &Options<'_>) -> Result<Manifests, E
     reader.warn_of_absent_nodes();
     reader.manifests.not_counted.extend(reader.gated.into_values());
     workloads::expand(reader.workloads, reader.replica_labels, &mut reader.manifests, options)?;
+    let Manifests { may_have_edits, replaced_pools, replaced_node_classes, cluster, .. } = &mut reader.manifests;
+    *may_have_edits |= !replaced_pools.is_empty() || !replaced_node_classes.is_empty();
+    *may_have_edits &= cluster.node_count() > 0;
     Ok(reader.manifests)
 }
 
@@ -102,6 +96,8 @@ struct Reader<'t> {
     gated: HashMap<Identity, NotCounted>,
     replica_labels: ReplicaLabels,
     objects: usize,
+    /// The NodeClasses whose present version is a snapshot's.
+    live_classes: HashSet<Identity>,
 }
 
 impl<'t> Reader<'t> {
@@ -222,9 +218,7 @@ impl<'t> Reader<'t> {
             Kind::CsiDriver => self.built_in::<storage::v1::CSIDriver>(&object),
             Kind::CsiNode => self.built_in::<storage::v1::CSINode>(&object),
             Kind::CsiStorageCapacity => self.built_in::<storage::v1::CSIStorageCapacity>(&object),
-            Kind::DaemonSet => {
-                self.admitted(&object, |set: &mut apps::v1::DaemonSet| set.spec.as_mut()?.template.spec.as_mut())
-            }
+            Kind::DaemonSet => self.daemon_set(&object),
             Kind::LimitRange => self.built_in::<core::v1::LimitRange>(&object),
             Kind::NodeClass(index) => self.node_class(&object, self.options.node_classes[index]),
             Kind::Namespace => self.built_in::<core::v1::Namespace>(&object),
@@ -238,7 +232,10 @@ impl<'t> Reader<'t> {
             Kind::PersistentVolume => self.built_in::<core::v1::PersistentVolume>(&object),
             Kind::PersistentVolumeClaim => self.built_in::<core::v1::PersistentVolumeClaim>(&object),
             Kind::Pod if is_created => self.built_in::<core::v1::Pod>(&object),
-            Kind::Pod => self.admitted(&object, |pod: &mut core::v1::Pod| pod.spec.as_mut()),
+            Kind::Pod => {
+                let pod = self.admitted(&object, |pod: &mut core::v1::Pod| pod.spec.as_mut())?;
+                pod.map_or(Ok(()), |pod| self.index(&object, &pod))
+            }
             Kind::PodDisruptionBudget => self.built_in::<policy::v1::PodDisruptionBudget>(&object),
             Kind::PriorityClass => self.built_in::<scheduling::v1::PriorityClass>(&object),
             Kind::RuntimeClass => self.built_in::<node::v1::RuntimeClass>(&object),
@@ -315,6 +312,7 @@ impl<'t> Reader<'t> {
     }
 
     fn node(&mut self, object: &Object<'_>) -> Result<(), Error> {
+        object.file.has_nodes.set(true);
         let mut node: core::v1::Node =
             self.apply(object, Strictness::Open, |node: &mut core::v1::Node| &mut node.metadata)?;
         let labels = node.metadata.labels.get_or_insert_default();
@@ -331,7 +329,7 @@ impl<'t> Reader<'t> {
         labels.entry(keys::CAPACITY_TYPE.into()).or_insert(if is_spot { "spot" } else { "on-demand" }.into());
         let owned = [(keys::NODE_POOL, pool), (keys::REGISTERED, "true"), (keys::INITIALIZED, "true")];
         labels.extend(owned.map(|(key, value)| (key.into(), value.into())));
-        self.manifests.cluster.apply(&node).map_err(|invalid| object.invalid(&invalid))
+        self.index(object, &node)
     }
 
     fn node_class(&mut self, object: &Object<'_>, kind: NodeClassKind) -> Result<(), Error> {
@@ -343,13 +341,18 @@ impl<'t> Reader<'t> {
             }
         }
         let class = (kind.read)(object, self.own_strictness(), &mut self.manifests.warnings)?;
-        self.manifests.node_classes.insert((kind.listing.kind, object.identity.name.clone()), class);
+        let (key, was_live) =
+            ((kind.listing.kind, object.identity.name.clone()), self.live_classes.remove(&object.identity));
+        if let Some(earlier) = self.manifests.node_classes.insert(key.clone(), class) {
+            self.manifests.replaced_node_classes.entry(key).or_insert((earlier, was_live));
+        }
+        self.live_classes.extend(self.is_live.then(|| object.identity.clone()));
         Ok(())
     }
 
     fn built_in<K>(&mut self, object: &Object<'_>) -> Result<(), Error>
     where
-        K: Indexed + DeserializeOwned + k8s_openapi::Metadata<Ty = ObjectMeta>,
+        K: Indexed + Serialize + DeserializeOwned + k8s_openapi::Metadata<Ty = ObjectMeta>,
     {
         self.apply(object, Strictness::Open, K::metadata_mut).map(drop)
     }
@@ -365,14 +368,14 @@ impl<'t> Reader<'t> {
             spec: Some(core::v1::ServiceSpec { selector: Some(labels.collect()), ..Default::default() }),
             status: None,
         };
-        self.manifests.cluster.apply(&service).map_err(|invalid| object.invalid(&invalid))
+        self.index(object, &service)
     }
 
     /// Its template says what a successor asks for. One that a snapshot has with its status stands for no further pod,
     /// since the snapshot has all that it has made.
     fn controller<K>(&mut self, object: Object<'t>) -> Result<(), Error>
     where
-        K: Indexed + DeserializeOwned + k8s_openapi::Metadata<Ty = ObjectMeta>,
+        K: Indexed + Serialize + DeserializeOwned + k8s_openapi::Metadata<Ty = ObjectMeta>,
     {
         if self.is_live && object.value.get("status").is_some() {
             return self.built_in::<K>(&object);
@@ -385,33 +388,57 @@ impl<'t> Reader<'t> {
         Ok(())
     }
 
-    /// For an object that holds the spec of pods that are yet to be created.
+    fn daemon_set(&mut self, object: &Object<'_>) -> Result<(), Error> {
+        let set = self.admitted(object, |set: &mut apps::v1::DaemonSet| set.spec.as_mut()?.template.spec.as_mut())?;
+        let Some(set) = set else { return Ok(()) };
+        self.manifests.cluster.apply(&set).map_err(|invalid| object.invalid(&invalid))?;
+        let may_be_edit = !self.is_live && !object.file.has_nodes.get();
+        self.manifests.may_have_edits |= may_be_edit;
+        if let Some(spec) = set.spec.filter(|_| self.options.keeps_objects) {
+            let read = |root: &Field<'_>| WorkloadManifest::read(object, root, &spec.template);
+            let mut manifest = object.read(Strictness::Open, &mut self.manifests.warnings, read)?;
+            manifest.owners.insert([manifest.kind.into(), manifest.name.clone()]);
+            (manifest.may_be_edit, manifest.digest) = (may_be_edit, manifest.digest.filter(|_| !self.is_live));
+            self.manifests.objects.store_daemon_set(&object.identity, manifest);
+        }
+        Ok(())
+    }
+
+    /// For an object that holds the spec of pods that are yet to be created. `None` if those would be refused.
     fn admitted<K>(
         &mut self,
         object: &Object<'_>,
         spec: fn(&mut K) -> Option<&mut core::v1::PodSpec>,
-    ) -> Result<(), Error>
+    ) -> Result<Option<K>, Error>
     where
-        K: Indexed + DeserializeOwned + k8s_openapi::Metadata<Ty = ObjectMeta>,
+        K: Indexed + Serialize + DeserializeOwned + k8s_openapi::Metadata<Ty = ObjectMeta>,
     {
         let mut decoded = self.decode(object, Strictness::Open, K::metadata_mut)?;
         let admit = |spec| admission::admit(&object.identity.namespace, spec, &self.manifests, self.options);
         // In a running cluster, a webhook may mend a pod before the bounds are checked.
         if let Some(Err(refusal)) = spec(&mut decoded).map(admit).filter(|_| !self.is_live) {
             self.manifests.not_counted.insert(NotCounted::new(&object.identity, refusal));
-            return Ok(());
+            return Ok(None);
         }
-        self.manifests.cluster.apply(&decoded).map_err(|invalid| object.invalid(&invalid))
+        Ok(Some(decoded))
     }
 
-    fn apply<K: Indexed + DeserializeOwned>(
+    fn index<K: Indexed + Serialize>(&mut self, object: &Object<'_>, decoded: &K) -> Result<(), Error> {
+        let outcome = self.manifests.cluster.apply(decoded).map_err(|invalid| object.invalid(&invalid));
+        if self.options.keeps_objects {
+            self.manifests.objects.store(&object.identity, decoded);
+        }
+        outcome
+    }
+
+    fn apply<K: Indexed + Serialize + DeserializeOwned>(
         &mut self,
         object: &Object<'_>,
         strictness: Strictness,
         metadata: fn(&mut K) -> &mut ObjectMeta,
     ) -> Result<K, Error> {
         let decoded = self.decode(object, strictness, metadata)?;
-        self.manifests.cluster.apply(&decoded).map_err(|invalid| object.invalid(&invalid))?;
+        self.index(object, &decoded)?;
         Ok(decoded)
     }
 

@@ -106,6 +106,8 @@ pub(crate) struct File {
     /// The last byte asked about and its line, since questions come in the order of the file.
     cursor: Cell<(usize, usize)>,
     has_lines: bool,
+    /// Whether a Node has been read from it. Such a file describes a cluster, and edits none.
+    pub(crate) has_nodes: Cell<bool>,
 }
 
 impl File {
@@ -123,7 +125,13 @@ impl File {
         if text.contains('\r') && !text.contains('\n') {
             text = text.replace('\r', "\n");
         }
-        let file = Self { name: name.to_string(), text, cursor: Cell::new((0, 1)), has_lines: true };
+        let file = Self {
+            name: name.to_string(),
+            text,
+            cursor: Cell::new((0, 1)),
+            has_lines: true,
+            has_nodes: Cell::new(false),
+        };
         match file.text.find('\0') {
             Some(offset) => Err(file.error(None, Problem::new("has a NUL byte, so it is not text").at(offset as u32))),
             None => Ok(file),

@@ -2,6 +2,8 @@
 //!
 //! A mask has the shape of its object. `true` keeps a whole value, and a mask on a list holds for each item.
 
+use std::sync::LazyLock;
+
 use serde_json::{Value, json};
 use tenon_api::names::annotation::{
     DISRUPTION_COST, DO_NOT_DISRUPT, DO_NOT_REPAIR, POD_DELETION_COST, SAFE_TO_EVICT, SCALE_DOWN_DISABLED,
@@ -86,6 +88,13 @@ pub(crate) fn pod() -> Value {
     let status = json!({"conditions": conditions, "containerStatuses": container, "initContainerStatuses": container});
     json!({"spec": pod_spec(), "status": with("allocatedResources phase nominatedNodeName resources startTime", status)})
 }
+
+/// A pod or a template in a simulation, which is never written out. An image tells whether a template has been edited.
+pub(crate) static SIMULATED_POD: LazyLock<Value> = LazyLock::new(|| {
+    let mut spec = with("preemptionPolicy", pod_spec());
+    ["containers", "initContainers"].into_iter().for_each(|list| spec[list]["image"] = true.into());
+    with("apiVersion kind", json!({"metadata": metadata(), "spec": spec, "status": only("phase startTime")}))
+});
 
 pub(crate) fn daemon_set() -> Value {
     json!({"spec": with("selector", json!({"template": {"metadata": metadata(), "spec": pod_spec()}}))})

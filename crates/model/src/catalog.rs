@@ -131,6 +131,15 @@ impl InstanceType {
         Price::from_nanos(price.nanos().saturating_sub(self.surcharge.nanos()))
     }
 
+    /// The type at the prices of its instances alone, if it has a surcharge.
+    pub fn without_credits(&self) -> Option<Self> {
+        (self.surcharge > Price::ZERO).then(|| {
+            let mut plain = Self { surcharge: Price::ZERO, ..self.clone() };
+            plain.offerings.iter_mut().for_each(|it| it.price = self.without_surcharge(it.price));
+            plain
+        })
+    }
+
     /// Every label that a node bought through `offering` gets from the cloud.
     pub fn node_labels(&self, offering: &Offering) -> Labels {
         let reservation = offering.reservation.as_ref().map(|reservation| &*reservation.label_key);

@@ -1,14 +1,16 @@
-//! The real reconcilers in a cluster that fails, on one thread and a paused clock. One seed always gives one history.
+//! The real reconcilers in a simulated cluster, on one thread and a paused clock. One seed always gives one history.
 //!
 //! ```text
 //! seeds, stories ─▶ trial ─┬─▶ faults ─┬─▶ engine     API server, cloud, clock, Kubernetes' controllers
-//!                          └─▶ rules ──┘
+//!                          └─▶ rules ──┤
+//! tenon simulate, plan ─▶ rehearsal ───┘
 //! ```
 //!
 //! The engine asks `faults` what goes wrong, and tells `rules` of each step, through a trait for each.
 
 pub mod engine;
 mod faults;
+pub mod rehearsal;
 mod rules;
 mod seeds;
 #[cfg(test)]

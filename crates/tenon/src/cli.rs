@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::factory::{self, Provider};
-use crate::{catalog, controller, crds, explain, output, plan, snapshot, switch};
+use crate::{catalog, controller, crds, explain, output, plan, simulate, snapshot, switch};
 
 const CONTROLLER: &str = "controller";
 
@@ -23,6 +23,8 @@ enum Command {
     Controller(Box<controller::Args>),
     /// Print the nodes that would be launched for some manifests or a cluster, and their price
     Plan(plan::Args),
+    /// Run the autoscaler in a simulated copy of a cluster, and print its bill, waits and evictions
+    Simulate(Box<simulate::Args>),
     /// Say why a pod is pending, or why a node is still there
     Explain(explain::Args),
     /// Print what the planner needs from a cluster, as one file for plan -f
@@ -51,6 +53,7 @@ pub fn run(providers: &[Provider]) -> ExitCode {
             controller::run(&args, providers, matches.subcommand_matches(CONTROLLER).unwrap_or(&matches))
         }
         Command::Plan(args) => output::finish(plan::run(&args)),
+        Command::Simulate(args) => output::finish(simulate::run(&args, &command(providers))),
         Command::Explain(args) => output::finish(explain::run(&args)),
         Command::Snapshot(args) => output::finish(snapshot::run(&args)),
         Command::Catalog(args) => output::finish(catalog::run(&args)),
@@ -62,7 +65,9 @@ pub fn run(providers: &[Provider]) -> ExitCode {
 }
 
 fn command(providers: &[Provider]) -> clap::Command {
-    Cli::command().mut_subcommand(CONTROLLER, |controller| factory::add_flags(controller, providers))
+    let command = Cli::command().mut_subcommand(CONTROLLER, |controller| factory::add_flags(controller, providers));
+    let controller = command.find_subcommand(CONTROLLER).cloned().unwrap_or_default();
+    command.mut_subcommand("simulate", |simulate| simulate::with_controller_flags(simulate, &controller))
 }
 
 fn completions(shell: clap_complete::Shell, providers: &[Provider]) -> output::Outcome {

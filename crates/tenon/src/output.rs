@@ -1,11 +1,16 @@
 //! What a command prints, and how it ends.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::process::ExitCode;
+use std::sync::Mutex;
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
+use tenon_manifests::Printable;
+use tenon_runtime::lock;
+use tenon_simulation::rehearsal;
 
 pub(crate) const BOLD: Style = Style::new().bold();
 
@@ -25,6 +30,16 @@ pub(crate) enum Failure {
     Bug(String),
 }
 
+impl From<rehearsal::Error> for Failure {
+    fn from(error: rehearsal::Error) -> Self {
+        match error {
+            rehearsal::Error::Event(error) => Self::File(error),
+            rehearsal::Error::Failed(_) => Self::Bug(Printable(&error.to_string()).to_string()),
+            _ => Self::Input(error.to_string()),
+        }
+    }
+}
+
 /// Tells of a failure, and gives the process's exit code.
 pub(crate) fn finish(outcome: Outcome) -> ExitCode {
     outcome.unwrap_or_else(|failure| {
@@ -41,7 +56,12 @@ pub(crate) fn note(message: impl Display) {
     tell("note", AnsiColor::Cyan, message);
 }
 
+/// Says each thing once, since an input may be read more than once.
 fn tell(level: &str, colour: AnsiColor, message: impl Display) {
+    static TOLD: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if !lock(&TOLD).insert(message.to_string()) {
+        return;
+    }
     let level = Palette::of(&io::stderr()).paint(colour.on_default().bold(), level);
     // If standard error is gone there is nobody left to tell.
     let _ = io::stderr().write_all(format!("{level}: {message}\n").as_bytes());
@@ -55,6 +75,10 @@ pub(crate) struct StatusLine {
 impl StatusLine {
     pub(crate) fn new() -> Self {
         Self { is_shown: io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb") }
+    }
+
+    pub(crate) fn is_shown(&self) -> bool {
+        self.is_shown
     }
 
     pub(crate) fn show(&self, activity: impl Display) {

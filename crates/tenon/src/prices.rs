@@ -114,15 +114,7 @@ pub(crate) fn without_guesses(snapshot: &Snapshot) -> Snapshot {
 /// The cluster in which only instances cost money. `None` if that is so already.
 pub(crate) fn without_surcharges(snapshot: &Snapshot) -> Option<Snapshot> {
     let mut types = snapshot.pools.iter().flat_map(|pool| pool.catalog.instance_types());
-    types.any(|it| it.surcharge > Price::ZERO).then(|| {
-        with_types_changed(snapshot, |_, instance_type| {
-            (instance_type.surcharge > Price::ZERO).then(|| {
-                let mut plain = InstanceType { surcharge: Price::ZERO, ..instance_type.clone() };
-                plain.offerings.iter_mut().for_each(|it| it.price = instance_type.without_surcharge(it.price));
-                plain
-            })
-        })
-    })
+    types.any(|it| it.surcharge > Price::ZERO).then(|| with_types_changed(snapshot, |_, it| it.without_credits()))
 }
 
 /// `change` answers `None` for a type that stays as it is. Pools that shared a catalog still do.

@@ -9,6 +9,8 @@ use clap::builder::BoolishValueParser;
 use tenon_model::disruption::DisruptionReason;
 use tenon_model::{HoldMode, MinValuesPolicy, PreferencePolicy, Price, ReservationMode, Settings};
 
+use crate::scheduler_config::SchedulerConfigArgs;
+
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Scheduling")]
 pub(crate) struct SchedulingArgs {
@@ -40,6 +42,8 @@ pub(crate) struct SchedulingArgs {
     /// Features to turn on or off, separated by commas
     #[arg(long, env = "FEATURE_GATES", value_name = "NAME=BOOL", default_value = "ReservedCapacity=true")]
     pub(crate) feature_gates: FeatureGates,
+    #[command(flatten)]
+    pub(crate) scheduler_config: SchedulerConfigArgs,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]

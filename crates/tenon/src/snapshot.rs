@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::ValueHint;
-use tenon_manifests::{Manifests, Options};
+use tenon_manifests::{Files, Manifests, Options};
 
 use crate::catalog::NODE_CLASSES;
 use crate::input::{self, CatalogChoice, Catalogs};
@@ -24,8 +24,8 @@ pub(crate) struct Args {
 pub(crate) fn run(args: &Args) -> Outcome {
     let catalog = args.catalog.as_deref().map(tenon_manifests::read_catalog).transpose()?;
     let mut file = args.cluster.read()?.file;
-    let options = Options { base: Some(&file), node_classes: &NODE_CLASSES, ..Options::default() };
-    let mut manifests = Manifests::read_with(&[], &options)?;
+    let options = Options { node_classes: &NODE_CLASSES, ..Options::default() };
+    let mut manifests = Manifests::of(&[&Files::of_snapshot(&file)?], &options)?;
     input::print_warnings(&manifests);
     // Which gates the cluster's controller has is not known here, and is no reason to record nothing.
     Catalogs::choose(&mut manifests, CatalogChoice { file: catalog, zones: &[], gates: tenon_ec2::FeatureGates::ALL })?;

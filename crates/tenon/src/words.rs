@@ -15,6 +15,13 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
 }
 
+/// In its two largest units, as in `4m10s` or `2d3h`.
+pub(crate) fn span(seconds: u64) -> String {
+    let parts = [(seconds / 86_400, 'd'), (seconds / 3_600 % 24, 'h'), (seconds / 60 % 60, 'm'), (seconds % 60, 's')];
+    let largest = parts.iter().skip_while(|(count, unit)| *count == 0 && *unit != 's').take(2);
+    largest.filter(|(count, _)| *count > 0 || seconds == 0).map(|(count, unit)| format!("{count}{unit}")).collect()
+}
+
 pub(crate) fn money(dollars: f64, decimals: usize) -> String {
     let text = format!("{dollars:.decimals$}");
     let (whole, fraction) = text.split_at(text.find('.').unwrap_or(text.len()));
@@ -33,6 +40,11 @@ pub(crate) fn grouped(number: impl ToString) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_span_has_two_units_at_most() {
+        assert_eq!([0, 59, 250, 3_600, 3_725, 183_600].map(span), ["0s", "59s", "4m10s", "1h", "1h2m", "2d3h"]);
+    }
 
     #[test]
     fn thousands_are_grouped_after_rounding() {

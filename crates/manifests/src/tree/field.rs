@@ -15,7 +15,7 @@ pub(crate) struct Field<'a> {
     value: Result<Option<Value<'a>>, Problem>,
     pub(crate) path: String,
     /// That of the nearest value that is there.
-    offset: u32,
+    pub(crate) offset: u32,
     decoder: &'a Decoder,
 }
 
@@ -78,6 +78,11 @@ impl<'a> Field<'a> {
             *entries = entries.iter().filter(|entry| entry.key != key).cloned().collect();
         }
         copy
+    }
+
+    /// Those of a mapping.
+    pub(crate) fn keys(&self) -> Vec<String> {
+        self.value.iter().flatten().flat_map(Value::entries).map(|entry| entry.key.to_string()).collect()
     }
 
     pub(crate) fn items(&self) -> Result<Vec<Self>, Problem> {

@@ -13,12 +13,20 @@ const SCHEDULES: [Kind; 3] =
 /// The workloads and autoscalers of the input. Of several with one name, the last counts.
 pub(super) struct Workloads<'t> {
     objects: Vec<Object<'t>>,
+    first: HashMap<Identity, usize>,
     last: HashMap<Identity, usize>,
 }
 
 impl<'t> Workloads<'t> {
     pub(super) fn new(objects: Vec<Object<'t>>) -> Self {
-        Self { last: objects.iter().map(|object| object.identity.clone()).zip(0..).collect(), objects }
+        let places = || objects.iter().enumerate().map(|(place, object)| (object.identity.clone(), place));
+        Self { first: places().rev().collect(), last: places().collect(), objects }
+    }
+
+    /// The first version of one that is given more than once.
+    pub(super) fn earlier(&self, object: &Object<'_>) -> Option<&Object<'t>> {
+        let first = self.first.get(&object.identity);
+        self.objects.get(*first.filter(|_| first != self.last.get(&object.identity))?)
     }
 
     pub(super) fn get(&self, identity: &Identity) -> Option<&Object<'t>> {

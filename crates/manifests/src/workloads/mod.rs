@@ -30,6 +30,7 @@ use crate::kinds::{Kind, OperatorKind};
 use crate::manifests::Manifests;
 use crate::not_counted::{Autoscaled, NotCounted};
 use crate::object::{Identity, Object};
+use crate::objects::{WorkloadManifest, template_digest};
 use crate::options::Options;
 use crate::tree::Strictness;
 use crate::{admission, limits};
@@ -52,7 +53,7 @@ pub(crate) fn expand(
         if scaled_down.contains(&object.identity) {
             sets.iter_mut().for_each(PodSet::stop);
         }
-        expansion.add_workload(object, sets)?;
+        expansion.add_workload(object, sets, &workloads)?;
     }
     manifests.not_counted.extend(autoscalers.unused());
     Ok(())
@@ -103,11 +104,13 @@ impl Expansion<'_> {
         })
     }
 
-    fn add_workload(&mut self, object: &Object<'_>, sets: Vec<PodSet>) -> Result<(), Error> {
+    fn add_workload(&mut self, object: &Object<'_>, sets: Vec<PodSet>, all: &Workloads<'_>) -> Result<(), Error> {
         let Identity { kind, namespace, name } = &object.identity;
         let (mut pods, mut most) = (0_u64, 0_u64);
         for mut set in sets {
-            let present = set.present(namespace, &self.manifests.cluster);
+            let (present, owners) = set.present(namespace, &self.manifests.cluster);
+            let may_be_edit = !object.file.has_nodes.get();
+            self.manifests.may_have_edits |= may_be_edit && present > 0;
             let missing = set.wanted.saturating_sub(present);
             let spec = set.template.spec.get_or_insert_default();
             if let Some(reason) = waiting::of_pods(spec, &self.manifests.cluster).filter(|_| missing > 0) {
@@ -116,6 +119,17 @@ impl Expansion<'_> {
             match admission::admit(namespace, spec, self.manifests, self.options) {
                 Err(refusal) if missing > 0 => {
                     _ = self.manifests.not_counted.insert(NotCounted::new(&object.identity, refusal))
+                }
+                admitted if self.options.keeps_objects => {
+                    self.take_from_limits(object, &set, missing)?;
+                    add(namespace, &set, 0, false, &mut self.manifests.cluster)
+                        .map_err(|it| error(object, &set, &it))?;
+                    let manifest = set.manifest(object, &mut self.manifests.warnings)?;
+                    let earlier_digest = all.earlier(object).and_then(|it| template_digest(&it.value));
+                    let is_refused = admitted.is_err();
+                    let manifest = WorkloadManifest { owners, may_be_edit, earlier_digest, is_refused, ..manifest };
+                    self.manifests.objects.workloads.push(manifest);
+                    pods = pods.saturating_add(present + missing);
                 }
                 _ => {
                     self.take_from_limits(object, &set, missing)?;

@@ -1,6 +1,7 @@
 //! Pods that one template makes, and how to tell those that exist already.
 
-use std::collections::BTreeMap;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1::{Container, PersistentVolumeClaim, PodSpec, PodTemplateSpec, ResourceRequirements};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
@@ -8,8 +9,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use tenon_cluster::{Cluster, OwnerKind, PodInfo};
 use tenon_model::{Labels, Requirements, Selector, keys};
 
-use crate::error::Problem;
-use crate::tree::Field;
+use crate::error::{Error, Problem, Warnings};
+use crate::kinds::Kind;
+use crate::object::Object;
+use crate::objects::WorkloadManifest;
+use crate::tree::{Field, Strictness};
 
 /// For [`PodSet::most`].
 pub(super) const UNBOUNDED: u64 = u64::MAX;
@@ -156,17 +160,47 @@ impl PodSet {
         self.template.spec.get_or_insert_default()
     }
 
-    /// How many of its pods are in the input themselves.
-    pub(super) fn present(&self, namespace: &str, cluster: &Cluster) -> u64 {
-        let owned = cluster.count_pods(namespace, &self.selector, |pod| self.owner.owns(pod));
+    /// How many of its pods are in the input themselves, and the kinds and names of their owners.
+    pub(super) fn present(&self, namespace: &str, cluster: &Cluster) -> (u64, BTreeSet<[String; 2]>) {
+        let owners = RefCell::new(BTreeSet::new());
+        let note = |pod: &PodInfo| {
+            let owner = pod.workload.as_ref().map(|it| [it.kind.to_string(), it.name.to_string()]);
+            owners.borrow_mut().insert(owner.unwrap_or_default());
+        };
+        let count = |is_own: &dyn Fn(&PodInfo) -> bool| {
+            cluster.count_pods(namespace, &self.selector, |pod| is_own(pod).then(|| note(pod)).is_some())
+        };
         // A StatefulSet adopts a pod without an owner only if it has the name of a replica.
         let is_replica = |name: &str| {
             let ordinal = name.strip_prefix(&self.stem).and_then(|rest| rest.strip_prefix('-')?.parse::<u64>().ok());
             ordinal.is_some() && self.owner.kind() == OwnerKind::StatefulSet
         };
-        let adopted =
-            cluster.count_pods(namespace, &self.selector, |pod| pod.owner == OwnerKind::None && is_replica(&pod.name));
-        (owned + adopted) as u64
+        let pods =
+            count(&|pod| self.owner.owns(pod)) + count(&|pod| pod.owner == OwnerKind::None && is_replica(&pod.name));
+        (pods as u64, owners.into_inner())
+    }
+
+    /// The set, for a simulation. `object` is its workload.
+    pub(super) fn manifest(&self, object: &Object<'_>, warnings: &mut Warnings) -> Result<WorkloadManifest, Error> {
+        let common =
+            object.read(Strictness::Open, warnings, |root| WorkloadManifest::read(object, root, &self.template))?;
+        let states_replicas = object.value.get("spec").is_some_and(|spec| spec.get("replicas").is_some());
+        Ok(WorkloadManifest {
+            kind: match &self.owner {
+                Owner::Revisions { .. } => "Deployment",
+                Owner::Named { kind, .. } | Owner::Generated { kind, .. } if object.identity.kind != Kind::CronJob => {
+                    kind
+                }
+                _ => common.kind,
+            },
+            name: self.stem.clone(),
+            replicas: self.wanted,
+            has_fixed_replicas: states_replicas && self.most == 0,
+            first_ordinal: self.first_ordinal,
+            claim_templates: self.claim_templates.iter().filter_map(|claim| serde_json::to_value(claim).ok()).collect(),
+            selector: Some(self.selector.clone()),
+            ..common
+        })
     }
 }
 

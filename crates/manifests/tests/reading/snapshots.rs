@@ -1,7 +1,7 @@
 //! Snapshot files, and files laid over them.
 
 use serde_json::{Value, json};
-use tenon_manifests::{LISTINGS, Manifests, Options, SnapshotFile, Source};
+use tenon_manifests::{Files, LISTINGS, Manifests, Options, SnapshotFile, Source};
 use tenon_model::{InstanceType, PriceGuess};
 
 use crate::{CATALOG, POOL, WEB, assert_mentions, catalogs, edit, error, read, snapshot_of, stream};
@@ -47,8 +47,8 @@ fn a_file_is_laid_over_pods_that_keep_the_meaning_they_had_in_the_cluster() {
     let base = file("Pod", vec![pod("stuck", "Unschedulable"), pod("gated", "SchedulingGated")]);
     let overlay = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&overlay, stream(&[POOL, &edit(WEB, "replicas: 2", "replicas: 3")])).unwrap();
-    let options = Options { base: Some(&base), ..Options::default() };
-    let manifests = Manifests::read_with(&[Source::Path(overlay.path().into())], &options).unwrap();
+    let files = Files::of_snapshot(&base).unwrap().with(&[Source::Path(overlay.path().into())]).unwrap();
+    let manifests = Manifests::of(&[&files], &Options::default()).unwrap();
     let names: Vec<_> = snapshot_of(manifests).pending.iter().map(|pod| pod.name.to_string()).collect();
     assert_eq!(names, ["stuck", "web-0"]);
 }
@@ -81,7 +81,8 @@ fn a_clusters_limit_range_holds_for_new_pods_only_and_its_overlays_are_named() {
     base.add(listing("LimitRange"), vec![json!({"metadata": {"name": "a"}, "spec": {"limits": limits}})]);
     base.add(listing("NodeOverlay"), vec![json!({"metadata": {"name": "discount"}, "spec": {"price": "1"}})]);
     let manifests =
-        Manifests::parse_with("in.yaml", WEB, &Options { base: Some(&base), ..Options::default() }).unwrap();
+        Manifests::of(&[&Files::of_snapshot(&base).unwrap().with_text("in.yaml", WEB).unwrap()], &Options::default())
+            .unwrap();
     assert_eq!(Vec::from_iter(manifests.not_counted.iter().map(ToString::to_string)), ["NodeOverlay discount"]);
     let pending = snapshot_of(manifests).pending;
     let storage = pending.iter().map(|pod| pod.profile.shape.requests.get("ephemeral-storage").to_string());

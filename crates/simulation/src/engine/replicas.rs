@@ -38,10 +38,15 @@ pub struct Deployment {
 }
 
 impl Deployment {
+    /// One replica with these settings and the default limits on requests, that has a core to itself.
+    pub fn healthy(settings: Settings) -> Self {
+        let (rate, steering_rate) = (Rate { per_second: 200, burst: 300 }, Rate { per_second: 1_000, burst: 1_000 });
+        Self { settings, rate, has_standby: false, steering_rate, solve_millis: [50; 3] }
+    }
+
     /// One replica. It has the defaults, but for shorter waits on machines that never come up, and static pools on.
     pub fn new(hold: HoldMode) -> Self {
-        let rate = Rate { per_second: 200, burst: 300 };
-        Self { settings: settings(hold), rate, has_standby: false, steering_rate: rate, solve_millis: [1, 50, 1_500] }
+        Self { solve_millis: [1, 50, 1_500], ..Self::healthy(settings(hold)) }
     }
 }
 

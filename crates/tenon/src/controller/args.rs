@@ -11,10 +11,10 @@ use tenon_runtime::Rate;
 
 use super::logging::LoggingArgs;
 use crate::flags::{duration, positive_duration};
-use crate::scheduler_config::SchedulerConfigArgs;
 use crate::scheduling::SchedulingArgs;
 
 #[derive(Debug, clap::Args)]
+#[group(id = "controller")]
 pub(crate) struct Args {
     /// The address of both ports [default: every address in a pod, 127.0.0.1 elsewhere]
     #[arg(long, env, value_name = "IP")]
@@ -46,9 +46,7 @@ pub(crate) struct Args {
     #[arg(long, env, value_name = "KINDS", value_delimiter = ',')]
     hold_owners: Vec<HoldOwner>,
     #[command(flatten)]
-    scheduling: SchedulingArgs,
-    #[command(flatten)]
-    scheduler_config: SchedulerConfigArgs,
+    pub(crate) scheduling: SchedulingArgs,
     #[command(flatten)]
     timing: TimingArgs,
     #[command(flatten)]
@@ -149,19 +147,19 @@ struct UnusedArgs {
 }
 
 impl Args {
-    pub(super) fn rate(&self) -> Rate {
+    pub(crate) fn rate(&self) -> Rate {
         Rate { per_second: self.kube_client_qps.get(), burst: self.kube_client_burst.get() }
     }
 
-    pub(super) fn steering_rate(&self) -> Rate {
+    pub(crate) fn steering_rate(&self) -> Rate {
         Rate { per_second: self.hold_qps.get(), burst: self.hold_qps.get() }
     }
 
-    pub(super) fn settings(&self) -> Settings {
+    pub(crate) fn settings(&self) -> Settings {
         let timing = &self.timing;
         Settings {
             scheduling: self.scheduling.settings(),
-            default_spreads: self.scheduler_config.default_spreads(),
+            default_spreads: self.scheduling.scheduler_config.default_spreads(),
             hold_owners: self.hold_owners.clone(),
             batch_idle: timing.batch_idle_duration,
             batch_max: timing.batch_max_duration,

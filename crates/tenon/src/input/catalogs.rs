@@ -77,6 +77,27 @@ impl Catalogs {
         Ok(Self { by_class, are_built_in: given.is_none(), have_todays_list_prices })
     }
 
+    /// After more files. A class whose catalog the manifests still store keeps the one that it has.
+    pub(crate) fn updated(
+        mut self,
+        manifests: &mut Manifests,
+        zones: &[Zone],
+        gates: FeatureGates,
+    ) -> Result<Self, Failure> {
+        let is_stored = |name: Option<String>| manifests.catalogs.contains_key(&name);
+        self.by_class.retain(|class, _| is_stored(None) || is_stored(Some(class.name.clone())));
+        if manifests.pools.values().any(|pool| !self.by_class.contains_key(&pool.spec.template.spec.node_class_ref)) {
+            let mut all = Self::choose(manifests, CatalogChoice { file: None, zones, gates })?.by_class;
+            all.append(&mut self.by_class);
+            self.by_class = all;
+        }
+        Ok(self)
+    }
+
+    pub(crate) fn all(&self) -> BTreeMap<NodeClassRef, Arc<Catalog>> {
+        self.by_class.clone()
+    }
+
     pub(crate) fn of(&self, class: &NodeClassRef) -> Option<Arc<Catalog>> {
         self.by_class.get(class).cloned()
     }

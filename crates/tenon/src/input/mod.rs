@@ -2,6 +2,7 @@
 
 mod auto_mode;
 mod catalogs;
+mod class_edits;
 mod static_pools;
 mod zones;
 
@@ -11,9 +12,10 @@ use std::path::PathBuf;
 use clap::ValueHint;
 use jiff::Timestamp;
 use tenon_cluster::Timers;
-use tenon_manifests::{Manifests, Options, Printable, Source};
+use tenon_manifests::{Files, Manifests, Options, Printable, Source};
 use tenon_model::disruption::DisruptionInput;
-use tenon_model::{Node, Pool, Snapshot};
+use tenon_model::{Catalog, Node, Pool, Snapshot};
+use tenon_simulation::rehearsal::Applied;
 
 pub(crate) use self::catalogs::{CatalogChoice, Catalogs};
 use self::static_pools::StaticPools;
@@ -30,7 +32,7 @@ pub(crate) struct InputArgs {
     /// Manifests in YAML or JSON, or a snapshot: a file, a directory, or - for standard input. May be repeated
     #[arg(short = 'f', long = "filename", value_name = "FILE|DIR|-", value_hint = ValueHint::AnyPath)]
     #[arg(required_unless_present = "from_cluster", num_args = 1..)]
-    sources: Vec<Source>,
+    pub(crate) sources: Vec<Source>,
     /// Read the cluster that kubectl would, and lay any files over its objects. Nothing is written to it
     #[arg(long)]
     from_cluster: bool,
@@ -51,8 +53,6 @@ pub(crate) struct InputArgs {
     adopt: Option<String>,
     #[command(flatten)]
     cluster: ClusterArgs,
-    #[command(flatten)]
-    scheduler_config: crate::scheduler_config::SchedulerConfigArgs,
 }
 
 /// For a pod that the assumed pool cannot take.
@@ -70,6 +70,15 @@ pub(crate) struct Input {
     pub(crate) now: Timestamp,
     /// For names that have none.
     pub(crate) namespace: String,
+    /// Kept if they may hold an edit, which is played out from them.
+    pub(crate) texts: Option<Texts>,
+}
+
+/// The input before it is parsed.
+pub(crate) struct Texts {
+    files: Files,
+    /// For names that have none.
+    namespace: String,
 }
 
 impl Input {
@@ -105,16 +114,13 @@ pub(crate) fn kinds_not_counted(manifests: &Manifests) -> Option<String> {
 }
 
 /// So that workloads alone can be priced.
-fn assume_a_pool(manifests: &mut Manifests) -> Result<(), Failure> {
+fn assume_a_pool(manifests: Manifests, options: &Options<'_>) -> Result<Manifests, Failure> {
     output::note(
         "the input has no NodePool, so one for on-demand amd64 nodes of the c, m and r families, from the fifth \
          generation on, stands in",
     );
-    for (name, pool) in Manifests::parse("the assumed NodePool", include_str!("assumed-pool.yaml"))?.pools {
-        manifests.cluster.apply(&pool).map_err(|error| Failure::Bug(error.to_string()))?;
-        manifests.pools.insert(name, pool);
-    }
-    Ok(())
+    let pool = Files::default().with_text("the assumed NodePool", include_str!("assumed-pool.yaml"))?;
+    Ok(manifests.with(&[&pool], options)?)
 }
 
 /// So that a chart with storage can be priced. Returns the cluster with the pods that this lets in.
@@ -131,9 +137,42 @@ fn assume_provisioning(manifests: &mut Manifests, catalogs: &Catalogs, before: &
     after
 }
 
+/// The input once it is parsed.
+pub(crate) struct Parsed {
+    pub(crate) manifests: Manifests,
+    pub(crate) catalogs: Catalogs,
+    /// Whether it describes no cluster, and no catalog either.
+    is_only_manifests: bool,
+    has_assumed_pool: bool,
+}
+
+impl Parsed {
+    /// For a simulation, the objects that have been read since the last call.
+    pub(crate) fn take_objects(&mut self) -> Applied {
+        let drifted_classes = class_edits::drifted(&self.manifests);
+        self.manifests.forget_edits();
+        Applied { objects: std::mem::take(&mut self.manifests.objects), catalogs: self.catalogs.all(), drifted_classes }
+    }
+}
+
 impl InputArgs {
     /// Reads everything, and prints any warnings.
     pub(crate) fn load(&self, scheduling: &SchedulingArgs) -> Result<Input, Failure> {
+        let texts = self.texts()?;
+        let Parsed { mut manifests, catalogs, is_only_manifests, has_assumed_pool } = self.parse(&texts, &[], false)?;
+        let (namespace, texts) = (texts.namespace.clone(), manifests.may_have_edits.then_some(texts));
+        manifests.cluster.set_default_spreads(scheduling.scheduler_config.default_spreads());
+        let now = manifests.taken_at.unwrap_or_else(Timestamp::now);
+        let static_pools = StaticPools::launch(&mut manifests, &catalogs, scheduling, now)?;
+        warn_of_not_counted(&manifests);
+        let mut snapshot = manifests.cluster.snapshot(now, |class| catalogs.of(class));
+        if is_only_manifests && !snapshot.ignored.is_empty() {
+            snapshot = assume_provisioning(&mut manifests, &catalogs, &snapshot, now);
+        }
+        Ok(Input { snapshot, manifests, catalogs, static_pools, has_assumed_pool, now, namespace, texts })
+    }
+
+    pub(crate) fn texts(&self) -> Result<Texts, Failure> {
         if self.sources.iter().filter(|source| **source == Source::Stdin).count() > 1 {
             return Err(Failure::Input("standard input can be read only once, but -f - is given twice".into()));
         }
@@ -141,29 +180,26 @@ impl InputArgs {
             return Err(Failure::Input("--kubeconfig and --context need --from-cluster".into()));
         }
         zones::check_one_region(&self.zones)?;
-        let catalog = self.catalog.as_deref().map(tenon_manifests::read_catalog).transpose()?;
         let live = self.from_cluster.then(|| self.cluster.read()).transpose()?;
         let namespace = self.namespace.as_ref().or(live.as_ref().map(|live| &live.namespace));
-        let namespace = namespace.map_or("default", String::as_str);
-        let base = live.as_ref().map(|live| &live.file);
-        let status = StatusLine::new();
+        let base = live.as_ref().map(|live| Files::of_snapshot(&live.file)).transpose()?;
+        let namespace = namespace.map_or("default", String::as_str).into();
+        Ok(Texts { files: base.unwrap_or_default().with(&self.sources)?, namespace })
+    }
+
+    /// With `more` laid over the texts. Prints any warnings.
+    pub(crate) fn parse(&self, texts: &Texts, more: &[Source], keeps_objects: bool) -> Result<Parsed, Failure> {
+        let catalog = self.catalog.as_deref().map(tenon_manifests::read_catalog).transpose()?;
+        let (status, options) = (StatusLine::new(), self.options(texts, catalog.as_ref(), keeps_objects));
         status.show("reading the input");
-        let options = Options {
-            base,
-            namespace: Some(namespace),
-            adopter: self.adopt.as_deref(),
-            node_classes: &NODE_CLASSES,
-            catalog: catalog.as_ref(),
-        };
-        let mut manifests = Manifests::read_with(&self.sources, &options)?;
+        let mut manifests = Manifests::of(&[&texts.files, &Files::default().with(more)?], &options)?;
         drop(status);
-        manifests.cluster.set_default_spreads(self.scheduler_config.default_spreads());
         // Where the input describes a cluster, its lack of a pool or a class is the answer.
-        let is_snapshot = live.is_some() || manifests.taken_at.is_some() || !manifests.catalogs.is_empty();
+        let is_snapshot = manifests.taken_at.is_some() || !manifests.catalogs.is_empty();
         let is_only_manifests = catalog.is_none() && !is_snapshot && manifests.cluster.node_count() == 0;
         let has_assumed_pool = is_only_manifests && manifests.pools.is_empty();
         if has_assumed_pool {
-            assume_a_pool(&mut manifests)?;
+            manifests = assume_a_pool(manifests, &options)?;
         }
         if let Some(pool) = self.adopt.as_ref().filter(|pool| !manifests.pools.contains_key(*pool)) {
             return Err(Failure::Input(format!("--adopt: NodePool {} is not in the input", Printable(pool))));
@@ -171,15 +207,24 @@ impl InputArgs {
         print_warnings(&manifests);
         let choice = CatalogChoice { file: catalog, zones: &self.zones, gates: class_gates(&self.aws_feature_gates) };
         let catalogs = Catalogs::choose(&mut manifests, choice)?;
-        let now = manifests.taken_at.unwrap_or_else(Timestamp::now);
-        let static_pools = StaticPools::launch(&mut manifests, &catalogs, scheduling, now)?;
-        if let Some(kinds) = kinds_not_counted(&manifests) {
-            output::warn(format_args!("not counted: {kinds}"));
-        }
-        let mut snapshot = manifests.cluster.snapshot(now, |class| catalogs.of(class));
-        if is_only_manifests && !snapshot.ignored.is_empty() {
-            snapshot = assume_provisioning(&mut manifests, &catalogs, &snapshot, now);
-        }
-        Ok(Input { snapshot, manifests, catalogs, static_pools, has_assumed_pool, now, namespace: namespace.into() })
+        Ok(Parsed { manifests, catalogs, is_only_manifests, has_assumed_pool })
     }
+
+    /// Lays more over what has been parsed for a simulation. The catalogs of classes that it leaves alone stay.
+    pub(crate) fn parse_more(&self, parsed: Parsed, texts: &Texts, more: &[Source]) -> Result<Parsed, Failure> {
+        let options = self.options(texts, None, true);
+        let mut manifests = parsed.manifests.with(&[&Files::default().with(more)?], &options)?;
+        print_warnings(&manifests);
+        let catalogs = parsed.catalogs.updated(&mut manifests, &self.zones, class_gates(&self.aws_feature_gates))?;
+        Ok(Parsed { manifests, catalogs, ..parsed })
+    }
+
+    fn options<'a>(&'a self, texts: &'a Texts, catalog: Option<&'a Catalog>, keeps_objects: bool) -> Options<'a> {
+        let (namespace, adopter) = (Some(&*texts.namespace), self.adopt.as_deref());
+        Options { namespace, adopter, node_classes: &NODE_CLASSES, catalog, keeps_objects }
+    }
+}
+
+pub(crate) fn warn_of_not_counted(manifests: &Manifests) {
+    kinds_not_counted(manifests).into_iter().for_each(|kinds| output::warn(format_args!("not counted: {kinds}")));
 }

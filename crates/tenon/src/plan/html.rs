@@ -1,40 +1,20 @@
 //! A plan as one page, with no script and nothing to fetch.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::io::{self, Write};
 
-use tenon_manifests::Printable;
 use tenon_model::{LabelSource, Pod, keys};
 
 use super::picture::{NodeChange, Side, Tile};
 use super::report::Report;
-use super::table;
+use super::{effect, table};
+use crate::page::{self, Escaped};
 use crate::prices::Cost;
 use crate::words::{HOURS_PER_MONTH, counted, grouped, money, share};
 
 /// The most nodes drawn on each side. Those that change come first.
 const MOST_TILES: usize = 300;
 const MOST_LISTED: usize = 24;
-const HEAD: &str = concat!(
-    "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n<title>Tenon plan</title>\n",
-    "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n",
-    "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n<style>\n",
-    include_str!("page.css"),
-    "</style>\n<h1>Tenon plan</h1>",
-);
-
-/// Users' text, in an element or a quoted attribute.
-struct Escaped<'a>(&'a str);
-
-impl fmt::Display for Escaped<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Printable(self.0).to_string().chars().try_for_each(|c| match c {
-            '&' | '<' | '>' | '"' | '\'' => write!(f, "&#{};", u32::from(c)),
-            _ => write!(f, "{c}"),
-        })
-    }
-}
 
 /// A colour for each workload, the largest first.
 struct Hues(BTreeMap<String, usize>);
@@ -67,7 +47,7 @@ pub(super) fn write(
     [before, after]: &[Side; 2],
     has_list_prices: bool,
 ) -> io::Result<()> {
-    writeln!(out, "{HEAD}")?;
+    page::head(out, "Tenon plan", include_str!("page.css"))?;
     table::conclusions(report).iter().try_for_each(|line| writeln!(out, "<p class=\"sum\">{}</p>", Escaped(line)))?;
     if before.tiles.iter().chain(&after.tiles).any(|tile| tile.price.is_some_and(|cost| cost.is_guessed)) {
         writeln!(out, "<p class=\"dim\">A price with ~ before it is a guess.</p>")?;
@@ -77,17 +57,14 @@ pub(super) fn write(
     }
     for (heading, groups) in [
         ("Unschedulable", table::unschedulable(report)),
+        (effect::STRANDED, effect::stranded(report.edit.as_ref())),
+        ("Edits", effect::edits(report.edit.as_ref())),
+        (effect::KEPT, table::kept(report)),
         ("Would drift", table::drifted(report)),
         ("May grow", table::autoscaled(report)),
         ("Not counted", table::not_counted(report)),
     ] {
-        if !groups.is_empty() {
-            writeln!(out, "<section class=\"alert\"><h2>{heading}</h2><dl>")?;
-            for (names, reason) in &groups {
-                writeln!(out, "<dt>{}</dt><dd>{}</dd>", Escaped(names), Escaped(reason))?;
-            }
-            writeln!(out, "</dl></section>")?;
-        }
+        page::alert(out, heading, &groups)?;
     }
     let workloads = by_workload(before.tiles.iter().flat_map(|tile| &tile.node.pods).chain(&before.pending));
     // Steps of the golden angle keep neighbours far apart.

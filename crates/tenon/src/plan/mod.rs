@@ -2,6 +2,7 @@
 
 mod doubts;
 mod drift;
+mod effect;
 mod html;
 mod moves;
 mod needs;
@@ -27,7 +28,9 @@ use crate::scheduling::SchedulingArgs;
 use report::{LowerBounds, Report};
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Exits with 0 if every pod is placed, 1 if some are not, and 2 on bad input.")]
+#[command(
+    after_help = "Exits with 0 if every pod is placed, 1 if some are not or an edit leaves one with no place, and 2 on bad input."
+)]
 pub(crate) struct Args {
     /// How to print the plan
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
@@ -82,6 +85,7 @@ pub(crate) fn run(args: &Args) -> Outcome {
         report.add_moves(&input, &search.moves);
     }
     report.drifted = drift::of_edits(&input);
+    report.edit = effect::play(&args.input, &args.scheduling, &input)?;
     report.add_price_notes(&input, &plan);
     // Only the page draws the nodes, so only it pays for replaying the pods.
     match args.output {
@@ -94,7 +98,8 @@ pub(crate) fn run(args: &Args) -> Outcome {
             output::print(|out| html::write(out, &report, &sides, input.catalogs.have_todays_list_prices))?;
         }
     }
-    Ok(ExitCode::from(u8::from(!report.unschedulable.is_empty())))
+    let strands = report.edit.as_ref().is_some_and(|effect| !effect.stranded.is_empty());
+    Ok(ExitCode::from(u8::from(strands || !report.unschedulable.is_empty())))
 }
 
 /// No move may launch or remove a node whose price is a guess, since what it saves would be one too.

@@ -8,6 +8,7 @@ use serde::{Serialize, Serializer};
 use tenon_cluster::Timers;
 use tenon_manifests::{Autoscaled, NotCounted};
 use tenon_model::{InstanceType, LabelSource, Plan, PlannedClaim, Pod, Price, Reason, Resources, Snapshot, keys};
+use tenon_simulation::rehearsal::Effect;
 
 use super::drift::Drift;
 use super::needs::{self, Need};
@@ -25,6 +26,9 @@ pub(super) struct Report<'p> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) saving_per_hour: Option<Savings>,
     pub(super) drifted: Vec<Drift<'p>>,
+    /// If the input edits its fleet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) edit: Option<Effect>,
     /// With `--consolidate`, the nodes that no move may remove since their prices are guesses.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) nodes_with_guessed_prices: Option<Vec<&'p str>>,
@@ -139,6 +143,7 @@ impl<'p> Report<'p> {
             moves: Vec::new(),
             saving_per_hour: None,
             drifted: Vec::new(),
+            edit: None,
             nodes_with_guessed_prices: None,
             not_counted: &manifests.not_counted,
             kinds_not_counted: input::kinds_not_counted(manifests),

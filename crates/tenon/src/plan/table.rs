@@ -8,9 +8,10 @@ use anstyle::{AnsiColor, Style};
 use comfy_table::{CellAlignment, Table, presets};
 use tenon_manifests::{Autoscaled, Printable};
 use tenon_model::{Price, Resources, keys};
+use tenon_simulation::rehearsal::NodeFate;
 
-use super::moves;
 use super::report::{Claim, Report};
+use super::{effect, moves};
 use crate::output::{BOLD, Palette};
 use crate::prices::Cost;
 use crate::words::{HOURS_PER_MONTH, counted, grouped, money, share};
@@ -27,7 +28,11 @@ pub(super) fn write(out: &mut dyn Write, report: &Report<'_>, palette: Palette) 
         new_nodes(report, palette),
         existing_nodes(report, palette),
         listed("Unschedulable", AnsiColor::Red, &unschedulable(report), palette),
+        listed("Edits", AnsiColor::Cyan, &effect::edits(report.edit.as_ref()), palette),
         listed("Would drift", AnsiColor::Yellow, &drifted(report), palette),
+        listed("Removed", AnsiColor::Yellow, &by_node(report.edit.iter().flat_map(|it| &it.removed_nodes)), palette),
+        listed(effect::KEPT, AnsiColor::Yellow, &kept(report), palette),
+        listed(effect::STRANDED, AnsiColor::Red, &effect::stranded(report.edit.as_ref()), palette),
         moves::table(report, palette),
         listed("May grow", AnsiColor::Cyan, &autoscaled(report), palette),
         listed("Not counted", AnsiColor::Yellow, &not_counted(report), palette),
@@ -42,7 +47,11 @@ pub(super) fn write(out: &mut dyn Write, report: &Report<'_>, palette: Palette) 
 pub(super) fn conclusions(report: &Report<'_>) -> Vec<String> {
     let drifted = report.drifted.len();
     let drift = (drifted > 0).then(|| format!("The edit would drift {}.", counted(drifted, "node")));
-    let of_plan = [Some(summary(report)), credits(report), gap(report), drift, moves::summary(report)];
+    // That no pod is waiting yet says nothing of an edit.
+    let has_pods = report.node_claims.len() + report.existing_nodes.len() + report.unschedulable.len() > 0;
+    let (own, edit) =
+        ((has_pods || report.edit.is_none()).then(|| summary(report)), report.edit.as_ref().map(effect::summary));
+    let of_plan = [own, credits(report), gap(report), drift, edit, moves::summary(report)];
     let of_plan = of_plan.iter().flatten().flat_map(|text| text.lines()).map(String::from);
     let left_out = report.kinds_not_counted.as_ref().map(|kinds| format!("Not counted: {kinds}."));
     of_plan.chain(report.price_notes.iter().cloned()).chain(left_out).collect()
@@ -168,6 +177,14 @@ pub(super) fn drifted(report: &Report<'_>) -> Vec<(String, String)> {
     by_reason(
         report.drifted.iter().map(|drift| (format!("NodePool {}: {}", drift.node_pool, drift.cause), [drift.node])),
     )
+}
+
+pub(super) fn kept(report: &Report<'_>) -> Vec<(String, String)> {
+    by_node(report.edit.iter().flat_map(|effect| &effect.kept_nodes))
+}
+
+fn by_node<'a>(nodes: impl Iterator<Item = &'a NodeFate>) -> Vec<(String, String)> {
+    by_reason(nodes.map(|it| (it.reason.clone(), [&it.node])))
 }
 
 pub(super) fn not_counted(report: &Report<'_>) -> Vec<(String, String)> {

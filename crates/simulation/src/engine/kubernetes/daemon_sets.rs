@@ -38,7 +38,7 @@ pub(super) struct DaemonSets {
 }
 
 /// A DaemonSet's pod with no owner and no node, so that it still says which nodes it is for.
-pub(crate) fn daemon_pod(set: &Workload) -> Value {
+fn daemon_pod(set: &Workload) -> Value {
     let mut pod = set.pod("any");
     let toleration =
         |(key, effect)| json!({"key": format!("node.kubernetes.io/{key}"), "operator": "Exists", "effect": effect});

@@ -17,7 +17,6 @@ mod view;
 mod volumes;
 mod workloads;
 
-pub(crate) use daemon_sets::daemon_pod;
 pub use kubelets::STARTUP_TAINT;
 pub(crate) use turns::run;
 pub use volumes::{CSI_DRIVER, CSI_ZONE};

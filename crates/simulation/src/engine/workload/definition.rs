@@ -211,9 +211,9 @@ impl Workload {
     pub(crate) fn child(&self, owner: Owner, name: &str, labels: &[(&str, &str)]) -> Self {
         let mut template = self.template.clone();
         labels.iter().for_each(|(key, value)| template["metadata"]["labels"][key] = (*value).into());
-        let Self { startup, times, completions, .. } = *self;
+        let Self { startup, times, completions, is_refused, .. } = *self;
         let (revision, parent) = (self.revision.clone(), Some(self.key()));
-        Self { startup, times, completions, revision, parent, ..Self::of(owner, name, template) }
+        Self { startup, times, completions, is_refused, revision, parent, ..Self::of(owner, name, template) }
     }
 
     /// One run of a Job or a CronJob.

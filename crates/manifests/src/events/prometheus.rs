@@ -1,0 +1,99 @@
+//! Prometheus's answer to a range query over kube-state-metrics' replica counts.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::event::{Action, Entry, Event, Events};
+use crate::error::{Problem, quoted};
+use crate::limits;
+use crate::source::File;
+use crate::tree::Field;
+
+/// The labels that name a workload, which are its kind in lower case.
+const KINDS: [&str; 3] = ["deployment", "statefulset", "replicaset"];
+
+/// One workload's counts, by the second since the epoch.
+struct History {
+    entry: Arc<Entry>,
+    counts: BTreeMap<i64, u64>,
+}
+
+pub(super) fn read(file: &File, root: &Field<'_>) -> Result<Events, Problem> {
+    if root.at("status").or_default::<String>()? != "success" {
+        let error: String = root.at("error").or_default()?;
+        return Err(root.at("status").problem(format_args!("Prometheus has refused the query: {}", quoted(&error))));
+    }
+    let (kind, result) = (root.at("data.resultType"), root.at("data.result"));
+    if kind.or_default::<String>()? != "matrix" {
+        let hint = "ask /api/v1/query_range, with start, end and step".to_owned();
+        return Err(kind.problem("must be matrix, which is the answer to a range query").hint(hint));
+    }
+    let mut histories = BTreeMap::<Arc<str>, History>::new();
+    for series in result.items()? {
+        // kube-state-metrics gives a workload a second series when it is itself restarted or replicated.
+        let new = || History { entry: Entry::of(file, &series), counts: BTreeMap::new() };
+        let history = histories.entry(workload(&series.at("metric"))?.into()).or_insert_with(new);
+        for (time, count) in samples(&series.at("values"))? {
+            history.counts.entry(time).and_modify(|known| *known = count.max(*known)).or_insert(count);
+        }
+    }
+    let times = || histories.values().flat_map(|history| history.counts.keys().copied());
+    let Some((first, last)) = times().min().zip(times().max()) else {
+        let hint = "check the query's time range, and that Prometheus scrapes kube-state-metrics".to_owned();
+        return Err(result.problem("is empty: the query has matched no series").hint(hint));
+    };
+    let gaps = histories.values().flat_map(|it| it.counts.keys().zip(it.counts.keys().skip(1)).map(|(a, b)| b - a));
+    let step = gaps.min().ok_or_else(|| result.problem("has one sample of each series, and so covers no time"))?;
+    let since_first = |time: i64| Duration::from_secs(time.abs_diff(first));
+    if since_first(last + step) > limits::SIMULATED_TIME {
+        return Err(result.problem(format_args!(
+            "covers more than the limit of {} days",
+            limits::SIMULATED_TIME.as_secs() / 86_400
+        )));
+    }
+
+    // A workload has no pods before its first sample and after its last. In a gap it keeps its count.
+    let (length, starts_at) = (since_first(last + step), Timestamp::from_second(first).ok());
+    let mut events = Events { length, starts_at, ..Events::default() };
+    for (name, History { entry, mut counts }) in histories {
+        counts.entry(first).or_insert(0);
+        counts.extend(counts.last_key_value().filter(|(time, _)| **time < last).map(|(time, _)| (time + step, 0)));
+        let mut known = None;
+        for (time, count) in counts.into_iter().filter(|(_, count)| known.replace(*count) != Some(*count)) {
+            let event =
+                Event { at: since_first(time), action: Action::Scale(name.clone(), count), entry: entry.clone() };
+            if time == first { &mut events.before } else { &mut events.during }.push(event);
+        }
+    }
+    Ok(events)
+}
+
+/// As `KIND/NAMESPACE/NAME`.
+fn workload(labels: &Field<'_>) -> Result<String, Problem> {
+    // A scrape that does not honour labels puts kube-state-metrics' own namespace in the first.
+    let namespace = labels.entry("exported_namespace").or(labels.entry("namespace")).get::<String>()?;
+    let kind = KINDS.into_iter().find(|kind| labels.entry(kind).is_present());
+    let Some((kind, namespace)) = kind.zip(namespace) else {
+        let hint = "query max by (namespace, deployment) (kube_deployment_spec_replicas)".to_owned();
+        return Err(labels.problem(format_args!("must have namespace, and one of {}", KINDS.join(", "))).hint(hint));
+    };
+    Ok(format!("{kind}/{namespace}/{}", labels.entry(kind).decode::<String>()?))
+}
+
+fn samples(values: &Field<'_>) -> Result<Vec<(i64, u64)>, Problem> {
+    let sample = |(index, pair): (usize, Vec<String>)| {
+        let refuse = |cause: &str| values.problem(format_args!("sample {index} {cause}"));
+        let [time, count] = &pair[..] else { return Err(refuse("must be a time and a value")) };
+        let time = time.parse::<f64>().ok().filter(|time| (0.0..1e11).contains(time));
+        let count = count.parse::<f64>().ok().filter(|count| (0.0..=limits::SIMULATED_PODS as f64).contains(count));
+        let not_a_count = || refuse(&format!("is not a count of replicas from 0 to {}", limits::SIMULATED_PODS));
+        Ok((
+            time.ok_or_else(|| refuse("has no time in seconds since 1970"))? as i64,
+            count.ok_or_else(not_a_count)?.ceil() as u64,
+        ))
+    };
+    values.or_default::<Vec<Vec<String>>>()?.into_iter().enumerate().map(sample).collect()
+}

@@ -1,0 +1,96 @@
+//! What is printed of a simulation.
+
+use serde::Serialize;
+use tenon_manifests::{Events, Printable};
+use tenon_simulation::rehearsal::{Outcome, Unplaced};
+
+use crate::words::{HOURS_PER_MONTH, counted, grouped, money, span};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Report {
+    /// Of one round.
+    pub(super) seconds: u64,
+    #[serde(flatten)]
+    base: Option<Named>,
+    variants: Vec<Named>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Named {
+    pub(super) name: String,
+    #[serde(flatten)]
+    pub(super) outcome: Outcome,
+}
+
+type Cell = fn(&Outcome) -> String;
+
+/// What is compared.
+const ROWS: [(&str, Cell); 13] = [
+    ("Mean bill, $/hour", |it| money(it.total.mean_cost_per_hour, 4)),
+    ("  while booting", |it| money(it.total.booting_cost_per_hour, 4)),
+    ("Lower bound, $/hour", |it| money(it.lower_bound_per_hour, 4)),
+    ("Mean nodes", |it| money(it.total.mean_nodes, 1)),
+    ("Launches", |it| grouped(it.total.launched)),
+    ("Evictions", |it| grouped(it.total.evictions)),
+    ("  of a sole replica", |it| grouped(it.total.sole_evictions)),
+    ("Pods made", |it| grouped(it.total.waits.pods)),
+    ("Total wait, s", |it| grouped(it.total.waits.total)),
+    ("  95th percentile", |it| money(it.total.waits.p95, 1)),
+    ("  longest", |it| money(it.total.waits.max, 1)),
+    ("Pending at the end", |it| grouped(it.total.pending)),
+    ("First pods bound, s", |it| it.scale_up.seconds_to_all_bound.map_or("never".into(), |seconds| money(seconds, 1))),
+];
+
+impl Report {
+    pub(super) fn new(events: &Events, outcomes: Vec<(String, Outcome)>) -> Self {
+        let mut named = outcomes.into_iter().map(|(name, outcome)| Named { name, outcome });
+        Self { seconds: events.length.as_secs(), base: named.next(), variants: named.collect() }
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = &Named> + Clone {
+        self.base.iter().chain(&self.variants)
+    }
+
+    /// Each with its title, and a cell for each run.
+    pub(super) fn rows(&self) -> impl Iterator<Item = (&'static str, Vec<String>)> {
+        ROWS.into_iter().map(|(title, cell)| (title, self.all().map(|it| cell(&it.outcome)).collect()))
+    }
+
+    /// The workloads that have no place, each with the reason.
+    pub(super) fn unschedulable(&self) -> Vec<(String, String)> {
+        let entry = |run: &Named, it: &Unplaced| {
+            let of_run = if self.variants.is_empty() { String::new() } else { format!(" under {}", run.name) };
+            (Printable(&format!("{}: {}{of_run}", it.workload, counted(it.pods, "pod"))).to_string(), it.reason.clone())
+        };
+        self.all().flat_map(|run| run.outcome.unschedulable.iter().map(move |it| entry(run, it))).collect()
+    }
+
+    /// The sentences that sum it up.
+    pub(super) fn conclusions(&self) -> Vec<String> {
+        let Some(Named { name: base_name, outcome: base }) = &self.base else { return Vec::new() };
+        let (rounds, cost) = (base.rounds.len(), base.total.mean_cost_per_hour);
+        let hours = (self.seconds * rounds as u64) as f64 / 3_600.0;
+        let first = format!(
+            "{} of {} cost ${} under {base_name}, which is ${} a month.",
+            counted(rounds, "round"),
+            span(self.seconds),
+            money(cost * hours, 2),
+            money(cost * HOURS_PER_MONTH, 2),
+        );
+        let compared = self.variants.iter().map(|Named { name, outcome }| {
+            let change = |own: f64, other: f64| match own - other {
+                difference if other > 0.0 => format!("{:+.1}%", difference / other * 100.0),
+                difference => format!("{difference:+.0}"),
+            };
+            let (own, other) = (&outcome.total, &base.total);
+            format!(
+                "With {name}: bill {}, evictions {}, total wait {}.",
+                change(own.mean_cost_per_hour, cost),
+                change(own.evictions as f64, other.evictions as f64),
+                change(own.waits.total as f64, other.waits.total as f64),
+            )
+        });
+        [first].into_iter().chain(compared).collect()
+    }
+}
