@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use tenon_api::names::annotation::DO_NOT_DISRUPT;
-use tenon_cluster::{HOLD_TAINT, MOVE, PLANNED_PODS};
+use tenon_cluster::{HOLD_CORDON, HOLD_TAINT, MOVE, PLANNED_PODS};
 use tenon_model::{LabelSource, keys};
 
 use super::launchable::could_launch;
@@ -117,7 +117,7 @@ fn node_flaw(world: &World, node: &Value) -> Option<&'static str> {
     first([
         (node.is_deleting(), "has a finalizer and is being deleted"),
         (world.store.all(Kind::Claim).all(|claim| claim.provider_id() != node.name()), "has no NodeClaim"),
-        (node.has_taint(HOLD_TAINT), "is held"),
+        (node.has_taint(HOLD_TAINT) || !node.annotation(HOLD_CORDON).is_empty(), "is held"),
         (node.has_taint(keys::DISRUPTED_TAINT), "is marked as leaving"),
         (node.taints() != items(&pool["spec"]["template"]["spec"]["taints"]), "has a taint"),
         (!node.label("node.kubernetes.io/exclude-from-external-load-balancers").is_empty(), "gets no traffic"),

@@ -1,6 +1,10 @@
-//! `--hold auto`: which nodes are held, which pods are steered, and what ends a hold.
+//! The hold: which nodes are held, which pods are steered, and what ends a hold.
+
+use std::time::Duration;
 
 use serde_json::{Value, json};
+use tenon_cluster::HOLD_CORDON;
+use tenon_controller::HoldOwner;
 use tenon_model::{HoldMode, keys};
 
 use crate::engine::object::{Object, items, text};
@@ -32,6 +36,25 @@ fn holds_among(list: &[Value]) -> Vec<String> {
     list.iter().filter(|it| it["key"] == HOLD).map(|it| text(&it["value"]).into()).collect()
 }
 
+fn cordoned(story: &Story) -> Vec<String> {
+    story.names_where(Kind::Node, |node| node["spec"]["unschedulable"] == true)
+}
+
+fn has_ever_cordoned(story: &Story) -> bool {
+    story.requests("PATCH nodes").iter().any(|patch| patch.body["spec"]["unschedulable"] == true)
+}
+
+/// A DaemonSet with no toleration of its own.
+fn intolerant(name: &str, millicores: i64) -> Workload {
+    Workload::new(name, 0, millicores).owned_by(Owner::DaemonSet)
+}
+
+#[track_caller]
+fn until_ready(story: &Story, nodes: usize) {
+    let is_ready = |node: &Value| node.is("Ready") && node.label(keys::REGISTERED) == "true";
+    story.within(60, "the nodes are Ready", || story.names_where(Kind::Node, is_ready).len() == nodes);
+}
+
 fn holds(story: &Story) -> Vec<String> {
     story.all(Kind::Node).iter().flat_map(|node| holds_among(node.taints())).collect()
 }
@@ -61,23 +84,175 @@ fn deploy_until_held(story: &Story, workload: Workload, nodes: usize) {
 }
 
 #[test]
-fn a_node_is_not_held_if_it_or_its_pods_need_a_daemon_that_does_not_tolerate_the_hold() {
-    let story = holding();
-    story.deploy(Workload::daemon_set("agent").spec(json!({"tolerations": null})));
-    let run = |workload: Workload| {
-        let name = workload.name.clone();
-        story.run(workload);
-        story.until_running("agent", story.names(Kind::Node).len());
-        (tolerated(&story, &name)[0].len(), counted(&story, "skipped", "daemon"))
-    };
-    assert_eq!(run(Workload::new("plain", 1, 3_000)), (1, 0.0));
+fn a_daemon_with_no_toleration_keeps_its_room_on_nodes_that_open_one_by_one() {
+    let story = holding_slow_nodes();
+    // A node fits the daemon and three pods, or else four pods.
     let secrets = json!({"volumes": [{"name": "secrets", "csi": {"driver": "secrets.example.com"}}]});
-    assert_eq!(run(Workload::new("mounting", 1, 3_000).spec(secrets)), (0, 1.0));
+    story.deploy(intolerant("logs", 900));
+    story.deploy(Workload::new("web", 12, 900).spec(secrets));
+    until_ready(&story, 4);
+    assert_eq!((cordoned(&story).len(), holds(&story).len()), (4, 0));
 
-    story.deploy(Workload::daemon_set("network").tolerating("node.kubernetes.io/not-ready"));
-    story.until_running("network", 2);
-    assert_eq!(run(Workload::new("later", 1, 3_000)), (0, 2.0));
-    assert!(story.has_event("NotHeld", "network/network"));
+    for (index, node) in story.names(Kind::Node).iter().enumerate() {
+        story.change(|world| world.store.update(Kind::Node, node, |node| node.remove_taint(NETWORK)).is_some());
+        story.within(4, "the node has its pods", || story.running("web") >= 3 * (index + 1));
+        story.pass(2);
+        assert_eq!((story.running("logs"), story.running("web")), (index + 1, 3 * (index + 1)));
+    }
+    assert_eq!((counted(&story, "lifted", "no_pods"), story.counters().launches), (4.0, 4));
+    story.settle();
+}
+
+#[test]
+fn a_node_is_not_cordoned_for_daemons_that_tolerate_the_hold_or_belong_elsewhere() {
+    let story = holding();
+    story.deploy(Workload::daemon_set("network"));
+    story.deploy(intolerant("windows", 100).selecting(keys::OS, "windows"));
+    story.run(Workload::new("web", 2, 3_000));
+    story.pass(2);
+    assert_eq!((has_ever_cordoned(&story), counted(&story, "lifted", "no_pods")), (false, 2.0));
+}
+
+#[test]
+fn a_daemon_that_gets_no_pod_costs_a_few_seconds_and_is_named() {
+    let story = holding();
+    story.deploy(Workload { is_refused: true, ..intolerant("broken", 100) });
+    story.deploy(Workload::new("web", 1, 500));
+    until_ready(&story, 1);
+    story.holds_for(3, "the node is cordoned", || cordoned(&story).len() == 1);
+    story.within(5, "the pod runs", || story.running("web") == 1);
+    story.until_event("DaemonLate", "broken/broken");
+}
+
+#[test]
+fn a_gpu_node_stays_held_until_its_device_is_there_and_lets_in_a_daemon_that_selects_a_late_label() {
+    const GPU: &str = "nvidia.com/gpu";
+    let story = holding_slow_nodes();
+    story.change(|world| world.cloud.sell(tenon_provider_fake::built_in_catalog()));
+    story.allow_types(&["gpu-8"]);
+    let mut train = Workload::new("train", 1, 500);
+    train.template["spec"]["containers"][0]["resources"]["requests"][GPU] = "1".into();
+    story.deploy(intolerant("plugin", 100).selecting("example.com/gpu", "present"));
+    deploy_until_held(&story, train, 1);
+    let set_gpus = |count| story.patch(Kind::Node, "i-1", json!({"status": {"allocatable": {GPU: count}}}));
+    set_gpus("0");
+    story.untaint_nodes(NETWORK);
+    story.holds_for(60, "the node is held", || holds(&story).len() == 1);
+
+    story.patch(Kind::Node, "i-1", json!({"metadata": {"labels": {"example.com/gpu": "present"}}}));
+    story.within(4, "the daemon runs under the hold", || story.running("plugin") == 1 && holds(&story).len() == 1);
+    story.holds_for(60, "the node is held", || holds(&story).len() == 1);
+    set_gpus("1");
+    story.within(4, "the pod runs", || story.running("train") == 1 && holds(&story).is_empty());
+    assert_eq!((counted(&story, "lifted", "no_pods"), story.counters().launches), (1.0, 1));
+}
+
+/// The only node is open, and held for the pod of `db`, whose CSI driver registers there after two minutes. kube-scheduler
+/// is paused, since the simulated one would bind that pod without the label that the driver brings.
+fn awaiting_a_driver(later: Option<Workload>) -> Story {
+    let story = holding_slow_nodes();
+    story.change(|world| world.control_plane.csi_driver_delay = Some(Duration::from_secs(120)));
+    story.create_volume("db", "data");
+    deploy_until_held(&story, Workload::new("db", 1, 500).mounting("data"), 1);
+    later.into_iter().for_each(|workload| story.deploy(workload));
+    story.pass(5);
+    story.change(|world| world.control_plane.is_scheduler_paused = true);
+    story.untaint_nodes(NETWORK);
+    story
+}
+
+#[test]
+fn a_hold_does_not_stall_until_the_driver_of_its_pods_volume_is_there() {
+    let story = awaiting_a_driver(None);
+    story.holds_for(120, "the node is held", || holds(&story).len() == 1);
+    story.within(15, "the hold has stalled", || counted(&story, "lifted", "stalled") == 1.0);
+}
+
+#[test]
+fn a_later_pod_is_not_kept_long_from_the_room_that_is_left_on_a_held_node() {
+    let story = awaiting_a_driver(Some(Workload::new("late", 1, 500)));
+    story.within(7, "the hold is lifted", || holds(&story).is_empty());
+    story.change(|world| world.control_plane.is_scheduler_paused = false);
+    story.until_running("late", 1);
+    assert_eq!((counted(&story, "lifted", "other_pods"), story.counters().launches), (1.0, 1));
+}
+
+#[test]
+fn holds_last_for_as_long_as_a_slow_kube_scheduler_keeps_binding_their_batch() {
+    let story = holding_slow_nodes();
+    deploy_until_held(&story, Workload::new("web", 18, 400), 2);
+    story.change(|world| world.control_plane.is_scheduler_paused = true);
+    story.untaint_nodes(NETWORK);
+
+    // One pod every 10 s, and none to the second node for the first minute and a half.
+    for node in story.names(Kind::Node) {
+        let hold = vec![story.claim_of(&node).uid().to_owned()];
+        let pods = story.pods("web").into_iter().zip(tolerated(&story, "web"));
+        for (pod, _) in pods.filter(|(_, tolerated)| *tolerated == hold) {
+            story.pass(10);
+            assert!(holds(&story).contains(&hold[0]), "{node} is held");
+            story.patch(Kind::Pod, &pod, json!({"spec": {"nodeName": node}}));
+        }
+    }
+    story.pass(2);
+    assert_eq!((story.running("web"), counted(&story, "lifted", "no_pods")), (18, 2.0));
+}
+
+#[test]
+fn a_sweep_lifts_the_holds_cordon_and_no_other() {
+    for end in [Story::kill_controller, Story::stop_controller] {
+        let story = holding_slow_nodes();
+        deploy_until_held(&story, Workload::new("web", 2, 3_000), 2);
+        story.patch(Kind::Node, "i-1", json!({"spec": {"unschedulable": true}}));
+        story.deploy(intolerant("logs", 100));
+        let marked = || story.names_where(Kind::Node, |node| !node.annotation(HOLD_CORDON).is_empty());
+        story.within(3, "only the other node gets the hold's cordon", || {
+            marked() == ["i-2"] && holds(&story).is_empty()
+        });
+        assert_eq!(counted(&story, "lifted", "cordon"), 1.0);
+
+        end(&story);
+        story.within(30, "the hold is swept", || !marked().contains(&"i-2".into()));
+        assert!(cordoned(&story).contains(&"i-1".into()) && !cordoned(&story).contains(&"i-2".into()));
+    }
+}
+
+#[test]
+fn without_the_right_to_patch_pods_the_controller_runs_as_with_the_hold_off() {
+    for is_forbidden in [true, false] {
+        let story = Story::empty();
+        story.change(|world| world.control_plane.forbids_pod_patches = is_forbidden);
+        story.create(Kind::Pool, pool(&["general-4"]));
+        story.start_controller(with_hold(HoldMode::Auto));
+        story.deploy(intolerant("logs", 100));
+        story.run(Workload::new("web", 1, 500));
+        let is_on = [story.metric("tenon_hold_enabled", &[]) == 1.0, !story.requests("PATCH pods").is_empty()];
+        assert_eq!((is_on, has_ever_cordoned(&story)), ([!is_forbidden; 2], !is_forbidden));
+    }
+}
+
+#[test]
+fn a_node_that_starts_without_the_unregistered_taint_is_not_held() {
+    let story = holding_slow_nodes();
+    story.deploy(Workload::new("web", 1, 500));
+    story.until("the instance is launched", || story.instances().len() == 1);
+    story.change(|world| world.cloud.machines.get_mut("i-1").unwrap().user_data["taints"] = json!([]));
+    until_ready(&story, 1);
+    assert_eq!((holds(&story).len(), counted(&story, "skipped", "started_open")), (0, 1.0));
+}
+
+#[test]
+fn a_pod_with_no_owner_is_steered_if_it_has_no_toleration_of_its_own_or_the_operator_allows_it() {
+    for (owners, expected) in [(vec![], [1, 0]), (vec![HoldOwner::None], [1, 1])] {
+        let story = Story::with_pool_and(pool(&["general-4"]), |deployment| {
+            *deployment = Deployment::new(HoldMode::Auto);
+            deployment.settings.hold_owners = owners;
+        });
+        let bare = |name| Workload::new(name, 1, 3_000).owned_by(Owner::None);
+        story.run(bare("plain"));
+        story.run(bare("tolerant").tolerating("own"));
+        assert_eq!(["plain", "tolerant"].map(|name| tolerated(&story, name)[0].len()), expected);
+    }
 }
 
 #[test]
@@ -163,8 +338,7 @@ fn pods_that_may_not_be_steered_are_never_patched_and_still_run() {
     let mut queued = Workload::new("queued", 1, 500);
     queued.template["metadata"]["labels"]["kueue.x-k8s.io/queue-name"] = "main".into();
     let honoring = Workload::new("honoring", 1, 500).spec(json!({"topologySpreadConstraints": [spread]}));
-    let workloads =
-        [honoring, queued, Workload::new("bare", 1, 500).owned_by(Owner::None), Workload::new("web", 1, 500)];
+    let workloads = [honoring, queued, Workload::new("web", 1, 500)];
     workloads.iter().for_each(|workload| story.deploy(workload.clone()));
     workloads.iter().for_each(|workload| story.until_running(&workload.name, 1));
 
