@@ -13,7 +13,7 @@ use tenon_api::names::annotation::{NODE_POOL_HASH, NODE_POOL_HASH_VERSION};
 use tenon_api::names::{TERMINATION_FINALIZER, condition, drift};
 use tenon_api::{HASH_VERSION, NodeClassRef, NodePool};
 use tenon_cloudprovider::Instance;
-use tenon_cluster::{MOVE, REPLACES};
+use tenon_cluster::{CORDON_TAINT, HOLD_CORDON, MOVE, REPLACES};
 use tenon_model::{Resources, keys};
 
 use crate::engine::cloud::{Machine, offering_in};
@@ -69,8 +69,13 @@ fn at_rest(written: &Value) -> Value {
         entries(&written["metadata"]["labels"]).map(|(key, value)| (keys::canonical(key).to_owned(), value.clone()));
     let mut labels: Map<_, _> = labels.collect();
     labels.entry(keys::HOSTNAME).or_insert_with(|| written.name().into());
-    let is_mark =
-        |key: &str| key.starts_with("tenon.sh/") || [keys::DISRUPTED_TAINT, keys::UNREGISTERED_TAINT].contains(&key);
+    let has_holds_cordon = !written.annotation(HOLD_CORDON).is_empty();
+    let is_mark = |key: &str| {
+        key.starts_with("tenon.sh/")
+            || [keys::DISRUPTED_TAINT, keys::UNREGISTERED_TAINT].contains(&key)
+            || (has_holds_cordon && key == CORDON_TAINT)
+    };
+    let unschedulable = if has_holds_cordon { &Value::Null } else { &written["spec"]["unschedulable"] };
     let taints: Vec<_> = written.taints().iter().filter(|taint| !is_mark(text(&taint["key"]))).collect();
     let annotations = entries(&written["metadata"]["annotations"]).filter(|(key, _)| !is_mark(key));
     let annotations: BTreeMap<_, _> = annotations.collect();
@@ -80,7 +85,7 @@ fn at_rest(written: &Value) -> Value {
         "apiVersion": "v1",
         "kind": "Node",
         "metadata": {"name": written.name(), "labels": labels, "annotations": annotations},
-        "spec": {"providerID": written.name(), "taints": taints, "unschedulable": written["spec"]["unschedulable"]},
+        "spec": {"providerID": written.name(), "taints": taints, "unschedulable": unschedulable},
         "status": {
             "capacity": either("capacity", "allocatable"),
             "allocatable": either("allocatable", "capacity"),
