@@ -67,6 +67,8 @@ pub(crate) struct SpreadRule {
     pub(crate) honors_taints: bool,
     /// The number of domains, and the nodes' generation when they were counted.
     pub(crate) domain_count: Cell<Option<(usize, u64)>>,
+    /// The tally that keeps its counts, if they are large.
+    pub(crate) tally: Option<usize>,
 }
 
 impl SpreadRule {
@@ -87,7 +89,14 @@ impl SpreadRule {
             honors_node_affinity: spread.honors_node_affinity,
             honors_taints: spread.honors_taints,
             domain_count: Cell::new(None),
+            tally: None,
         }
+    }
+
+    /// Whether both count the same pods in the same way, given pods that choose nodes alike.
+    pub(crate) fn counts_like(&self, other: &Self) -> bool {
+        let way = |rule: &Self| (rule.topology, rule.honors_node_affinity, rule.honors_taints);
+        way(self) == way(other) && (Arc::ptr_eq(&self.group, &other.group) || self.group == other.group)
     }
 
     /// Whether the inclusion policies let such a node count.

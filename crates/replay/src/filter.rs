@@ -1,5 +1,7 @@
 //! Which nodes can take a pod now.
 
+use std::borrow::Cow;
+
 use tenon_model::Pod;
 
 use crate::class::{AffinityTerm, Class, SpreadRule};
@@ -7,6 +9,7 @@ use crate::node_match::NodeMatch;
 use crate::nodes::{Domains, NO_DOMAIN, Nodes, Schedulability};
 use crate::profiles::Profiles;
 use crate::state::Replay;
+use crate::tallies::Tallies;
 use crate::volumes::VolumeUsers;
 
 /// The cluster as one class of pods sees it.
@@ -14,6 +17,7 @@ use crate::volumes::VolumeUsers;
 pub(crate) struct ClassView<'a> {
     pub(crate) nodes: &'a Nodes,
     profiles: &'a Profiles,
+    tallies: &'a Tallies,
     volumes: &'a VolumeUsers,
     pub(crate) class: &'a Class,
     pub(crate) matches: &'a [NodeMatch],
@@ -22,34 +26,44 @@ pub(crate) struct ClassView<'a> {
 /// A number of pods in each domain of one key.
 pub(crate) struct DomainCounts<'a> {
     pub(crate) domains: &'a Domains,
-    counts: Vec<u32>,
-    /// The domains that have any.
-    occupied: Vec<usize>,
+    /// Domains past the end have none.
+    counts: Cow<'a, [u32]>,
+    /// The domains that have any, unless the counts are a tally's.
+    occupied: Option<Vec<usize>>,
 }
 
 impl<'a> DomainCounts<'a> {
     fn new(domains: &'a Domains, nodes: impl Iterator<Item = usize>) -> Self {
-        let mut counts = Self { domains, counts: vec![0; domains.bound()], occupied: Vec::new() };
+        let (mut counts, mut occupied) = (vec![0; domains.bound()], Vec::new());
         nodes.map(|node| domains.of_node[node]).filter(|&domain| domain != NO_DOMAIN).for_each(|domain| {
-            if counts.counts[domain] == 0 {
-                counts.occupied.push(domain);
+            if counts[domain] == 0 {
+                occupied.push(domain);
             }
-            counts.counts[domain] += 1;
+            counts[domain] += 1;
         });
-        counts
+        Self { domains, counts: counts.into(), occupied: Some(occupied) }
+    }
+
+    /// How many domains have a pod, and the least that one of those has.
+    fn occupied(&self) -> (usize, u32) {
+        let add = |(domains, least): (usize, u32), count: u32| (domains + 1, least.min(count));
+        match &self.occupied {
+            Some(occupied) => occupied.iter().map(|&domain| self.counts[domain]).fold((0, u32::MAX), add),
+            None => self.counts.iter().copied().filter(|&count| count > 0).fold((0, u32::MAX), add),
+        }
     }
 
     /// The pods in this node's domain, if it has one.
     pub(crate) fn in_domain_of(&self, node: usize) -> Option<i64> {
         let domain = self.domains.of_node[node];
-        (domain != NO_DOMAIN).then(|| self.counts[domain].into())
+        (domain != NO_DOMAIN).then(|| self.counts.get(domain).map_or(0, |&count| count.into()))
     }
 }
 
 impl<'a> ClassView<'a> {
     pub(crate) fn new(replay: &'a Replay, class: &'a Class) -> Self {
-        let Replay { nodes, profiles, volumes, .. } = replay;
-        Self { nodes, profiles, volumes, class, matches: replay.matches.of(class.matches) }
+        let Replay { nodes, profiles, tallies, volumes, .. } = replay;
+        Self { nodes, profiles, tallies, volumes, class, matches: replay.matches.of(class.matches) }
     }
 
     /// The filters that are quick, that hold for the whole class, and that no binding can turn from no to yes.
@@ -74,8 +88,17 @@ impl<'a> ClassView<'a> {
 
     /// The pods that the rule counts, on the nodes that have a domain for each of `all`.
     pub(crate) fn spread_counts(self, rule: &SpreadRule, all: &[SpreadRule]) -> DomainCounts<'a> {
-        let nodes = self.profiles.nodes_of(&rule.group).filter(|&node| self.counts_for(rule, all, node));
-        DomainCounts::new(&self.nodes.domains[rule.topology], nodes)
+        let domains = &self.nodes.domains[rule.topology];
+        let recount = || {
+            let nodes = self.profiles.nodes_of(&rule.group).filter(|&node| self.counts_for(rule, all, node));
+            DomainCounts::new(domains, nodes)
+        };
+        let Some(tally) = rule.tally else { return recount() };
+        let kept = DomainCounts { domains, counts: Cow::Borrowed(&self.tallies.all[tally].counts), occupied: None };
+        debug_assert!(
+            recount().counts.iter().enumerate().all(|(at, count)| count == kept.counts.get(at).unwrap_or(&0))
+        );
+        kept
     }
 
     pub(crate) fn has_domains(self, rules: &[SpreadRule], node: usize) -> bool {
@@ -114,10 +137,9 @@ impl<'a> ClassView<'a> {
     /// The rule's counts, and the most that a domain may hold if the pod is to join it.
     fn spread_cap(self, rule: &SpreadRule) -> (DomainCounts<'a>, i64) {
         let counts = self.spread_counts(rule, &self.class.hard_spreads);
-        let occupied = counts.occupied.len();
-        let none_is_empty = occupied >= rule.min_domains && occupied == self.domain_count(rule);
-        let emptiest = counts.occupied.iter().map(|&domain| counts.counts[domain]).min().filter(|_| none_is_empty);
-        (counts, i64::from(emptiest.unwrap_or(0)) + rule.max_skew - i64::from(rule.counts_itself))
+        let (occupied, least) = counts.occupied();
+        let none_is_empty = occupied >= rule.min_domains.max(1) && occupied == self.domain_count(rule);
+        (counts, i64::from(if none_is_empty { least } else { 0 }) + rule.max_skew - i64::from(rule.counts_itself))
     }
 }
 
@@ -142,7 +164,7 @@ impl<'a> Filter<'a> {
             volumes: view.volumes,
             pod,
             spreads: class.hard_spreads.iter().map(|rule| view.spread_cap(rule)).collect(),
-            is_first: class.is_own_partner && affinities.iter().all(|counts| counts.occupied.is_empty()),
+            is_first: class.is_own_partner && affinities.iter().all(|counts| counts.occupied().0 == 0),
             affinities,
             anti_affinities: class.forbidding.iter().map(|affinity| view.counts(affinity)).collect(),
         }

@@ -24,6 +24,7 @@ mod profiles;
 mod queue;
 mod score;
 mod state;
+mod tallies;
 mod volumes;
 
 pub use nodes::Schedulability;

@@ -18,7 +18,7 @@ pub(crate) struct NodeMatch {
 }
 
 impl NodeMatch {
-    fn of(shape: &PodShape, node: &Node) -> Self {
+    pub(crate) fn of(shape: &PodShape, node: &Node) -> Self {
         let soft = node.taints.iter().filter(|taint| taint.effect == Effect::PreferNoSchedule);
         let untolerated_soft_taints = soft.filter(|taint| !taint.is_tolerated_by(&shape.tolerations)).count();
         let met = shape

@@ -133,6 +133,10 @@ impl Profiles {
         self.all.len()
     }
 
+    pub(crate) fn id_of(&self, profile: &Arc<PodProfile>) -> Option<ProfileId> {
+        self.by_address.get(&Arc::as_ptr(profile).addr()).copied()
+    }
+
     pub(crate) fn profile(&self, profile_id: ProfileId) -> &Arc<PodProfile> {
         &self.all[profile_id].profile
     }

@@ -10,6 +10,7 @@ use crate::node_match::NodeMatches;
 use crate::nodes::{Nodes, Schedulability};
 use crate::predicates::awaited_daemons;
 use crate::profiles::{ProfileId, Profiles};
+use crate::tallies::Tallies;
 use crate::volumes::VolumeUsers;
 
 /// A cluster on which to try changes. Build it once, and take each trial back with [`Replay::undo`].
@@ -18,7 +19,8 @@ use crate::volumes::VolumeUsers;
 /// node is passed over.
 ///
 /// Building takes time in proportion to the pods. Removing a node, adding one and undoing take time in proportion to
-/// the change. Placing a pod looks at each node at most once, and at each pod that its topology rules count.
+/// the change. Placing a pod looks at each node at most once, and at each pod that its topology rules count, unless
+/// the rule is a spread of very many.
 #[derive(Clone)]
 pub struct Replay {
     daemons: Arc<[Daemon]>,
@@ -26,6 +28,8 @@ pub struct Replay {
     pub(crate) profiles: Profiles,
     pub(crate) matches: NodeMatches,
     pub(crate) volumes: VolumeUsers,
+    /// Must hear of each pod that is bound or unbound, and of each node that comes or goes.
+    pub(crate) tallies: Tallies,
     /// The classes that have been worked out and are not in use, and how many profiles there were then.
     classes: (FxHashMap<ProfileId, Class>, usize),
     log: Vec<Change>,
@@ -54,6 +58,7 @@ impl Replay {
             profiles: Profiles::new(snapshot.namespaces.clone()),
             matches: NodeMatches::default(),
             volumes: VolumeUsers::default(),
+            tallies: Tallies::default(),
             classes: Default::default(),
             log: Vec::new(),
         };
@@ -72,11 +77,13 @@ impl Replay {
 
     /// Takes back every change made since `checkpoint`. Changes that are never undone are kept.
     pub fn undo(&mut self, checkpoint: Checkpoint) {
-        for change in self.log.drain(checkpoint.0.min(self.log.len())..).rev() {
+        while self.log.len() > checkpoint.0
+            && let Some(change) = self.log.pop()
+        {
             match change {
                 Change::Added => self.nodes.pop(),
-                Change::Arrived(node) => self.nodes.set_present(node, false),
-                Change::Removed(node) => self.nodes.set_present(node, true),
+                Change::Arrived(node) => self.set_present(node, false),
+                Change::Removed(node) => self.set_present(node, true),
                 Change::Schedulability(node, schedulability) => {
                     self.nodes.schedulability[node] = schedulability;
                     self.nodes.generation += 1;
@@ -84,6 +91,7 @@ impl Replay {
                 Change::Bound(node, profile_id) => {
                     self.nodes.unbind_last(node).iter().for_each(|pod| self.volumes.remove_last(pod));
                     self.profiles.forget_last(profile_id);
+                    self.tallies.count_pod(&self.nodes, profile_id, node, -1);
                 }
             }
         }
@@ -161,8 +169,15 @@ impl Replay {
         index
     }
 
+    fn set_present(&mut self, node: usize, present: bool) {
+        // A node's pods count only while it is present, so just one of these has any effect.
+        self.tallies.count_node(&self.nodes, &self.profiles, node, -1);
+        self.nodes.set_present(node, present);
+        self.tallies.count_node(&self.nodes, &self.profiles, node, 1);
+    }
+
     pub(crate) fn mark_present(&mut self, node: usize) {
-        self.nodes.set_present(node, true);
+        self.set_present(node, true);
         self.log.push(Change::Arrived(node));
     }
 
@@ -170,7 +185,7 @@ impl Replay {
     pub(crate) fn mark_gone(&mut self, node: usize) -> bool {
         let was_present = self.nodes.is_present(node);
         if was_present {
-            self.nodes.set_present(node, false);
+            self.set_present(node, false);
             self.log.push(Change::Removed(node));
         }
         was_present
@@ -180,18 +195,24 @@ impl Replay {
         self.nodes.bind(node, pod);
         self.volumes.add(&self.nodes, pod, node);
         self.profiles.record(profile_id, node);
+        self.tallies.count_pod(&self.nodes, profile_id, node, 1);
         self.log.push(Change::Bound(node, profile_id));
     }
 
     /// Every profile that will be placed must have been interned by now, and none may be until the class is given back.
     pub(crate) fn take_class(&mut self, profile_id: ProfileId) -> Class {
-        let Self { nodes, profiles, matches, classes: (known, profile_count), .. } = self;
+        let Self { nodes, profiles, matches, tallies, classes: (known, profile_count), .. } = self;
         // A new profile may match the terms of any class.
         if std::mem::replace(profile_count, profiles.count()) != profiles.count() {
             known.clear();
+            *tallies = Tallies::default();
         }
         let profile = profiles.profile(profile_id).clone();
-        let class = known.remove(&profile_id).unwrap_or_else(|| Class::new(&profile, nodes, profiles, matches));
+        let class = known.remove(&profile_id).unwrap_or_else(|| {
+            let mut class = Class::new(&profile, nodes, profiles, matches);
+            tallies.attach(&mut class, nodes, profiles);
+            class
+        });
         matches.refresh(class.matches, &profile.shape, nodes);
         class
     }
