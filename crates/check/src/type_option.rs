@@ -24,17 +24,35 @@ pub(crate) fn barring_taint<'a>(shape: &PodShape, taints: &'a [Taint]) -> Option
     taints.iter().find(|taint| taint.effect != Effect::PreferNoSchedule && !taint.is_tolerated_by(&shape.tolerations))
 }
 
-/// The indexes of the daemons that belong on such a node.
-fn daemons_on(daemons: &[Daemon], labels: &impl LabelSource, taints: &[Taint]) -> Vec<usize> {
+/// Those of some daemons, by their indexes, that belong on such a node.
+fn daemons_on(
+    daemons: &[Daemon],
+    among: impl Iterator<Item = usize>,
+    labels: &impl LabelSource,
+    taints: &[Taint],
+) -> Vec<usize> {
     let belongs = |shape: &PodShape| barring_taint(shape, taints).is_none() && selects(shape, labels);
-    daemons.iter().enumerate().filter(|(_, daemon)| belongs(&daemon.profile.shape)).map(|(index, _)| index).collect()
+    among.filter(|&index| daemons.get(index).is_some_and(|daemon| belongs(&daemon.profile.shape))).collect()
+}
+
+/// The indexes of the daemons that the claim's own labels do not rule out. Only those need trying on each offering.
+fn possible_daemons(claim: &PlannedClaim, daemons: &[Daemon]) -> Vec<usize> {
+    let may_hold = |term: &Requirements| {
+        term.iter().all(|(key, wanted)| {
+            wanted.allows(keys::implied(key).or_else(|| claim.labels.label(key))) || claim.pool.catalog.decides(key)
+        })
+    };
+    let may_run = |PodShape { node_selector, node_terms, .. }: &PodShape| {
+        may_hold(node_selector) && (node_terms.is_empty() || node_terms.iter().any(may_hold))
+    };
+    daemons.iter().enumerate().filter(|(_, daemon)| may_run(&daemon.profile.shape)).map(|(index, _)| index).collect()
 }
 
 /// The indexes of the daemons that belong on the node and have no pod there yet.
 pub(crate) fn awaited_daemons(daemons: &[Daemon], node: &Node) -> Vec<usize> {
     let present: Vec<_> =
         node.pods.iter().filter_map(|pod| Some((&pod.profile.namespace, pod.profile.daemon_set.as_ref()?))).collect();
-    let mut awaited = daemons_on(daemons, node, &node.taints);
+    let mut awaited = daemons_on(daemons, 0..daemons.len(), node, &node.taints);
     awaited.retain(|&index| {
         daemons.get(index).is_some_and(|Daemon { name, profile }| {
             !present.contains(&(&profile.namespace, name)) && !node.lacks_device_of(&profile.shape)
@@ -90,7 +108,12 @@ type Template<'a> = (*const Pool, &'a Labels, Requirements);
 /// Works each [`TypeOption`] out once, since a large plan repeats a few kinds of claim.
 #[derive(Default)]
 pub(crate) struct TypeOptions<'a> {
-    known: FxHashMap<Template<'a>, FxHashMap<*const InstanceType, Rc<TypeOption<'a>>>>,
+    known: FxHashMap<Template<'a>, KnownOptions<'a>>,
+}
+
+struct KnownOptions<'a> {
+    possible_daemons: Vec<usize>,
+    by_type: FxHashMap<*const InstanceType, Rc<TypeOption<'a>>>,
 }
 
 impl<'a> TypeOptions<'a> {
@@ -101,10 +124,12 @@ impl<'a> TypeOptions<'a> {
             .filter(|(key, _)| &***key != keys::INSTANCE_TYPE && pool.catalog.decides(key))
             .map(|(key, requirement)| (key.clone(), requirement.clone()))
             .collect();
-        let known = self.known.entry((Arc::as_ptr(pool), &claim.labels, asked.clone())).or_default();
+        let fresh = || KnownOptions { possible_daemons: possible_daemons(claim, daemons), by_type: Default::default() };
+        let KnownOptions { possible_daemons, by_type } =
+            self.known.entry((Arc::as_ptr(pool), &claim.labels, asked.clone())).or_insert_with(fresh);
         let option = |instance_type: &'a Arc<InstanceType>| {
-            let entry = known.entry(Arc::as_ptr(instance_type));
-            entry.or_insert_with(|| Rc::new(work_out(claim, &asked, instance_type, daemons))).clone()
+            let entry = by_type.entry(Arc::as_ptr(instance_type));
+            entry.or_insert_with(|| Rc::new(work_out(claim, &asked, instance_type, daemons, possible_daemons))).clone()
         };
         claim.instance_types.iter().map(option).collect()
     }
@@ -115,6 +140,7 @@ fn work_out<'a>(
     asked: &Requirements,
     instance_type: &'a Arc<InstanceType>,
     daemons: &[Daemon],
+    possible_daemons: &[usize],
 ) -> TypeOption<'a> {
     let (pool, name) = (&claim.pool, &*instance_type.name);
     let is_sold = pool.catalog.get(name) == Some(instance_type)
@@ -127,8 +153,24 @@ fn work_out<'a>(
         .collect();
     let price = offerings.iter().filter(|offering| offering.available).map(|offering| offering.price).min();
     let option = TypeOption { claim_labels: &claim.labels, instance_type, offerings, price, daemon_sets: Vec::new() };
-    let mut sets: Vec<_> = option.possible_nodes().map(|node| daemons_on(daemons, &node, &pool.taints)).collect();
+    let running = |node| daemons_on(daemons, possible_daemons.iter().copied(), &node, &pool.taints);
+    let mut sets: Vec<_> = option.possible_nodes().map(running).collect();
     sets.sort_unstable();
     sets.dedup();
     TypeOption { daemon_sets: sets.into_iter().map(Rc::from).collect(), ..option }
+}
+
+#[cfg(test)]
+mod tests {
+    use tenon_testkit::{claim, instance_type, labels, pool, workload};
+
+    use super::*;
+
+    #[test]
+    fn only_the_daemons_that_a_claims_labels_allow_are_tried_on_its_offerings() {
+        let pool = Arc::new(pool("main", [instance_type("small", "cpu=2", 10)]));
+        let claim = PlannedClaim { labels: labels("team=red"), ..claim(&pool, "small", "a", []) };
+        let terms = ["team In red", "team In blue", "zone In b", "team In blue; zone In a"];
+        assert_eq!(possible_daemons(&claim, &terms.map(|term| workload("logs", "").requires(term).daemon())), [0, 2]);
+    }
 }

@@ -38,7 +38,8 @@ impl<'a> Launches<'a> {
         let pools = moves.iter().flat_map(|planned| &planned.launch).map(|claim| &claim.pool);
         let limited = pools.filter(|pool| pool.limits != Limits::default());
         let mut usage: FxHashMap<&str, Usage> = limited.map(|pool| (&*pool.name, Usage::default())).collect();
-        for node in snapshot.nodes.iter().filter(|node| is_counted(node)) {
+        let nodes = if usage.is_empty() { &[][..] } else { &snapshot.nodes };
+        for node in nodes.iter().filter(|node| is_counted(node)) {
             if let Some(usage) = node.pool.as_deref().and_then(|pool| usage.get_mut(pool)) {
                 usage.nodes += 1;
                 usage.capacity.add(&node.capacity);

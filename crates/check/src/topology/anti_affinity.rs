@@ -33,8 +33,8 @@ fn terms_of<'c, 'a, M>(index: &'c PodIndex<'a, M>) -> Vec<(&'a PodAffinityTerm, 
     terms
 }
 
-fn judged<'c, 'a>(groups: &[&'c PodsOfProfile<'a, NewPod<'a>>]) -> impl Iterator<Item = &'c NewPod<'a>> {
-    members(groups).filter(|new_pod| new_pod.prior != PriorPlacement::Unlaunched)
+fn is_judged(new_pod: &&NewPod) -> bool {
+    new_pod.prior != PriorPlacement::Unlaunched
 }
 
 fn counts<'a>(node_refs: impl Iterator<Item = NodeRef>, domains: &Domains<'a>) -> DomainCounts<'a> {
@@ -52,13 +52,14 @@ fn keep_out<'a>(
     owners: impl Iterator<Item = NodeRef>,
     findings: &mut Findings,
 ) {
-    let meant = counted_pods.new_pods.meant_by(term);
+    let owners: Vec<NodeRef> = owners.collect();
+    let meant = counted_pods.new_pods.opposed_by(term, &owners);
     if meant.is_empty() {
         return;
     }
     let domains = counted_pods.domain_cache.under(&term.topology_key);
-    let closed = counts(owners, &domains);
-    for new_pod in judged(&meant) {
+    let closed = counts(owners.into_iter(), &domains);
+    for new_pod in meant.into_iter().filter(is_judged) {
         if domains.possible(new_pod.node_ref).iter().flatten().any(|&domain| closed.get(domain) > 0) {
             findings.add(new_pod, clash(term));
         }
@@ -72,17 +73,19 @@ fn judge_placed_term<'a>(
     findings: &mut Findings,
 ) {
     let domains = counted_pods.domain_cache.under(&term.topology_key);
-    let (placed, running) =
-        (counted_pods.new_pods.meant_by(term), counted_pods.bound().map(|index| index.meant_by(term)).concat());
-    let daemons = if domains.are_hosts() { counted_pods.daemons.meant_by(term) } else { Vec::new() };
-    let there = members(&running).copied().chain(members(&daemons).map(|daemon| daemon.node_ref));
-    let meant = counts(members(&placed).map(|new_pod| new_pod.node_ref).chain(there), &domains);
-    let stating = counts(members(owners).map(|owner| owner.node_ref), &domains);
+    let owners: Vec<&NewPod> = members(owners).collect();
+    let nodes: Vec<NodeRef> = owners.iter().map(|owner| owner.node_ref).collect();
+    let placed = counted_pods.new_pods.opposed_by(term, &nodes);
+    let running = counted_pods.bound().map(|index| index.opposed_by(term, &nodes)).concat();
+    let daemons = if domains.are_hosts() { counted_pods.daemons.opposed_by(term, &nodes) } else { Vec::new() };
+    let there = running.into_iter().copied().chain(daemons.iter().map(|daemon| daemon.node_ref));
+    let meant = counts(placed.iter().map(|new_pod| new_pod.node_ref).chain(there), &domains);
+    let stating = counts(nodes.into_iter(), &domains);
 
     // A pod that both states the term and is meant by it is in both counts, and does not repel itself.
     let mut is_both = FxHashMap::default();
-    for (groups, opponents) in [(owners, &meant), (&placed[..], &stating)] {
-        for new_pod in judged(groups) {
+    for (pods, opponents) in [(owners, &meant), (placed, &stating)] {
+        for new_pod in pods.into_iter().filter(is_judged) {
             let profile = &*new_pod.pod.profile;
             let itself = *is_both.entry(std::ptr::from_ref(profile)).or_insert_with(|| {
                 profile.shape.anti_affinities.contains(term) && means(term, profile, counted_pods.placements.snapshot)

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use tenon_model::{LabelPrefilter, Node, NodeStage, Pod, PodProfile, Text, VolumeNeed};
 
 use super::domains::{DomainCache, NodeRef};
-use super::pod_index::PodIndex;
+use super::pod_index::{OnNode, PodIndex};
 use crate::placements::{Placements, PriorPlacement};
 
 /// A pod that the plan places, and where.
@@ -25,6 +25,18 @@ pub(super) struct Awaited {
     pub(super) node_ref: NodeRef,
     /// Whether it runs whichever offering is launched.
     pub(super) is_certain: bool,
+}
+
+impl OnNode for NewPod<'_> {
+    fn node_ref(&self) -> NodeRef {
+        self.node_ref
+    }
+}
+
+impl OnNode for Awaited {
+    fn node_ref(&self) -> NodeRef {
+        self.node_ref
+    }
 }
 
 /// A PersistentVolumeClaim, and the pods with it that the plan places.
@@ -104,11 +116,11 @@ fn bound<'a, P: Iterator<Item = &'a Pod>>(
 fn daemons<'a>(placements: &Placements<'a>) -> PodIndex<'a, Awaited> {
     let mut members = Vec::new();
     let mut add = |node_ref, sets: &[&[usize]]| {
-        for (index, daemon) in placements.snapshot.daemons.iter().enumerate() {
-            let runs_in = sets.iter().filter(|set| set.binary_search(&index).is_ok()).count();
-            if runs_in > 0 {
-                members.push((&*daemon.profile, Awaited { node_ref, is_certain: runs_in == sets.len() }));
-            }
+        let mut all = sets.concat();
+        all.sort_unstable();
+        for runs in all.chunk_by(|a, b| a == b) {
+            let daemon = runs.first().and_then(|&index| placements.snapshot.daemons.get(index));
+            members.extend(daemon.map(|it| (&*it.profile, Awaited { node_ref, is_certain: runs.len() == sets.len() })));
         }
     };
     placements.used.iter().for_each(|used| add(NodeRef::Node(used.index), &[&used.awaited]));

@@ -5,7 +5,23 @@ use std::hash::Hash;
 use std::ptr;
 
 use rustc_hash::FxHashMap;
-use tenon_model::{LabelSource, PodAffinityTerm, PodProfile, Selector, Snapshot, Text};
+use tenon_model::{LabelSource, PodAffinityTerm, PodProfile, Selector, Snapshot, Text, keys};
+
+use super::domains::NodeRef;
+
+/// A term that an index narrows to no more groups than this is not worth looking up by node.
+const FEW_GROUPS: usize = 64;
+
+/// The record of a pod, which says where it is.
+pub(super) trait OnNode {
+    fn node_ref(&self) -> NodeRef;
+}
+
+impl OnNode for NodeRef {
+    fn node_ref(&self) -> NodeRef {
+        *self
+    }
+}
 
 /// The pods that share one profile.
 pub(super) struct PodsOfProfile<'a, M> {
@@ -22,6 +38,8 @@ pub(super) struct PodIndex<'a, M> {
     pub(super) groups: Vec<PodsOfProfile<'a, M>>,
     by_namespace: OnceCell<Index<'a>>,
     by_label: RefCell<FxHashMap<Text, Index<'a>>>,
+    /// The index of each pod's group, and its place there.
+    by_node: OnceCell<FxHashMap<NodeRef, Vec<(usize, usize)>>>,
 }
 
 /// Values gathered under their keys, in the order in which the keys first come.
@@ -65,15 +83,49 @@ impl<'a, M> PodIndex<'a, M> {
     pub(super) fn new(snapshot: &'a Snapshot, pods: impl IntoIterator<Item = (&'a PodProfile, M)>) -> Self {
         let groups = gather(pods.into_iter().map(|(profile, member)| (Address(profile), member)));
         let groups = groups.into_iter().map(|(Address(profile), members)| PodsOfProfile { profile, members }).collect();
-        Self { snapshot, groups, by_namespace: OnceCell::new(), by_label: RefCell::default() }
+        Self { snapshot, groups, by_namespace: OnceCell::new(), by_label: RefCell::default(), by_node: OnceCell::new() }
     }
 
     /// The groups that a term of pod affinity or anti-affinity means.
     pub(super) fn meant_by(&self, term: &PodAffinityTerm) -> Vec<&PodsOfProfile<'a, M>> {
-        let named = (term.namespaces.selector == Selector::Nothing).then(|| term.namespaces.names.iter().collect());
-        let mut groups = self.candidates(&term.selector, named);
+        let mut groups = self.candidates(&term.selector, named(term));
         groups.retain(|group| means(term, group.profile, self.snapshot));
         groups
+    }
+
+    /// The pods that a term of anti-affinity means. Under the hostname, those off the nodes of the term's `owners` are
+    /// in nobody's way, and may be left out.
+    pub(super) fn opposed_by(&self, term: &PodAffinityTerm, owners: &[NodeRef]) -> Vec<&M>
+    where
+        M: OnNode,
+    {
+        let candidates =
+            self.look_at_candidates(&term.selector, named(term), |lists| lists.map_or(self.groups.len(), total));
+        if &*term.topology_key == keys::HOSTNAME && candidates > FEW_GROUPS {
+            let by_node = self.by_node.get_or_init(|| self.index_nodes());
+            let near = gather(owners.iter().map(|owner| (owner, ())));
+            let near: Vec<&[_]> = near.iter().filter_map(|(owner, _)| by_node.get(owner)).map(Vec::as_slice).collect();
+            if total(&near) < candidates {
+                let meant = |&(group, place): &(usize, usize)| {
+                    self.groups.get(group).filter(|it| means(term, it.profile, self.snapshot))?.members.get(place)
+                };
+                return near.into_iter().flatten().filter_map(meant).collect();
+            }
+        }
+        members(&self.meant_by(term)).collect()
+    }
+
+    fn index_nodes(&self) -> FxHashMap<NodeRef, Vec<(usize, usize)>>
+    where
+        M: OnNode,
+    {
+        let mut by_node = FxHashMap::<NodeRef, Vec<_>>::default();
+        for (index, group) in self.groups.iter().enumerate() {
+            for (place, member) in group.members.iter().enumerate() {
+                by_node.entry(member.node_ref()).or_default().push((index, place));
+            }
+        }
+        by_node
     }
 
     /// The groups of one namespace that `selector` matches.
@@ -85,8 +137,21 @@ impl<'a, M> PodIndex<'a, M> {
 
     /// The shortest list that an index can give of the groups that may match.
     fn candidates(&self, selector: &Selector, namespaces: Option<Vec<&Text>>) -> Vec<&PodsOfProfile<'a, M>> {
+        self.look_at_candidates(selector, namespaces, |lists| match lists {
+            Some(lists) => lists.iter().copied().flatten().filter_map(|&index| self.groups.get(index)).collect(),
+            None => self.groups.iter().collect(),
+        })
+    }
+
+    /// Shows `look` the indexes of those groups, in several lists, or `None` if any group may match.
+    fn look_at_candidates<R>(
+        &self,
+        selector: &Selector,
+        namespaces: Option<Vec<&Text>>,
+        look: impl FnOnce(Option<&[&[usize]]>) -> R,
+    ) -> R {
         if *selector == Selector::Nothing {
-            return Vec::new();
+            return look(Some(&[]));
         }
         let listed = || selector.needs().into_iter().flatten();
         let mut by_label = self.by_label.borrow_mut();
@@ -97,11 +162,8 @@ impl<'a, M> PodIndex<'a, M> {
         let shortest = listed()
             .filter_map(|(key, values)| Some(look_up(by_label.get(key)?, values)))
             .chain(namespaces.map(|names| look_up(by_namespace, names)))
-            .min_by_key(|lists| lists.iter().map(|list| list.len()).sum::<usize>());
-        match shortest {
-            Some(lists) => lists.into_iter().flatten().filter_map(|&index| self.groups.get(index)).collect(),
-            None => self.groups.iter().collect(),
-        }
+            .min_by_key(|lists| total(lists));
+        look(shortest.as_deref())
     }
 
     fn index(&self, value_of: impl Fn(&'a PodProfile) -> Option<&'a str>) -> Index<'a> {
@@ -113,6 +175,15 @@ impl<'a, M> PodIndex<'a, M> {
         }
         index
     }
+}
+
+/// The namespaces of a term that only names them.
+fn named(term: &PodAffinityTerm) -> Option<Vec<&Text>> {
+    (term.namespaces.selector == Selector::Nothing).then(|| term.namespaces.names.iter().collect())
+}
+
+fn total<T>(lists: &[&[T]]) -> usize {
+    lists.iter().map(|list| list.len()).sum()
 }
 
 fn look_up<'i, 'v>(index: &'i Index, values: impl IntoIterator<Item = &'v Text>) -> Vec<&'i [usize]> {

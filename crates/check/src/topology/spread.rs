@@ -30,6 +30,13 @@ pub(super) fn judge(counted_pods: &CountedPods, findings: &mut Findings) {
     }
 }
 
+/// The least count that a plan ends with, among each set of domains that a pod may be measured against.
+#[derive(Clone, Copy)]
+enum Emptiest {
+    Hosts { of_nodes: usize, with_claims: usize },
+    Domains { any: usize, plain: usize },
+}
+
 /// A constraint, and the placed pods that carry it and agree on which nodes count.
 struct Constraint<'w, 'a> {
     namespace: &'a Text,
@@ -67,24 +74,30 @@ impl<'a> Constraint<'_, 'a> {
         let selected = counted_pods.new_pods.matching(&spread.selector, namespace);
         let added = members(&selected).filter(|pod| scope.includes(counted_pods.placements, pod.node_ref));
         let added: DomainCounts = added.filter_map(|pod| findings.pinned(pod, &domains)).collect();
-        let (emptiest, emptiest_with_claims) = if domains.are_hosts() {
+        let emptiest = if domains.are_hosts() {
             let (hosts, least) = self.emptiest_node(counted_pods, scope, |host| before.get(host) + added.get(host));
-            let claims = (0..counted_pods.placements.claims.len()).map(|index| Domain::Host(NodeRef::Claim(index)));
-            let with_claims = claims.map(|claim| added.get(claim)).fold(least, usize::min);
+            let mut claims = (0..counted_pods.placements.claims.len()).map(|index| Domain::Host(NodeRef::Claim(index)));
+            let has_pods = |least: usize, claim| Some(least.min(added.get(claim))).filter(|&least| least > 0);
+            let with_claims = claims.try_fold(least, has_pods).unwrap_or(0);
             let among = |hosts: u32, least| if hosts < spread.min_domains { 0 } else { least };
-            (among(hosts, least), among(hosts + 1, with_claims))
+            Emptiest::Hosts { of_nodes: among(hosts, least), with_claims: among(hosts + 1, with_claims) }
         } else {
-            // A domain that sells only metal or accelerators may be left without a node, and is then none.
             let minimum = |hardware| {
                 let mut counted = eligible.domains((scope, hardware), counted_pods.placements, &domains).clone();
                 counted.extend(judged.iter().map(|(_, domain)| *domain));
                 self.final_minimum(&counted, &before, &added)
             };
-            ([Hardware::Any, Hardware::Plain].map(minimum).into_iter().max().unwrap_or(0), 0)
+            let [any, plain] = [Hardware::Any, Hardware::Plain].map(minimum);
+            Emptiest::Domains { any, plain }
         };
         for (owner, domain) in judged {
-            let is_claim = matches!(domain, Domain::Host(NodeRef::Claim(_)));
-            let emptiest = if is_claim { emptiest_with_claims } else { emptiest };
+            let emptiest = match emptiest {
+                Emptiest::Hosts { with_claims, .. } if matches!(domain, Domain::Host(NodeRef::Claim(_))) => with_claims,
+                Emptiest::Hosts { of_nodes, .. } => of_nodes,
+                Emptiest::Domains { any, .. } if owner.pod.profile.shape.wants_device() => any,
+                // A domain that sells only metal or accelerators may be left without a node, and is then none.
+                Emptiest::Domains { any, plain } => any.max(plain),
+            };
             let skew = (before.get(domain) + constrained.get(domain)).saturating_sub(emptiest);
             if skew > spread.max_skew as usize {
                 findings.add(owner, |pod| Violation::Skew { pod, key: spread.topology_key.clone(), skew });

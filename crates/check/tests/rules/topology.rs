@@ -1,5 +1,7 @@
-use tenon_model::{Node, NodeStage, Pod, Pool, Selector, Snapshot, Spread};
-use tenon_testkit::{NodeExt, claim, labels, node, requirements, snapshot, spread, taint, term, workload};
+use tenon_model::{InstanceType, Node, NodeStage, Pod, PodAffinityTerm, Pool, Selector, Snapshot, Spread};
+use tenon_testkit::{
+    NodeExt, claim, instance_type, labels, node, offering, pool, requirements, snapshot, spread, taint, term, workload,
+};
 
 use crate::{assigning, broken, launching, one_each, usual_pool};
 
@@ -194,4 +196,33 @@ fn a_term_looks_only_in_the_namespaces_that_it_names_or_selects() {
     assert_eq!(judge(Selector::Nothing), "");
     assert_eq!(judge(Selector::Matching(requirements("stage In live"))), "");
     assert_eq!(judge(Selector::Matching(requirements("stage In test"))), "AntiAffinity");
+}
+
+#[test]
+fn a_zone_that_sells_only_accelerators_counts_only_for_a_pod_that_asks_for_a_device() {
+    let offerings = vec![offering("a", 10), offering("b", 10)];
+    let plain = InstanceType { offerings, ..instance_type("small", "cpu=2", 0) };
+    let main = pool("main", [plain, instance_type("card", "cpu=2 example.com/gpu=1", 50)]);
+    let without_zone_c = |requests: &str| {
+        let cluster = snapshot([main.clone()], [], workload("web", requests).spreads(spread("zone", "web")).times(4));
+        let claims =
+            ["a", "a", "b", "b"].into_iter().zip(0..).map(|(zone, pod)| claim(&cluster.pools[0], "card", zone, [pod]));
+        broken(&cluster, &launching(claims))
+    };
+    assert_eq!(without_zone_c("cpu=1"), "");
+    assert_eq!(without_zone_c("example.com/gpu=1"), "Skew Skew Skew Skew");
+}
+
+#[test]
+fn two_of_many_tenants_on_one_node_are_found() {
+    let tenant = |index: usize| {
+        let selector = Selector::Matching(requirements(&format!("app NotIn t{index}")));
+        let others = PodAffinityTerm { selector, ..term("host", "any") };
+        workload(&format!("t{index}"), "").with(|shape| shape.anti_affinities.push(others)).times(1)
+    };
+    let cluster = snapshot([usual_pool()], [], (0..100).flat_map(tenant));
+    let alone = |pod: usize| claim(&cluster.pools[0], "small", "a", [pod]);
+    assert_eq!(broken(&cluster, &launching((0..100).map(alone))), "");
+    let shared = claim(&cluster.pools[0], "small", "a", [98, 99]);
+    assert_eq!(broken(&cluster, &launching((0..98).map(alone).chain([shared]))), "AntiAffinity");
 }
