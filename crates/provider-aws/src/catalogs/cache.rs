@@ -1,6 +1,6 @@
 //! Whether each class can launch, and what. A catalog is made again only when something that it depends on has changed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, Weak};
 
 use kube::ResourceExt;
@@ -117,8 +117,11 @@ impl Catalogs {
         }
         let fresh = offerings::catalog(&market, &inputs, &self.shape, alike.map(|entry| &*entry.ready.catalog));
         let fresh = fresh.map_err(|error| not_ready(error.reason, format!("EC2NodeClass {name}: {error}")))?;
-        // The scheduler indexes each allocation once, so an equal catalog keeps the old one.
-        let unchanged = earlier.map(|entry| entry.ready.catalog.clone()).filter(|known| **known == fresh);
+        // The scheduler indexes each allocation once, so an equal catalog keeps the old one. Classes that differ only
+        // in what no catalog shows, such as their role, share one too.
+        let mut seen = BTreeSet::new();
+        let known = earlier.into_iter().chain(cached.values()).map(|entry| &entry.ready.catalog);
+        let unchanged = known.filter(|known| seen.insert(Arc::as_ptr(known))).find(|known| ***known == fresh).cloned();
         let ready = ReadyClass { inputs, catalog: unchanged.unwrap_or_else(|| Arc::new(fresh)) };
         cached.insert(name.into(), CachedCatalog { ready: ready.clone(), market_revision, types });
         Ok(ready)

@@ -1,12 +1,11 @@
 //! Which catalog each NodeClass of the input gets.
 
-use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tenon_api::{NodeClassRef, NodePool};
 use tenon_ec2::names::label::TENANCY;
-use tenon_ec2::{EC2NodeClass, EC2NodeClassSpec, FeatureGates, Subnet, Tenancies};
+use tenon_ec2::{EC2NodeClass, EC2NodeClassSpec, EC2NodeClassStatus, FeatureGates, Subnet, Tenancies};
 use tenon_manifests::{Manifests, Printable};
 use tenon_model::{Catalog, Labels, PriceGuess};
 
@@ -113,8 +112,8 @@ struct BuiltInCatalogs<'a> {
     /// For a class whose zones neither the command line nor its status gives.
     zones_of_nodes: Vec<Zone>,
     has_used_zones_of_nodes: bool,
-    /// All the classes that are missing from the input share the one without a name.
-    shaped: BTreeMap<Option<&'a str>, Arc<Catalog>>,
+    /// By the shape of a class. A catalog takes megabytes, and classes mostly differ only in what it does not show.
+    shaped: Vec<(Option<EC2NodeClass>, Arc<Catalog>)>,
 }
 
 impl<'a> BuiltInCatalogs<'a> {
@@ -133,7 +132,7 @@ impl<'a> BuiltInCatalogs<'a> {
             zones,
             zones_of_nodes: zones::of_nodes(manifests),
             has_used_zones_of_nodes: false,
-            shaped: BTreeMap::new(),
+            shaped: Vec::new(),
         }
     }
 
@@ -151,21 +150,42 @@ impl<'a> BuiltInCatalogs<'a> {
                 "EC2NodeClass {name} is not in the input, so AL2023 with default settings stands in"
             ));
         }
-        let (name, class) = named.filter(|_| is_ec2).map(|(name, class)| (*name, *class)).unzip();
-        Ok(match self.shaped.entry(name) {
-            Entry::Occupied(entry) => entry.get().clone(),
-            Entry::Vacant(entry) => {
-                let has_subnets = class.and_then(|it| it.status.as_ref()).is_some_and(|it| !it.subnets.is_empty());
-                let follows_nodes = self.zones.is_empty() && !has_subnets && !self.zones_of_nodes.is_empty();
-                self.has_used_zones_of_nodes |= follows_nodes;
-                let zones = if follows_nodes { &self.zones_of_nodes } else { self.zones };
-                let moved = (!zones.is_empty()).then(|| in_zones(class, zones));
-                entry
-                    .insert(Arc::new(catalog::shaped_by(moved.as_ref().or(class), self.tenancies, self.gates)?))
-                    .clone()
-            }
-        })
+        let class = named.filter(|_| is_ec2).map(|(_, class)| *class);
+        let has_subnets = class.and_then(|it| it.status.as_ref()).is_some_and(|it| !it.subnets.is_empty());
+        let follows_nodes = self.zones.is_empty() && !has_subnets && !self.zones_of_nodes.is_empty();
+        self.has_used_zones_of_nodes |= follows_nodes;
+        let zones = if follows_nodes { &self.zones_of_nodes } else { self.zones };
+        let moved = (!zones.is_empty()).then(|| in_zones(class, zones));
+        let class = moved.as_ref().or(class);
+
+        let shape = class.map(shape_of);
+        if let Some((_, catalog)) = self.shaped.iter().find(|(known, _)| *known == shape) {
+            return Ok(catalog.clone());
+        }
+        let catalog = Arc::new(catalog::shaped_by(class, self.tenancies, self.gates)?);
+        self.shaped.push((shape, catalog.clone()));
+        Ok(catalog)
     }
+}
+
+/// The class without its name, its identity and its networks, none of which changes a catalog.
+fn shape_of(class: &EC2NodeClass) -> EC2NodeClass {
+    let spec = EC2NodeClassSpec {
+        role: None,
+        instance_profile: None,
+        tags: BTreeMap::new(),
+        user_data: None,
+        subnet_selector_terms: Vec::new(),
+        security_group_selector_terms: Vec::new(),
+        ..class.spec.clone()
+    };
+    let zone = |it: &Subnet| Subnet { zone: it.zone.clone(), zone_id: it.zone_id.clone(), ..Subnet::default() };
+    let status = class.status.as_ref().map(|status| EC2NodeClassStatus {
+        subnets: status.subnets.iter().map(zone).collect(),
+        amis: status.amis.clone(),
+        ..EC2NodeClassStatus::default()
+    });
+    EC2NodeClass { status, ..EC2NodeClass::new("", spec) }
 }
 
 /// The class, as if it had found a subnet in each of these zones and in no other.
@@ -206,5 +226,18 @@ fn fit_other_kinds(by_class: &mut BTreeMap<NodeClassRef, Arc<Catalog>>, are_buil
             };
             *catalog = fitted.entry((Arc::as_ptr(catalog), is_auto_mode, reason.clone())).or_insert_with(fit).0.clone();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn classes_have_one_shape_unless_their_nodes_would_differ() {
+        let plain = EC2NodeClassSpec::plain;
+        let shape = |name, spec| shape_of(&EC2NodeClass::new(name, spec));
+        assert_eq!(shape("a", plain()), shape("b", EC2NodeClassSpec { role: Some("other".into()), ..plain() }));
+        assert_ne!(shape("a", plain()), shape("a", EC2NodeClassSpec { ip_prefix_count: Some(2), ..plain() }));
     }
 }
