@@ -34,6 +34,9 @@ pub const DISRUPTED_TAINT: &str = "karpenter.sh/disrupted";
 /// The `PreferNoSchedule` taint on a node that evicted pods should take only if no other has room.
 pub const LAST_RESORT_TAINT: &str = "tenon.sh/last-resort";
 
+/// The annotation of a NodeClaim that names the zone to take among those with one price.
+pub const PREFERRED_ZONE: &str = "tenon.sh/preferred-zone";
+
 /// Processor time, in cores.
 pub const CPU: &str = "cpu";
 /// Memory, in bytes.

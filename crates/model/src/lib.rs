@@ -23,6 +23,7 @@ mod taint;
 mod text;
 mod usage;
 mod volume;
+mod workload;
 
 pub use catalog::{CapacityType, Catalog, CloudLabelKeys, InstanceType, Offering, PriceGuess, Reservation};
 pub use labels::{LabelSource, Labels};
@@ -44,3 +45,4 @@ pub use taint::{Effect, Taint, Toleration};
 pub use text::Text;
 pub use usage::{Amount, PoolUsage, Usage, UsageKind};
 pub use volume::{Access, FreeVolume, FreeVolumes, VolumeNeed, VolumeNeeds};
+pub use workload::WorkloadKey;

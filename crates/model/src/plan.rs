@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::catalog::{CapacityType, InstanceType, Offering};
 use crate::keys;
-use crate::labels::Labels;
+use crate::labels::{LabelSource, Labels};
 use crate::node::Node;
 use crate::pool::Pool;
 use crate::price::Price;
@@ -65,6 +65,7 @@ pub struct PlannedClaim {
     /// How it may be paid for.
     pub capacity_types: Vec<CapacityType>,
     /// The cheapest offering it allows, which belongs to the first type. If it is reserved, the claim is pinned to it.
+    /// Where zones tie on price, it is in the zone that the provider is asked to prefer.
     pub offering: Offering,
     /// The requests of its pods, and of the daemons on the first type, as far as the provider expects every type to
     /// meet them.
@@ -94,6 +95,30 @@ impl PlannedClaim {
             pending_reservation: self.offering.reservation.as_ref().map(|reservation| reservation.id.clone()),
             ..Node::default()
         }
+    }
+
+    /// The offerings that differ from [`Self::offering`] only in their zone, and that one.
+    pub fn tied_offerings(&self) -> impl Iterator<Item = &Offering> {
+        let own = &self.offering;
+        let is_allowed = |offering: &Offering| {
+            let mut stated = self.pool.requirements.iter();
+            self.zones.contains(&offering.zone)
+                && stated.all(|(key, wanted)| offering.label(key).is_none_or(|value| wanted.allows(Some(value))))
+                && (offering.labels.iter()).all(|(key, value)| self.labels.get(key).is_none_or(|own| own == value))
+        };
+        let offerings = self.instance_types.iter().take(1).flat_map(|first| &first.offerings);
+        offerings.filter(move |other| {
+            (other.price, other.capacity_type, &other.reservation) == (own.price, own.capacity_type, &own.reservation)
+                && other.available
+                && other.labels.iter().map(|(key, _)| key).eq(own.labels.iter().map(|(key, _)| key))
+                && is_allowed(other)
+        })
+    }
+
+    /// The zone that the provider should take, if price leaves it a choice.
+    pub fn preferred_zone(&self) -> Option<&Text> {
+        let zone = &self.offering.zone;
+        self.tied_offerings().any(|other| other.zone != *zone).then_some(zone)
     }
 
     /// The requirements of its NodeClaim, without `minValues`.

@@ -118,6 +118,9 @@ pub enum Reason {
         /// The most kinds in one pass.
         limit: usize,
     },
+    /// The pass was stopped before it got to the pod.
+    #[error("planning for all the pending pods ran out of time, so the pod waits for a later pass")]
+    OutOfTime,
 }
 
 impl Reason {

@@ -152,6 +152,12 @@ impl Requirement {
         (!self.all_but).then_some(&self.values)
     }
 
+    /// The value that it names, if it names just one and refuses that; and what it requires besides.
+    pub fn sole_refusal(&self) -> Option<(&Text, Self)> {
+        let value = self.values.first().filter(|_| self.all_but && self.values.len() == 1)?;
+        Some((value, Self { values: BTreeSet::new(), ..*self }))
+    }
+
     /// Some value that is allowed, if any is: the first listed, or else the lowest integer from zero up.
     pub fn example(&self) -> Option<Text> {
         if let Some(values) = self.listed() {

@@ -28,6 +28,7 @@ pub(crate) fn of(mut pass: Pass, plan: &Plan) -> Price {
             updates: updates.into(),
             priority: 0,
             is_counted_on: false,
+            goes_first: false,
             pods_each: 1,
         };
         batches.push(PodBatch { spec, pods });

@@ -3,6 +3,8 @@
 //! A new node starts empty, so as a rule it gets `maxSkew` pods. It can hold more if every other host, the other new
 //! nodes included, holds nearly as many. That is known only after packing.
 
+use rustc_hash::FxHashMap;
+
 use crate::assign::{Placement, Placements};
 use crate::collections::FxIndexMap;
 use crate::pack_input::PackedNodeWithPods;
@@ -31,22 +33,30 @@ impl HostCounts {
         for (class, pod_topology) in pass.topology.of_class.iter().enumerate() {
             pod_topology.host_spreads(ALWAYS).for_each(|spread| spreads.entry(spread).or_default().push(class));
         }
+
+        // For each of their counters, the node and the class of each pod that adds to it.
+        let mut added: FxHashMap<usize, Vec<(usize, usize)>> =
+            spreads.keys().map(|spread| (spread.counter, Vec::new())).collect();
+        for (index, node) in new_nodes.iter().enumerate().filter(|_| !spreads.is_empty()) {
+            for &pod in &node.pods {
+                let Placement::New(placement) = placements.of_pod[pod] else { continue };
+                for counter in pass.topology.of_class[placement.class].added_counters() {
+                    added.get_mut(counter).into_iter().for_each(|pods| pods.push((index, placement.class)));
+                }
+            }
+        }
         spreads.into_iter().map(move |(spread, owners)| {
-            let counted = |node: &'_ PackedNodeWithPods, only_owners: bool| {
-                let classes = node.pods.iter().filter_map(|&pod| match placements.of_pod[pod] {
-                    Placement::New(placement) => Some(placement.class),
-                    Placement::None | Placement::Existing(_) => None,
-                });
-                let adding = classes.filter(|&class| pass.topology.of_class[class].adds_to(spread.counter));
-                adding.filter(|class| !only_owners || owners.contains(class)).count() as u32
-            };
+            let by_node = || added[&spread.counter].chunk_by(|a, b| a.0 == b.0);
+            // Only the spread's own pods are sure to be on nodes that it counts.
+            let owned =
+                |pods: &[(usize, usize)]| pods.iter().filter(|pod| owners.binary_search(&pod.1).is_ok()).count();
+            let least_on_new = by_node().map(owned).min().filter(|_| by_node().count() == new_nodes.len());
             let hosts = pass.topology.hosts(&spread, &pass.snapshot.nodes);
             Self {
                 max_skew: spread.max_skew,
                 least_on_existing: hosts.map(|node| placements.nodes[node].occupancy.count(spread.counter)).min(),
-                // Only the spread's own pods are sure to be on nodes that it counts.
-                least_on_new: new_nodes.iter().map(|node| counted(node, true)).min().unwrap_or(0),
-                most_on_new: new_nodes.iter().map(|node| counted(node, false)).max().unwrap_or(0),
+                least_on_new: least_on_new.unwrap_or(0) as u32,
+                most_on_new: by_node().map(<[_]>::len).max().unwrap_or(0) as u32,
                 is_short: owners.iter().any(|&class| !left[class].is_empty()),
             }
         })

@@ -10,6 +10,8 @@
 //!                ▼                                                                   │ if limits fall short
 //!             pack       the cheapest nodes for the rest ────────────────────────────┘
 //!                ▼
+//!             parting    moves replicas off a node that has most of them
+//!                ▼
 //!             claims     each node's options ─▶ Plan ◀─ diagnose   a reason for each pod left
 //! ```
 //!
@@ -23,16 +25,19 @@ mod class;
 mod collections;
 mod diagnose;
 mod existing;
+mod first_pods;
 mod host_skew;
 mod node_match;
 mod offerings;
 mod pack;
 mod pack_input;
+mod parting;
 mod pass;
 mod plan;
 mod progress;
 mod quotas;
 mod relaxation;
+mod replicas;
 mod topology;
 mod unplaced;
 mod vector;
@@ -45,6 +50,7 @@ use existing::ExistingNodes;
 use offerings::{CatalogIndex, Launchable, LaunchableSource, Pricing};
 pub use pack::in_parallel;
 use pass::Pass;
+use plan::Purpose;
 pub use progress::Progress;
 
 /// Plans one snapshot after another. It keeps only what it has worked out about catalogs and pools, which never
@@ -69,16 +75,18 @@ impl Scheduler {
 
     /// A place or a reason for every pending pod.
     pub fn plan(&mut self, snapshot: &Snapshot, progress: &Progress) -> Plan {
-        self.run(snapshot, progress, ExistingNodes::new(&snapshot.nodes))
+        self.run(snapshot, progress, Purpose::Provisioning)
     }
 
     /// As [`Self::plan`], but no pod is given to a node of the snapshot. Their pods and their capacity still count.
+    /// No care is taken to part replicas or to take zones in turn.
     pub fn plan_new_nodes(&mut self, snapshot: &Snapshot, progress: &Progress) -> Plan {
-        self.run(snapshot, progress, ExistingNodes::new(&[]))
+        self.run(snapshot, progress, Purpose::Sizing)
     }
 
-    fn run<'a>(&'a mut self, snapshot: &'a Snapshot, progress: &'a Progress, existing: ExistingNodes<'a>) -> Plan {
-        progress.set_queue_depth(snapshot.pending.len());
+    fn run(&mut self, snapshot: &Snapshot, progress: &Progress, purpose: Purpose) -> Plan {
+        progress.begin(snapshot.pending.len());
+        let existing = ExistingNodes::new(if purpose == Purpose::Provisioning { &snapshot.nodes } else { &[] });
         self.index_catalogs(snapshot);
         let source = LaunchableSource {
             catalog_indexes: &self.catalog_indexes,
@@ -86,10 +94,10 @@ impl Scheduler {
             last: self.launchable.take(),
         };
         let mut pass = Pass::new(snapshot, &self.settings, source, existing, progress);
-        let plan = pass.plan();
+        let plan = pass.plan(purpose);
         self.launchable = Some(pass.launchable);
         progress.set_queue_depth(0);
-        plan
+        plan.unwrap_or_else(|| first_pods::plan(snapshot, |fewer| self.run(fewer, progress, purpose)))
     }
 
     /// No new nodes that hold the pods of the plan's claims can cost less. The best plan may well cost more, most of
@@ -113,14 +121,12 @@ impl Scheduler {
     }
 
     fn index_catalogs(&mut self, snapshot: &Snapshot) {
-        let known = std::mem::take(&mut self.catalog_indexes);
+        let mut catalog_indexes: Vec<Arc<CatalogIndex>> = Vec::new();
         for catalog in snapshot.pools.iter().map(|pool| &pool.catalog) {
-            let is_its = |catalog_index: &&Arc<CatalogIndex>| Arc::ptr_eq(&catalog_index.catalog, catalog);
-            if !self.catalog_indexes.iter().any(|catalog_index| is_its(&catalog_index)) {
-                let catalog_index = known.iter().find(is_its).cloned();
-                self.catalog_indexes
-                    .push(catalog_index.unwrap_or_else(|| Arc::new(CatalogIndex::new(catalog.clone()))));
+            if !catalog_indexes.iter().any(|catalog_index| Arc::ptr_eq(&catalog_index.catalog, catalog)) {
+                catalog_indexes.push(CatalogIndex::of(catalog));
             }
         }
+        self.catalog_indexes = catalog_indexes;
     }
 }

@@ -71,7 +71,7 @@ impl<'a> Pass<'a> {
             progress,
             quotas,
             best_nodes: BestSingleNodes::default(),
-            topology: Topology::new(snapshot, &classes, &mut launchable, settings.preferences),
+            topology: Topology::new(snapshot, &classes, &mut launchable, settings.preferences, progress),
             existing,
             relaxations: shapes.iter().map(|shape| relaxation(shape, settings.preferences, has_soft_taints)).collect(),
             order: Vec::new(),

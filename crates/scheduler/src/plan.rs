@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 
-use tenon_model::{Assignment, Plan, Pod, Unplaced};
+use tenon_model::{Assignment, Plan, Pod, Reason, Unplaced};
 
 use crate::assign::{NewNodeCaps, Placement, Placements, assign};
 use crate::collections::FxIndexMap;
 use crate::host_skew::HostCounts;
 use crate::pack_input::{PackInput, PackedNodeWithPods};
+use crate::parting::{self, Splits};
 use crate::pass::Pass;
+use crate::progress::FEW_PODS;
 use crate::quotas::Remaining;
+use crate::replicas::Replicas;
 use crate::topology::ALWAYS;
 use crate::unplaced::UnplacedByPriority;
 use crate::{claims, diagnose, pack};
@@ -19,6 +22,15 @@ const MOST_REPLANNED_PODS: usize = 40_000;
 
 /// The numbers of pods beyond its skew with which a spread over host names is tried on each new node.
 const HOST_EXCESSES: [u32; 14] = [1, 2, 3, 4, 5, 6, 7, 9, 11, 15, 23, 31, 63, 109];
+
+/// What a plan is made for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// To place the pods, on nodes that exist or on new ones.
+    Provisioning,
+    /// To learn which new nodes would hold them.
+    Sizing,
+}
 
 /// Where the pods have ended up.
 struct Outcome {
@@ -30,12 +42,25 @@ struct Outcome {
     packed: Vec<u32>,
     /// For each class, more pods than new nodes could hold. It is `packed` unless a quota was short.
     most_packed: Vec<u32>,
+    /// How often the pods were assigned and packed.
+    rounds: usize,
+    splits: Splits,
 }
 
 impl Pass<'_> {
-    pub(crate) fn plan(&mut self) -> Plan {
-        let Outcome { placements, new_nodes, left, .. } = self.best_outcome();
+    /// `None` if the pass is given up.
+    pub(crate) fn plan(&mut self, purpose: Purpose) -> Option<Plan> {
+        let Outcome { placements, mut new_nodes, left, splits, .. } = self.best_outcome()?;
         let unplaced = self.unplaced(&placements, &new_nodes, left);
+        let replicas =
+            (purpose == Purpose::Provisioning && !new_nodes.is_empty()).then(|| Replicas::count(self, &placements));
+        if let Some(replicas) = &replicas {
+            parting::part(self, &placements, replicas, &mut new_nodes, splits);
+        }
+        let mut claims = claims::write(self, new_nodes);
+        if let Some(replicas) = replicas {
+            replicas.take_zones_in_turn(&mut claims);
+        }
         let mut assigned: Vec<(usize, usize)> = Vec::new();
         for (pod, placement) in placements.of_pod.iter().enumerate() {
             assigned.extend(if let Placement::Existing(node) = placement { Some((*node, pod)) } else { None });
@@ -45,55 +70,53 @@ impl Pass<'_> {
             |pods: &[(usize, usize)]| Assignment { node: pods[0].0, pods: pods.iter().map(|at| at.1).collect() };
         let pools = self.snapshot.pools.iter().enumerate();
         let empty = pools.filter(|(pool, _)| self.launchable.templates.iter().all(|template| template.pool != *pool));
-        Plan {
+        Some(Plan {
             empty_pools: empty.map(|(_, pool)| pool.name.clone()).collect(),
             assignments: assigned.chunk_by(|a, b| a.0 == b.0).map(assignment).collect(),
-            claims: claims::write(self, new_nodes),
+            claims,
             unplaced,
-        }
+        })
     }
 
     /// What the plan would leave of each quota.
     pub(crate) fn quota_left(&mut self) -> Remaining {
-        let new_nodes = self.best_outcome().new_nodes;
+        let new_nodes = self.best_outcome().map(|outcome| outcome.new_nodes).unwrap_or_default();
         self.quota_after(&new_nodes)
     }
 
     /// Preferences are kept unless more pods get a place without them.
-    fn best_outcome(&mut self) -> Outcome {
-        let with_preferences = self.with_fuller_hosts(&NewNodeCaps::default());
+    fn best_outcome(&mut self) -> Option<Outcome> {
+        let with_preferences = self.with_fuller_hosts(&NewNodeCaps::default())?;
         let to_relax = self.classes_to_relax(&with_preferences);
         if to_relax.is_empty() || self.progress.is_stopped() {
-            return with_preferences;
+            return Some(with_preferences);
         }
         let without_preferences = self.with_fuller_hosts(&NewNodeCaps::without_preferences(self, &to_relax));
-        if self.count_unplaced(&without_preferences) < self.count_unplaced(&with_preferences) {
-            without_preferences
-        } else {
-            with_preferences
-        }
+        let places_more = |other: &Outcome| self.count_unplaced(other) < self.count_unplaced(&with_preferences);
+        Some(without_preferences.filter(places_more).unwrap_or(with_preferences))
     }
 
     /// Lets new nodes hold more and more pods of a spread over host names, and keeps the best plan whose skews hold.
-    fn with_fuller_hosts(&mut self, caps: &NewNodeCaps) -> Outcome {
-        let mut best = self.fullest(caps);
+    fn with_fuller_hosts(&mut self, caps: &NewNodeCaps) -> Option<Outcome> {
+        let mut best = self.fullest(caps)?;
         if !self.host_counts(&best).iter().any(HostCounts::invite_fuller_nodes) {
-            return best;
+            return Some(best);
         }
         for excess in HOST_EXCESSES.into_iter().take(MOST_REPLANNED_PODS / self.snapshot.pending.len().max(1)) {
             if self.progress.is_stopped() {
                 break;
             }
-            let outcome = self.run_rounds(caps.with_host_excess(excess));
+            let Some(outcome) = self.run_rounds(caps.with_host_excess(excess)) else { break };
             let counts = self.host_counts(&outcome);
             if counts.iter().all(HostCounts::are_within_skew) && self.rank(&outcome) < self.rank(&best) {
-                best = outcome;
+                // One more node would be a host without those pods, and the skews would no longer hold.
+                best = Outcome { splits: Splits::Barred, ..outcome };
             }
             if counts.iter().all(|spread| spread.excess() < excess || spread.is_beyond_existing_hosts()) {
                 break;
             }
         }
-        best
+        Some(best)
     }
 
     fn host_counts(&self, outcome: &Outcome) -> Vec<HostCounts> {
@@ -107,13 +130,14 @@ impl Pass<'_> {
 
     /// The rounds only ever lower a spread's total, and may go too far: whole nodes seldom match an even share. So this
     /// bisects between the totals that they end with and the most that the limits might hold.
-    fn fullest(&mut self, caps: &NewNodeCaps) -> Outcome {
-        let mut best = self.run_rounds(caps.clone());
+    fn fullest(&mut self, caps: &NewNodeCaps) -> Option<Outcome> {
+        let mut best = self.run_rounds(caps.clone())?;
         let short = (0..self.classes.len()).filter(|&class| self.topology.of_class[class].spreads_over_domains(ALWAYS));
         let ranges: Vec<_> = short.map(|class| (class, best.packed[class], best.most_packed[class])).collect();
         let span: u64 = ranges.iter().map(|&(_, least, most)| u64::from(most.saturating_sub(least))).sum();
         let (mut low, mut high) = (0_u64, span + 1);
-        for _ in 0..MOST_REPLANNED_PODS / self.snapshot.pending.len().max(1) {
+        let (mut rounds_left, usual_rounds) = (MOST_REPLANNED_PODS / self.snapshot.pending.len().max(1), best.rounds);
+        while rounds_left >= usual_rounds {
             let more = low.midpoint(high);
             if more == low || self.progress.is_stopped() {
                 break;
@@ -121,7 +145,8 @@ impl Pass<'_> {
             let share = |gap: u32| (u64::from(gap) * more).div_ceil(span) as u32;
             let totals =
                 || ranges.iter().map(|&(class, least, most)| (class, least + share(most.saturating_sub(least))));
-            let outcome = self.run_rounds(caps.with_totals(self, totals()));
+            let Some(outcome) = self.run_rounds(caps.with_totals(self, totals())) else { break };
+            rounds_left = rounds_left.saturating_sub(outcome.rounds);
             if totals().all(|(class, total)| outcome.packed[class] >= total) {
                 low = more;
             } else {
@@ -131,14 +156,15 @@ impl Pass<'_> {
                 best = outcome;
             }
         }
-        best
+        Some(best)
     }
 
     /// Assigns and packs again and again, until every pod that another pod's place rests on has its node.
-    fn run_rounds(&mut self, mut caps: NewNodeCaps) -> Outcome {
-        let mut most_packed = None;
+    fn run_rounds(&mut self, mut caps: NewNodeCaps) -> Option<Outcome> {
+        let (mut most_packed, mut rounds) = (None, 0);
         let (placements, new_nodes) = loop {
-            let mut placements = assign(self, &caps);
+            rounds += 1;
+            let mut placements = Some(assign(self, &caps)).filter(|_| !self.progress.gives_up())?;
             let input = PackInput::new(std::mem::take(&mut placements.batches));
             self.progress.set_queue_depth(input.pods());
             let packed_nodes =
@@ -146,6 +172,9 @@ impl Pass<'_> {
             let new_nodes = input.assign_pods(packed_nodes);
             if new_nodes.iter().map(|node| node.pods.len()).sum::<usize>() == input.pods() {
                 break (placements, new_nodes);
+            }
+            if self.progress.gives_up() {
+                return None;
             }
             let mut is_packed = packed_pods(&new_nodes, placements.of_pod.len());
             // Rounding up to whole nodes in each domain wastes some of a quota, but hardly half.
@@ -165,7 +194,8 @@ impl Pass<'_> {
         let is_left = |&pod: &usize| !is_packed[pod] && !matches!(placements.of_pod[pod], Placement::Existing(_));
         let left = self.classes.iter().map(|class| class.pods.iter().copied().filter(is_left).collect()).collect();
         let packed = self.count_by_class(&is_packed);
-        Outcome { placements, new_nodes, left, most_packed: most_packed.unwrap_or_else(|| packed.clone()), packed }
+        let most_packed = most_packed.unwrap_or_else(|| packed.clone());
+        Some(Outcome { placements, new_nodes, left, packed, most_packed, rounds, splits: Splits::Allowed })
     }
 
     fn count_by_class(&self, is_counted: &[bool]) -> Vec<u32> {
@@ -218,6 +248,10 @@ impl Pass<'_> {
         let mut unplaced = Vec::new();
         for (class, pods) in left.into_iter().enumerate() {
             let Some(&last) = pods.last() else { continue };
+            if unplaced.len() >= FEW_PODS && self.progress.is_stopped() {
+                unplaced.push(Unplaced { pods, reason: Reason::OutOfTime });
+                continue;
+            }
             let sample = self.classes[class].sample;
             // A limit that splits partners says most, then a rule between pods, and last the nearest pool's refusal.
             let obstacle = placements.obstacles[class].clone().filter(|_| placements.of_pod[last] == Placement::None);

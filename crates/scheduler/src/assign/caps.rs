@@ -13,6 +13,9 @@ use crate::pass::Pass;
 /// For this many rounds a spread gets a total, which it then shares out evenly. A cap on each of its domains would
 /// freeze whatever uneven share the packer happened to leave it.
 const EVEN_ROUNDS: usize = 3;
+/// Among more pods than this, some spread would try another domain in every round, at the expense of another. So after
+/// the even rounds they all keep to the domains that they have got.
+const MANY_PODS: usize = 500;
 /// From here on, a class that falls short gets no new node at all.
 const CAPPED_ROUNDS: usize = 24;
 /// From here on, no class that others count on does. That ends it.
@@ -23,6 +26,8 @@ pub(crate) struct NewNodeCaps {
     round: usize,
     attempts: FxHashMap<(usize, usize), u32>,
     choices: FxHashMap<(usize, usize, OfferingSet), u32>,
+    /// The attempts that get nothing of a choice that `choices` does not list.
+    settled: FxHashSet<(usize, usize)>,
     barred: FxHashSet<usize>,
     /// How many pods more than its skew a new node may hold of a spread over host names.
     pub(super) host_excess: u32,
@@ -55,12 +60,17 @@ impl NewNodeCaps {
         Self { host_excess, ..self.clone() }
     }
 
+    pub(super) fn is_first_round(&self) -> bool {
+        self.round == 0
+    }
+
     pub(super) fn of_attempt(&self, class: usize, step: usize) -> Option<u32> {
         if self.barred.contains(&class) { Some(0) } else { self.attempts.get(&(class, step)).copied() }
     }
 
     pub(super) fn of_choice(&self, class: usize, step: usize, offerings: OfferingSet) -> Option<u32> {
-        self.choices.get(&(class, step, offerings)).copied()
+        let listed = self.choices.get(&(class, step, offerings)).copied();
+        listed.or_else(|| self.settled.contains(&(class, step)).then_some(0))
     }
 
     /// Learns from each placement and whether it got a node. Returns whether the round must be run again: it need not
@@ -86,14 +96,24 @@ impl NewNodeCaps {
         counts.iter().for_each(|(placement, [_, packed])| {
             *packed_at.entry((placement.class, placement.step)).or_default() += packed
         });
+        let spreads = |class: usize, step: usize| {
+            pass.topology.of_class[class].spreads_over_domains(pass.relaxations[class][step].dropped)
+        };
         for &(&NewNodePlacement { class, step, offerings }, &[_, packed]) in &short {
-            let spreads = pass.topology.of_class[class].spreads_over_domains(pass.relaxations[class][step].dropped);
             if self.round >= CAPPED_ROUNDS {
                 self.barred.insert(class);
-            } else if spreads && self.round < EVEN_ROUNDS {
+            } else if spreads(class, step) && self.round < EVEN_ROUNDS {
                 self.attempts.insert((class, step), packed_at.get(&(class, step)).copied().unwrap_or(0));
             } else {
                 self.choices.insert((class, step, offerings), packed);
+            }
+        }
+        if self.round >= EVEN_ROUNDS && pass.snapshot.pending.len() > MANY_PODS {
+            self.choices
+                .retain(|&(class, step, _), _| !(spreads(class, step) && packed_at.contains_key(&(class, step))));
+            for (placement, &[_, packed]) in counts.iter().filter(|(it, _)| spreads(it.class, it.step)) {
+                self.choices.insert((placement.class, placement.step, placement.offerings), packed);
+                self.settled.insert((placement.class, placement.step));
             }
         }
         if must_finish {

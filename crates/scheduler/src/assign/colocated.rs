@@ -119,7 +119,10 @@ impl ColocatedPods {
     pub(super) fn into_batches(self) -> impl Iterator<Item = PodBatch> {
         self.all.into_iter().map(|ColocatedGroup { offerings, size, occupancy, priority, pods, .. }| {
             let (updates, pods_each) = (occupancy.as_updates().into(), pods.len() as u32);
-            PodBatch { spec: ItemSpec { offerings, size, updates, priority, is_counted_on: true, pods_each }, pods }
+            PodBatch {
+                spec: ItemSpec { offerings, size, updates, priority, is_counted_on: true, goes_first: true, pods_each },
+                pods,
+            }
         })
     }
 }

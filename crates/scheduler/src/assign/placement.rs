@@ -11,7 +11,7 @@ use crate::topology::ExistingNode;
 pub(crate) struct NewNodePlacement {
     pub(crate) class: usize,
     pub(super) step: usize,
-    pub(super) offerings: OfferingSet,
+    pub(crate) offerings: OfferingSet,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -73,7 +73,7 @@ impl<'p, 'a> Round<'p, 'a> {
         self.count_followers();
         let mut progress_by_turn: Vec<ClassProgress> =
             (0..self.pass.classes.len()).map(|_| ClassProgress::default()).collect();
-        while let Some(turn) = self.queue.pop() {
+        while let Some(turn) = self.queue.pop().filter(|_| !self.pass.progress.gives_up()) {
             self.place_class(turn, &mut progress_by_turn[turn]);
             self.pass.progress.set_queue_depth(self.unplaced);
         }
@@ -341,12 +341,16 @@ impl<'p, 'a> Round<'p, 'a> {
     fn add_to_batch(&mut self, ClassMember { class, pod }: ClassMember, attempt: &mut ClassAttempt, index: usize) {
         let (choice, batches) = (&mut attempt.choices[index], &mut self.placements.batches);
         let batch = *choice.cursor.get_or_insert_with(|| {
+            // A spread first competes by size like any pod. What it has won must then stand, or the rounds would not end.
+            let pod_topology = &self.pass.topology.of_class[class];
+            let has_followers = pod_topology.counted_in.iter().any(|counts_id| self.followers.contains_key(counts_id));
             let spec = ItemSpec {
+                goes_first: pod_topology.is_counted_on() && (has_followers || !self.caps.is_first_round()),
                 offerings: choice.offerings,
                 size: self.pass.sizes[class],
                 updates: attempt.updates_on_new_node.clone(),
                 priority: self.pass.classes[class].shape().priority,
-                is_counted_on: self.pass.topology.of_class[class].is_counted_on(),
+                is_counted_on: pod_topology.is_counted_on(),
                 pods_each: 1,
             };
             batches.push(PodBatch { spec, pods: Vec::new() });

@@ -9,7 +9,7 @@ use crate::offerings::{OfferingSet, Shortfall, TemplateOfferings, contradiction}
 use crate::pass::Pass;
 use crate::quotas::Remaining;
 use crate::topology::ALWAYS;
-use crate::vector::{COMMON, Dimension, UNIT};
+use crate::vector::{COMMON, Dimension, UNIT, Vector};
 
 const MEBIBYTE: i64 = UNIT << 20;
 
@@ -118,13 +118,10 @@ impl PoolTrial<'_, '_> {
 
     /// Names the resource that the daemons alone exceed on the most nodes, if they leave no node any room.
     fn daemons(&mut self) -> Result<(), PoolVerdict> {
-        let (launchable, template_offerings) = (&self.pass.launchable, self.template_offerings());
-        if template_offerings
-            .iter()
-            .any(|&(template, offering_id)| launchable.room(template, offering_id).0.iter().any(|room| *room > 0))
-        {
+        if self.has_node_with(|room| room.0.iter().any(|room| *room > 0)) {
             return Ok(());
         }
+        let (launchable, template_offerings) = (&self.pass.launchable, self.template_offerings());
 
         // For each resource, count the nodes that it rules out, and name the largest daemon on the costliest of them.
         let exceeded = launchable.dimensions.all().iter().take(COMMON).filter_map(|dimension| {
@@ -154,8 +151,7 @@ impl PoolTrial<'_, '_> {
         for (index, dimension) in
             launchable.dimensions.all().iter().enumerate().skip(COMMON).filter(|(index, _)| size.0[*index] > 0)
         {
-            let has_some = |(template, offering_id)| launchable.room(template, offering_id).0[index] > 0;
-            if !self.template_offerings().into_iter().any(has_some) {
+            if !self.has_node_with(|room| room.0[index] > 0) {
                 let requested = Quantity::from_millis(size.0[index]);
                 return Err(Refusal::TooLarge { resource: dimension.name(), requested, most: Quantity::ZERO }.into());
             }
@@ -217,6 +213,13 @@ impl PoolTrial<'_, '_> {
         Ok(())
     }
 
+    fn has_node_with(&self, is_enough: impl Fn(&Vector) -> bool) -> bool {
+        let launchable = &self.pass.launchable;
+        launchable.sets.parts(self.offerings).iter().any(|part| {
+            launchable.sets.bitset(part.bits).ones().any(|id| is_enough(&launchable.room(part.template, id)))
+        })
+    }
+
     fn template_offerings(&self) -> Vec<(usize, usize)> {
         let sets = &self.pass.launchable.sets;
         let parts = sets.parts(self.offerings).iter();
@@ -227,6 +230,9 @@ impl PoolTrial<'_, '_> {
     fn size(&mut self) -> Result<(), PoolVerdict> {
         let (launchable, pod) = (&self.pass.launchable, self.pass.classes[self.class].sample);
         let size = &launchable.dimensions.size(pod, &[]);
+        if self.has_node_with(|room| size.fits(room)) {
+            return Ok(());
+        }
         let dimensions = launchable.dimensions.all();
         let unknown = Dimension::taken_by(pod)
             .find(|(dimension, _)| matches!(dimension, Dimension::Resource(_)) && !dimensions.contains(dimension));
@@ -339,7 +345,7 @@ impl PoolTrial<'_, '_> {
     }
 
     fn shortfall(&mut self, part: TemplateOfferings) -> Option<Shortfall> {
-        let size = self.pass.sizes[self.class];
+        let size = Some(self.pass.sizes[self.class]).filter(|_| self.pass.launchable.has_min_values(part.template))?;
         let of_paid =
             self.pass.launchable.type_options(part).cover(|type_option| size.fits(&type_option.room)).err().flatten();
         of_paid.or_else(|| {

@@ -1,7 +1,7 @@
 //! A catalog laid out for filtering. It is built once for each catalog, and shared by pools and passes.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
@@ -54,7 +54,21 @@ impl LabelColumn {
 }
 
 impl CatalogIndex {
-    pub(crate) fn new(catalog: Arc<Catalog>) -> Self {
+    /// The catalog's index, which is made only if no scheduler has it. Each search for moves has a scheduler of its own,
+    /// and would otherwise take longer to index the catalog than to plan.
+    pub(crate) fn of(catalog: &Arc<Catalog>) -> Arc<Self> {
+        static IN_USE: Mutex<Vec<Weak<CatalogIndex>>> = Mutex::new(Vec::new());
+        let mut in_use = IN_USE.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = in_use.iter().filter_map(Weak::upgrade).find(|index| Arc::ptr_eq(&index.catalog, catalog));
+        known.unwrap_or_else(|| {
+            let index = Arc::new(Self::new(catalog.clone()));
+            in_use.retain(|known| known.strong_count() > 0);
+            in_use.push(Arc::downgrade(&index));
+            index
+        })
+    }
+
+    fn new(catalog: Arc<Catalog>) -> Self {
         let types = catalog.instance_types();
         let mut priced = Vec::new();
         let (mut resources, mut drivers) = (BTreeSet::new(), BTreeSet::new());

@@ -23,6 +23,8 @@ pub(crate) struct NodeTemplate {
     pub(crate) bits: OfferingBits,
     pub(super) catalog_index: usize,
     pub(super) group: usize,
+    /// For each of its group's daemon groups, the daemons that run there.
+    pub(super) daemons: Vec<Vec<usize>>,
 }
 
 /// All that decides the room and cost of a template's offerings. Templates that agree on it share the work.
@@ -40,7 +42,6 @@ pub(super) struct TemplateGroup {
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct DaemonGroup {
     pub(super) bits: OfferingBits,
-    pub(super) daemons: Vec<usize>,
     pub(super) overhead: Vector,
 }
 
@@ -115,16 +116,15 @@ impl Launchable {
         &self.groups[self.templates[template].group]
     }
 
-    fn daemon_group(&self, template: usize, offering_id: usize) -> Option<&DaemonGroup> {
-        self.group(template)
-            .daemon_groups
-            .iter()
-            .find(|daemon_group| self.sets.bitset(daemon_group.bits).contains(offering_id))
+    /// With its index.
+    fn daemon_group(&self, template: usize, offering_id: usize) -> Option<(usize, &DaemonGroup)> {
+        let mut daemon_groups = self.group(template).daemon_groups.iter().enumerate();
+        daemon_groups.find(|(_, daemon_group)| self.sets.bitset(daemon_group.bits).contains(offering_id))
     }
 
     /// The daemons that a node would run, as indexes into the snapshot's.
     pub(crate) fn daemons(&self, template: usize, offering_id: usize) -> &[usize] {
-        self.daemon_group(template, offering_id).map_or(&[], |daemon_group| &daemon_group.daemons)
+        self.daemon_group(template, offering_id).map_or(&[], |(index, _)| &self.templates[template].daemons[index])
     }
 
     /// What a node would have left beside its daemons; nothing if it is too small to run them.
@@ -132,7 +132,7 @@ impl Launchable {
         let allocatable = &self.allocatable[self.templates[template].catalog_index]
             [self.catalog_index(template).type_index(offering_id)];
         match self.daemon_group(template, offering_id) {
-            Some(daemon_group)
+            Some((_, daemon_group))
                 if (0..COMMON).all(|dimension| daemon_group.overhead.0[dimension] <= allocatable.0[dimension]) =>
             {
                 allocatable.minus(&daemon_group.overhead)

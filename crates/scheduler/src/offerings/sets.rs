@@ -122,6 +122,8 @@ impl OfferingSets {
     }
 
     pub(crate) fn and(&mut self, a: OfferingSet, b: OfferingSet) -> OfferingSet {
+        // The work goes by the parts of the first.
+        let (a, b) = if self.parts(a).len() <= self.parts(b).len() { (a, b) } else { (b, a) };
         if a == b { a } else { self.apply(a, Operation::And, b) }
     }
 

@@ -88,37 +88,43 @@ impl Launchable {
         // A pool whose requirements allow nothing gets no template, which is how the plan knows that it is empty.
         for (index, pool) in snapshot.pools.iter().enumerate() {
             let Ok((catalog_index, bits)) = launchable.allowed_by(pool) else { continue };
-            let template = |labels| NodeTemplate { pool: index, labels, bits, catalog_index, group: 0 };
+            let template =
+                |labels| NodeTemplate { pool: index, labels, bits, catalog_index, group: 0, daemons: Vec::new() };
             launchable.templates.extend(launchable.label_sets[index].iter().cloned().map(template));
         }
         launchable.everything = launchable.of_templates(|_, _| true);
 
         // Daemons choose nodes as pods do, so they need the templates.
-        for Daemon { profile, .. } in &snapshot.daemons {
+        let mut runs = vec![Vec::new(); launchable.templates.len()];
+        for (daemon, Daemon { profile, .. }) in snapshot.daemons.iter().enumerate() {
             let selected = launchable.selected_by(&profile.shape);
             let tolerated = launchable.tolerated_by(&profile.shape.tolerations, SoftTaints::Ignore);
-            launchable.daemon_offerings.push(launchable.sets.and(selected, tolerated));
+            let offerings = launchable.sets.and(selected, tolerated);
+            launchable.sets.parts(offerings).iter().for_each(|part| runs[part.template].push((daemon, part.bits)));
+            launchable.daemon_offerings.push(offerings);
         }
 
         // Groups come last, since they depend on where each daemon runs.
-        for template in 0..launchable.templates.len() {
-            let group = launchable.group_of(template, &snapshot.daemons);
+        for (template, runs) in runs.iter().enumerate() {
+            let group = launchable.group_of(template, runs);
             launchable.templates[template].group = launchable.groups.insert_full(group).0;
         }
         launchable
     }
 
-    fn group_of(&mut self, index: usize, daemons: &[Daemon]) -> TemplateGroup {
-        let NodeTemplate { pool, catalog_index, bits, ref labels, .. } = self.templates[index];
-        let runs: Vec<OfferingBits> = self.daemon_offerings.iter().map(|&at| self.sets.bits_of(at, index)).collect();
+    /// Also lists the template's daemons. `runs` has those that run on some of its offerings, and on which.
+    fn group_of(&mut self, index: usize, runs: &[(usize, OfferingBits)]) -> TemplateGroup {
+        let NodeTemplate { pool, catalog_index, bits, .. } = self.templates[index];
         let mut daemon_groups = Vec::new();
-        for piece in self.sets.partition(bits, runs.iter().copied()) {
-            let running: Vec<usize> = (0..runs.len()).filter(|&at| self.sets.both(piece, runs[at]) == piece).collect();
-            let load = |&at: &usize| self.dimensions.load(&daemons[at].profile.shape.requests, &BTreeMap::new());
+        for piece in self.sets.partition(bits, runs.iter().map(|(_, bits)| *bits)) {
+            let running = runs.iter().filter(|(_, bits)| self.sets.both(piece, *bits) == piece);
+            let running: Vec<usize> = running.map(|(daemon, _)| *daemon).collect();
+            let load = |&at: &usize| self.dimensions.load(&self.daemons[at].profile.shape.requests, &BTreeMap::new());
             let overhead = running.iter().map(load).fold(Vector::default(), |sum, load| sum.plus(&load));
-            daemon_groups.push(DaemonGroup { bits: piece, daemons: running, overhead });
+            daemon_groups.push(DaemonGroup { bits: piece, overhead });
+            self.templates[index].daemons.push(running);
         }
-        let pool = &self.pools[pool];
+        let (pool, labels) = (&self.pools[pool], &self.templates[index].labels);
         let own = |key: &Text| (!pool.catalog.decides(key)).then(|| usize::from(labels.get(key).is_some()));
         TemplateGroup {
             catalog_index,

@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 
 use super::prices::Pricer;
 use super::problem::{BuyableNode, Item, OfferingGroup, PackProblem};
-use super::tier::{Entry, SizePenalty, TierProblem, merged};
-use crate::collections::FxIndexSet;
+use super::tier::{SizePenalty, TierProblem};
+use crate::collections::{FxIndexMap, FxIndexSet};
 use crate::quotas::Remaining;
 use crate::vector::{DIMENSIONS, Vector};
 
@@ -22,19 +22,14 @@ const MOST_SCOPES: usize = 40;
 pub(super) fn of(problem: &PackProblem, quota_left: &Remaining) -> f64 {
     // Price all tiers together, since weights do not bind the bound.
     let problem = &refined(problem);
-    let everything = |count: usize| (0..count).collect::<Vec<_>>();
-    let tier = TierProblem::new(
-        problem,
-        &everything(problem.buyables.len()),
-        &everything(problem.items.len()),
-        SizePenalty::default(),
-    );
-    let counts = tier.items.iter().map(|sized| problem.items[sized.index].count);
-    let all = merged(counts.enumerate().map(|(item, count)| Entry { item, count }));
+    let buyables: Vec<usize> = (0..problem.buyables.len()).collect();
+    let counts: Vec<u32> = problem.items.iter().map(|item| item.count).collect();
+    let tier = TierProblem::new(problem, &buyables, &counts, SizePenalty::default(), 0.0);
+    let all = &tier.wanted;
     let (costs, worths): (Vec<f64>, Vec<f64>) =
         tier.bin_types.iter().map(|bin_type| (bin_type.cost, bin_type.worth)).unzip();
-    let mut pricer = Pricer::new(&tier, &all, &costs, &worths, MOST_SCOPES);
-    pricer.update(&tier, &all, quota_left);
+    let mut pricer = Pricer::new(&tier, all, &costs, &worths, MOST_SCOPES);
+    pricer.update(&tier, all, quota_left);
 
     // Scale the prices down until no paid node is worth more than it costs, which makes them valid.
     let (mut scale, mut slots) = (1.0_f64, Vec::new());
@@ -53,25 +48,42 @@ pub(super) fn of(problem: &PackProblem, quota_left: &Remaining) -> f64 {
 /// The same problem, in which an item may use only the nodes that are large enough for it, and a node has only the room
 /// that its items could use.
 fn refined(problem: &PackProblem) -> PackProblem {
-    let mut sets = FxIndexSet::default();
+    let sets_of_group: Vec<Vec<usize>> = problem.groups.iter().map(|group| group.set_ids.ones().collect()).collect();
+    let mut buyables_of_set = vec![Vec::new(); problem.set_count];
+    for (index, buyable) in problem.buyables.iter().enumerate() {
+        sets_of_group[buyable.group].iter().for_each(|&set_id| buyables_of_set[set_id].push(index));
+    }
+
+    // Items that fit the same nodes share a set.
+    let mut sets = FxIndexSet::<Vec<usize>>::default();
     let refine = |item: &Item| {
-        let mut accepting = FixedBitSet::with_capacity(problem.buyables.len());
-        accepting.extend((0..problem.buyables.len()).filter(|&index| problem.takes(&problem.buyables[index], item)));
+        let fits = |&index: &usize| item.spec.size.fits(&problem.buyables[index].option.room);
+        let accepting = buyables_of_set[item.set_id].iter().copied().filter(fits).collect();
         Item { set_id: sets.insert_full(accepting).0, ..item.clone() }
     };
     let items: Vec<Item> = problem.items.iter().map(refine).collect();
     let mut granularities = vec![Granularity::default(); sets.len()];
     items.iter().for_each(|item| granularities[item.set_id].add(&Granularity::of(&item.spec.size)));
+
+    // Nodes that take the same sets share a group.
+    let mut sets_of_buyable = vec![Vec::new(); problem.buyables.len()];
+    for (set_id, accepting) in sets.iter().enumerate() {
+        accepting.iter().for_each(|&index| sets_of_buyable[index].push(set_id));
+    }
     let mut refined = PackProblem { items, set_count: sets.len(), ..PackProblem::default() };
-    for (index, buyable) in problem.buyables.iter().enumerate() {
-        let mut own = FixedBitSet::with_capacity(sets.len());
-        own.extend((0..sets.len()).filter(|&set_id| sets[set_id].contains(index)));
-        let mut granularity = Granularity::default();
-        own.ones().for_each(|set_id| granularity.add(&granularities[set_id]));
-        let mut buyable = BuyableNode { group: index, ..buyable.clone() };
-        buyable.option.room = granularity.usable(&buyable.option.room);
-        refined.buyables.push(buyable);
-        refined.groups.push(OfferingGroup { part: problem.groups[problem.buyables[index].group].part, set_ids: own });
+    let mut groups = FxIndexMap::<Vec<usize>, Granularity>::default();
+    for (buyable, own) in problem.buyables.iter().zip(sets_of_buyable) {
+        let entry = groups.entry(own);
+        let mut refined_buyable = BuyableNode { group: entry.index(), ..buyable.clone() };
+        let granularity = entry.or_insert_with_key(|own| {
+            let (mut granularity, mut set_ids) = (Granularity::default(), FixedBitSet::with_capacity(sets.len()));
+            own.iter().for_each(|&set_id| granularity.add(&granularities[set_id]));
+            set_ids.extend(own.iter().copied());
+            refined.groups.push(OfferingGroup { part: problem.groups[buyable.group].part, set_ids });
+            granularity
+        });
+        refined_buyable.option.room = granularity.usable(&buyable.option.room);
+        refined.buyables.push(refined_buyable);
     }
     refined
 }

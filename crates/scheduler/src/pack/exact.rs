@@ -44,7 +44,8 @@ pub(super) fn solve(tier: &TierProblem, remaining: &[Entry], quota_left: &mut Re
 /// The types worth trying for a bin, each with its cost. A costlier one is of use only if it takes less of a quota.
 fn options(tier: &TierProblem, bin: &Bin, quota_left: &Remaining, tracks_quotas: bool) -> Vec<(usize, f64)> {
     let mut options: Vec<(usize, f64)> = Vec::new();
-    for (index, bin_type) in tier.bin_types.iter().enumerate() {
+    let Some(first) = bin.entries.first() else { return options };
+    for (index, bin_type) in tier.bin_types_in(tier.items[first.item].set_id) {
         let charges = &bin_type.buyable.charges;
         let is_covered = |&(quota, amount): &(usize, i64)| charges.iter().any(|it| it.0 == quota && it.1 >= amount);
         let dominates = |&(cheaper, _): &(usize, f64)| tier.bin_types[cheaper].buyable.charges.iter().all(is_covered);

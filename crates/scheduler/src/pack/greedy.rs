@@ -4,6 +4,8 @@
 use super::fill::{FillParams, FillRequest, Filler, ItemValues};
 use super::prices::Pricer;
 use super::tier::{Bin, BinType, Entry, TierProblem};
+use super::window::Window;
+use crate::progress::Progress;
 use crate::quotas::Remaining;
 
 /// An item is worth this much of its weight on top of its price, so that a fuller node wins where room is priced at
@@ -15,6 +17,10 @@ const SLOT_DISCOUNT: f64 = 0.97;
 
 /// Pricing takes time with the cube of this.
 const MOST_SCOPES: usize = 12;
+
+/// A packer looks at all items for each node until it has done this much work, and this much more for each pod.
+const FULL_VIEW_STEPS: usize = 10_000_000;
+const FULL_VIEW_STEPS_PER_POD: usize = 300;
 
 /// Nodes, and what there was no quota for.
 #[derive(Clone, Debug, Default)]
@@ -61,32 +67,40 @@ pub(super) struct Packer<'f> {
     pub(super) pricer: Pricer,
     /// The work done so far.
     pub(super) steps: usize,
+    full_view_steps: usize,
+    progress: &'f Progress,
     /// For each bin type.
     costs: Vec<f64>,
     /// The same, as the next node is chosen by them. Only those in its seed's offering set are up to date.
     effective_costs: Vec<f64>,
     filler: Filler,
     item_values: ItemValues,
+    /// For each offering set, and for each offering group.
+    set_backlogs: Vec<Backlog>,
     backlogs: Vec<Backlog>,
     estimates: Vec<Estimate>,
 }
 
 impl<'f> Packer<'f> {
-    pub(super) fn new(tier: &'f TierProblem, remaining: &[Entry]) -> Self {
+    pub(super) fn new(tier: &'f TierProblem, progress: &'f Progress) -> Self {
         let (costs, worths): (Vec<f64>, Vec<f64>) =
             tier.bin_types.iter().map(|bin_type| (bin_type.cost, bin_type.worth)).unzip();
-        Self::with_costs(tier, remaining, costs, &worths)
+        Self::with_costs(tier, costs, &worths, progress)
     }
 
-    pub(super) fn with_costs(tier: &'f TierProblem, remaining: &[Entry], costs: Vec<f64>, worths: &[f64]) -> Self {
+    pub(super) fn with_costs(tier: &'f TierProblem, costs: Vec<f64>, worths: &[f64], progress: &'f Progress) -> Self {
+        let pods: usize = tier.wanted.iter().map(|entry| entry.count as usize).sum();
         Self {
             tier,
-            pricer: Pricer::new(tier, remaining, &costs, worths, MOST_SCOPES),
+            pricer: Pricer::new(tier, &tier.wanted, &costs, worths, MOST_SCOPES),
             steps: 0,
+            full_view_steps: FULL_VIEW_STEPS + FULL_VIEW_STEPS_PER_POD * pods,
+            progress,
             effective_costs: costs.clone(),
             costs,
             filler: Filler::default(),
             item_values: ItemValues::default(),
+            set_backlogs: vec![Backlog::default(); tier.problem.set_count],
             backlogs: Vec::new(),
             estimates: Vec::new(),
         }
@@ -99,12 +113,20 @@ impl<'f> Packer<'f> {
         quota_left: &mut Remaining,
         params: PackParams,
     ) -> Packing {
-        let mut packing = Packing::default();
-        let mut spent = 0.0;
+        let (mut packing, mut window, mut spent) = (Packing::default(), Window::default(), 0.0);
         // The cheapest way to finish with one node that has been seen: its total, the bins before it, and the node.
         let mut shortcut: Option<(f64, usize, Bin)> = None;
-        while let Some(seed) = self.seed(&mut remaining, quota_left, params, &mut packing.left) {
-            if let Some(last) = self.all_in_one(&remaining, quota_left).filter(|_| packing.left.is_empty()) {
+        while !(remaining.is_empty() && window.shows_all()) {
+            if self.steps > self.full_view_steps {
+                if self.progress.gives_up() {
+                    break;
+                }
+                window.narrow(self.tier, &mut remaining);
+            }
+            window.refill(&mut remaining);
+            let Some(seed) = self.seed(&mut remaining, quota_left, params, &mut packing.left) else { continue };
+            let is_all = packing.left.is_empty() && window.shows_all();
+            if let Some(last) = self.all_in_one(&remaining, quota_left).filter(|_| is_all) {
                 let total = spent + self.cost(&last);
                 if shortcut.as_ref().is_none_or(|(least, ..)| total < *least) {
                     shortcut = Some((total, packing.bins.len(), last));
@@ -131,7 +153,7 @@ impl<'f> Packer<'f> {
             }
             remaining.retain(|entry| entry.count > 0);
         }
-        packing.left.append(&mut remaining);
+        packing.left.extend(remaining.into_iter().chain(window.into_entries()));
 
         // Node by node can end in several small nodes where one would have cost less.
         if let Some((_, kept, last)) = shortcut.filter(|(total, ..)| *total <= spent || !packing.left.is_empty()) {
@@ -204,7 +226,8 @@ impl<'f> Packer<'f> {
         let tier = self.tier;
         self.steps += self.pricer.update(tier, remaining, quota_left) + 2 * remaining.len();
         let ItemValues { values, urgent } = &mut self.item_values;
-        let mut by_set = vec![Backlog::default(); tier.problem.set_count];
+        let by_set = &mut self.set_backlogs;
+        by_set.fill(Backlog::default());
         let mut pressing = Vec::new();
         values.clear();
         for (position, entry) in remaining.iter().enumerate() {
@@ -218,13 +241,12 @@ impl<'f> Packer<'f> {
         pressing.sort_by(|(a, _), (b, _)| b.total_cmp(a));
         urgent.clear();
         urgent.extend(pressing.into_iter().map(|(_, position)| position));
-        let add = |sum: Backlog, set_id: usize| Backlog {
+        let add = |sum: Backlog, &set_id: &usize| Backlog {
             value: sum.value + by_set[set_id].value,
             pods: sum.pods + by_set[set_id].pods,
         };
         self.backlogs.clear();
-        self.backlogs
-            .extend(tier.problem.groups.iter().map(|group| group.set_ids.ones().fold(Backlog::default(), add)));
+        self.backlogs.extend(tier.sets_of_group.iter().map(|set_ids| set_ids.iter().fold(Backlog::default(), add)));
     }
 
     fn best_bin(

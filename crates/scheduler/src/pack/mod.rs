@@ -2,12 +2,14 @@
 //! counters.
 //!
 //! ```text
-//! problem   splits the items into problems that share no template or quota, one for each thread
+//! problem   splits the items into problems that share no node; those that share no limit get a thread each
 //! tier      one problem's nodes of equal pool weight, and the items that they can take
 //! exact     packs a few items at the least cost
 //! greedy    packs any number node by node, with `prices` to value items and `fill` to fill one node
+//! window    shows `greedy` only some of the items at a time, where they are very many
 //! scarcity  chooses which items to pack where the quotas do not allow all
 //! search    improves a packing
+//! swarm     packs again for fewer nodes, where they are very many and small
 //! ```
 
 mod bound;
@@ -19,24 +21,27 @@ mod problem;
 mod scarcity;
 mod search;
 mod simplex;
+mod swarm;
 mod tier;
+mod window;
 
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
 use tenon_model::{HoldMode, Settings};
 
-pub(crate) use problem::ItemSpec;
+pub(crate) use problem::{ItemSpec, PackedNode};
 
-use crate::offerings::{Launchable, NodeOption, TemplateOfferings};
+use crate::offerings::Launchable;
 use crate::progress::Progress;
-use crate::quotas::{Charge, Quotas, Remaining};
+use crate::quotas::{Quotas, Remaining};
 use crate::unplaced::UnplacedByPriority;
-use greedy::{PackParams, Packer};
+use greedy::{PackParams, Packer, Packing};
 use problem::PackProblem;
 use scarcity::Precedence;
-use tier::{Bin, Entry, SizePenalty, TierProblem, merged};
+use tier::{Bin, Entry, SizePenalty, TierProblem};
 
 /// The steps of search grow with the kinds of pod and with their number, each up to a limit. A step takes about 10 ns.
 const STEPS_PER_ITEM: usize = 50_000;
@@ -49,17 +54,6 @@ const MOST_PODS: usize = 20_000;
 /// Fewer pods than this are packed sooner than a thread starts.
 const PODS_FOR_THREADS: u64 = 64;
 
-/// A node to buy.
-#[derive(Debug)]
-pub(crate) struct PackedNode {
-    /// Offerings that suit all of its items, the chosen one among them.
-    pub(crate) part: TemplateOfferings,
-    pub(crate) option: NodeOption,
-    pub(crate) charges: Vec<Charge>,
-    /// Indexes of specs, and how many units of each.
-    pub(crate) contents: Vec<(usize, u32)>,
-}
-
 /// Packs as many units of the specs as the quotas allow.
 pub(crate) fn pack(
     specs: &[(ItemSpec, u32)],
@@ -68,19 +62,23 @@ pub(crate) fn pack(
     settings: &Settings,
     progress: &Progress,
 ) -> Vec<PackedNode> {
-    let problems = problem::problems(specs, launchable, quotas);
-    let job = Job { problems: problems.len(), quota_left: &quotas.initial, settings, progress };
+    let families = problem::problems(specs, launchable, quotas);
+    let job = Job { problems: families.iter().map(Vec::len).sum(), quota_left: &quotas.initial, settings, progress };
     let pods: u64 = specs.iter().map(|(_, count)| u64::from(*count)).sum();
     let threads = match settings.threads {
-        _ if problems.len() < 2 || pods < PODS_FOR_THREADS => 1,
+        _ if families.len() < 2 || pods < PODS_FOR_THREADS => 1,
         threads => threads.or_else(|| thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
     };
-    in_parallel(&problems, threads, |problem| job.run(problem)).into_iter().flatten().collect()
+    in_parallel(&families, threads, |problems| job.run(problems)).into_iter().flatten().collect()
 }
 
 /// No packing of all the units costs less, in dollars an hour.
 pub(crate) fn lower_bound(specs: &[(ItemSpec, u32)], launchable: &mut Launchable, quotas: &Quotas) -> f64 {
-    problem::problems(specs, launchable, quotas).iter().map(|problem| bound::of(problem, &quotas.initial)).sum()
+    problem::problems(specs, launchable, quotas)
+        .iter()
+        .flatten()
+        .map(|problem| bound::of(problem, &quotas.initial))
+        .sum()
 }
 
 /// The results come in the order of the inputs, whatever the number of threads.
@@ -112,96 +110,132 @@ struct Job<'j> {
 }
 
 impl Job<'_> {
-    fn run(&self, problem: &PackProblem) -> Vec<PackedNode> {
-        let (packed_nodes, unplaced) = self.run_tiers(problem, Precedence::Need);
-        let lowest = problem.items.iter().map(|item| item.spec.priority).min();
-        if unplaced.highest() <= lowest || self.progress.is_stopped() {
-            return packed_nodes;
+    /// For problems that share a limit.
+    fn run(&self, problems: &[PackProblem]) -> Vec<PackedNode> {
+        let (nodes, unplaced) = self.run_tiers(problems, Precedence::Need, 0.0);
+        if unplaced.highest().is_none() {
+            return swarm::thinned(problems, nodes, self.tolerance(), |fee| {
+                let (nodes, unplaced) =
+                    (!self.progress.is_stopped()).then(|| self.run_tiers(problems, Precedence::Need, fee))?;
+                unplaced.highest().is_none().then_some(nodes)
+            });
         }
-        let (others, other_unplaced) = self.run_tiers(problem, Precedence::Priority);
-        if other_unplaced < unplaced { others } else { packed_nodes }
+        let lowest = problems.iter().flat_map(|problem| &problem.items).map(|item| item.spec.priority).min();
+        if unplaced.highest() <= lowest || self.progress.is_stopped() {
+            return nodes;
+        }
+        let (others, other_unplaced) = self.run_tiers(problems, Precedence::Priority, 0.0);
+        if other_unplaced < unplaced { others } else { nodes }
     }
 
-    /// Tier by tier, each taking what those before it have left.
-    fn run_tiers(&self, problem: &PackProblem, precedence: Precedence) -> (Vec<PackedNode>, UnplacedByPriority) {
-        // Weight comes before price, so no node is compared with one of another tier.
-        let mut order: Vec<usize> = (0..problem.buyables.len()).collect();
-        order.sort_by_key(|&buyable| problem.buyables[buyable].tier);
-        let mut counts: Vec<u32> = problem.items.iter().map(|item| item.count).collect();
-        let pods = problem.items.iter().map(|item| u64::from(item.count) * u64::from(item.spec.pods_each)).sum();
-        let size_penalty = SizePenalty::new(f64::from(self.settings.shape_tolerance) / 10_000.0, pods);
+    fn tolerance(&self) -> f64 {
+        f64::from(self.settings.shape_tolerance) / 10_000.0
+    }
+
+    /// Tier by tier, each taking what those before it have left. Each node counts as `fee` dearer.
+    fn run_tiers(
+        &self,
+        problems: &[PackProblem],
+        precedence: Precedence,
+        fee: f64,
+    ) -> (Vec<PackedNode>, UnplacedByPriority) {
+        let items = || problems.iter().flat_map(|problem| &problem.items);
+        let pods = items().map(|item| u64::from(item.count) * u64::from(item.spec.pods_each)).sum();
+        let size_penalty = SizePenalty::new(self.tolerance(), pods);
+        let mut counts: Vec<Vec<u32>> =
+            problems.iter().map(|problem| problem.items.iter().map(|item| item.count).collect()).collect();
         let (mut packed_nodes, mut quota_left) = (Vec::new(), self.quota_left.clone());
-        for buyables in order.chunk_by(|&a, &b| problem.buyables[a].tier == problem.buyables[b].tier) {
+
+        // Weight comes before price, so no node is compared with one of another tier.
+        let levels: BTreeSet<_> = problems.iter().flat_map(|it| &it.buyables).map(|buyable| buyable.tier).collect();
+        for level in levels {
+            let tier_of = |(index, problem): (usize, _)| {
+                let (PackProblem { buyables, .. }, counts) = (&problems[index], &counts[index]);
+                let own: Vec<usize> = (0..buyables.len()).filter(|&index| buyables[index].tier == level).collect();
+                TierProblem::new(problem, &own, counts, size_penalty, fee)
+            };
+            let mut tiers: Vec<TierProblem> = problems.iter().enumerate().map(tier_of).collect();
+
             // Pack exactly where the items are few, and by heuristics otherwise.
-            let item_indexes: Vec<usize> = (0..counts.len()).filter(|&item| counts[item] > 0).collect();
-            let mut tier = TierProblem::new(problem, buyables, &item_indexes, size_penalty);
-            let wanted = tier.items.iter().enumerate().map(|(item, of)| Entry { item, count: counts[of.index] });
-            let wanted = merged(wanted);
-            let bins = exact::solve(&tier, &wanted, &mut quota_left).unwrap_or_else(|| {
+            let exact = if let [tier] = &tiers[..] { exact::solve(tier, &tier.wanted, &mut quota_left) } else { None };
+            let bins = exact.map(|bins| vec![bins]).unwrap_or_else(|| {
                 if self.settings.hold == HoldMode::Off {
-                    tier.charge_for_mismatch(&wanted);
+                    tiers.iter_mut().for_each(TierProblem::charge_for_mismatch);
                 }
-                self.pack_tier(&tier, &wanted, &mut quota_left, precedence)
+                self.pack_tier(&tiers, &mut quota_left, precedence)
             });
+
             // What this tier has taken is no longer there for the next.
-            for Bin { bin_type, entries, .. } in bins {
-                let index_of = |entry: &Entry| tier.items[entry.item].index;
-                entries.iter().for_each(|entry| counts[index_of(entry)] -= entry.count);
-                let buyable = &problem.buyables[tier.bin_types[bin_type].index];
-                packed_nodes.push(PackedNode {
-                    part: problem.groups[buyable.group].part,
-                    option: buyable.option.clone(),
-                    charges: buyable.charges.clone(),
-                    contents: entries
-                        .iter()
-                        .map(|entry| (problem.items[index_of(entry)].source, entry.count))
-                        .collect(),
-                });
+            for ((tier, bins), counts) in tiers.iter().zip(bins).zip(&mut counts) {
+                for bin in bins {
+                    bin.entries.iter().for_each(|entry| counts[tier.items[entry.item].index] -= entry.count);
+                    packed_nodes.push(packed_node(tier, &bin));
+                }
             }
         }
-        let left = problem.items.iter().zip(counts);
+        let left = items().zip(counts.into_iter().flatten());
         (packed_nodes, left.map(|(item, count)| (item.spec.priority, (count * item.spec.pods_each) as usize)).collect())
     }
 
-    fn pack_tier(
-        &self,
-        tier: &TierProblem,
-        wanted: &[Entry],
-        quota_left: &mut Remaining,
-        precedence: Precedence,
-    ) -> Vec<Bin> {
-        let (mut packer, before) = (Packer::new(tier, wanted), quota_left.clone());
-        let mut packing = packer.pack(wanted.to_vec(), quota_left, PackParams::DEFAULT);
+    /// The nodes for each problem.
+    fn pack_tier(&self, tiers: &[TierProblem], quota_left: &mut Remaining, precedence: Precedence) -> Vec<Vec<Bin>> {
+        let (mut packers, before) = (Vec::new(), quota_left.clone());
+        let cheapest = |tier| {
+            let mut packer = Packer::new(tier, self.progress);
+            let Packing { bins, left } = pack_cheaply(&mut packer, quota_left);
+            packers.push(packer);
+            left.is_empty().then_some(bins)
+        };
+        let cheapest: Option<Vec<Vec<Bin>>> = tiers.iter().map(cheapest).collect();
 
-        // Filling slots first may waste them on pods that would be cheap elsewhere, so try the other way too.
-        if tier.has_slots() {
-            let mut left = before.clone();
-            let other =
-                packer.pack(wanted.to_vec(), &mut left, PackParams { slots_first: false, ..PackParams::DEFAULT });
-            if other.left.is_empty() && tier.total(&other.bins) < tier.total(&packing.bins) {
-                (packing, *quota_left) = (other, left);
+        // If the quotas ran out, start over with the most pods as the aim, and not the lowest price.
+        let mut all_bins = match cheapest {
+            Some(all_bins) => all_bins,
+            None if self.progress.gives_up() => return Vec::new(),
+            None => {
+                *quota_left = before;
+                scarcity::pack_within_quotas(tiers, quota_left, precedence, self.progress)
             }
-        }
+        };
 
-        // The quotas ran out, so start over with the most pods as the aim, and not the lowest price.
-        if !packing.left.is_empty() {
-            *quota_left = before;
-            let (problem, this_tier) = (tier.problem, tier.bin_types.first().map(|bin_type| bin_type.buyable.tier));
-            let has_fallback = |item: usize| {
-                let mut others =
-                    problem.buyables.iter().filter(|it| Some(it.tier) > this_tier || it.charges.is_empty());
-                others.any(|buyable| problem.takes(buyable, &problem.items[item]))
-            };
-            packing = scarcity::pack_within_quotas(tier, wanted, quota_left, has_fallback, precedence, self.progress);
+        // Search for as long as the size of each problem justifies.
+        let mut packers = packers.into_iter();
+        for (tier, bins) in tiers.iter().zip(&mut all_bins) {
+            let mut packer = packers.next().unwrap_or_else(|| Packer::new(tier, self.progress));
+            let pods: usize = bins.iter().map(|bin| bin.pods as usize).sum();
+            let items = tier.items.len().min(MOST_ITEMS).min(FEW_ITEMS + pods * self.problems / PODS_PER_ITEM);
+            let usual = STEPS_PER_ITEM * items / self.problems.isqrt() + STEPS_PER_POD * pods.min(MOST_PODS);
+            let steps = if pods == 0 { 0 } else { usual / 100 * self.settings.effort as usize };
+            search::improve(&mut packer, bins, quota_left, steps, self.progress);
+            search::use_slots(&mut packer, bins, quota_left);
         }
+        all_bins
+    }
+}
 
-        // Search for as long as the size of the problem justifies.
-        let pods: usize = packing.bins.iter().map(|bin| bin.pods as usize).sum();
-        let items = tier.items.len().min(MOST_ITEMS).min(FEW_ITEMS + pods * self.problems / PODS_PER_ITEM);
-        let usual = STEPS_PER_ITEM * items / self.problems.isqrt() + STEPS_PER_POD * pods.min(MOST_PODS);
-        let steps = usual / 100 * self.settings.effort as usize;
-        search::improve(&mut packer, &mut packing.bins, quota_left, steps, self.progress);
-        search::use_slots(&mut packer, &mut packing.bins, quota_left);
-        packing.bins
+fn pack_cheaply(packer: &mut Packer, quota_left: &mut Remaining) -> Packing {
+    let (tier, mut left) = (packer.tier, quota_left.clone());
+    let packing = packer.pack(tier.wanted.clone(), quota_left, PackParams::DEFAULT);
+
+    // Filling slots first may waste them on pods that would be cheap elsewhere, so try the other way too.
+    if tier.has_slots {
+        let other =
+            packer.pack(tier.wanted.clone(), &mut left, PackParams { slots_first: false, ..PackParams::DEFAULT });
+        if other.left.is_empty() && tier.total(&other.bins) < tier.total(&packing.bins) {
+            *quota_left = left;
+            return other;
+        }
+    }
+    packing
+}
+
+fn packed_node(tier: &TierProblem, bin: &Bin) -> PackedNode {
+    let buyable = tier.bin_types[bin.bin_type].buyable;
+    let source = |entry: &Entry| tier.problem.items[tier.items[entry.item].index].source;
+    PackedNode {
+        part: tier.problem.groups[buyable.group].part,
+        option: buyable.option.clone(),
+        charges: buyable.charges.clone(),
+        contents: bin.entries.iter().map(|entry| (source(entry), entry.count)).collect(),
     }
 }

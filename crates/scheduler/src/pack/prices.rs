@@ -79,7 +79,7 @@ impl Pricer {
         let mut used = FixedBitSet::with_capacity(problem.groups.len());
         used.extend(tier.bin_types.iter().map(|bin_type| bin_type.buyable.group));
         for group in used.ones() {
-            problem.groups[group].set_ids.ones().for_each(|set_id| groups_of[set_id].insert(group));
+            tier.sets_of_group[group].iter().for_each(|&set_id| groups_of[set_id].insert(group));
         }
         let mut weights: FxIndexMap<&FixedBitSet, f64> = [(&used, f64::INFINITY)].into_iter().collect();
         for entry in remaining {

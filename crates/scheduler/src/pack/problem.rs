@@ -11,6 +11,21 @@ use crate::quotas::{Charge, Quotas};
 use crate::topology::{CounterUpdate, NO_CAP};
 use crate::vector::Vector;
 
+/// Items that only a limit ties together are packed as one problem if they are no more than this. That finds the best
+/// use of the limit, but takes time with the square of their number.
+const FEW_ITEMS: usize = 64;
+
+/// A node to buy.
+#[derive(Debug)]
+pub(crate) struct PackedNode {
+    /// Offerings that suit all of its items, the chosen one among them.
+    pub(crate) part: TemplateOfferings,
+    pub(crate) option: NodeOption,
+    pub(crate) charges: Vec<Charge>,
+    /// Indexes of specs, and how many units of each.
+    pub(crate) contents: Vec<(usize, u32)>,
+}
+
 /// Units that are alike to the packer.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct ItemSpec {
@@ -19,6 +34,8 @@ pub(crate) struct ItemSpec {
     pub(crate) updates: Arc<[CounterUpdate]>,
     pub(crate) priority: i32,
     pub(crate) is_counted_on: bool,
+    /// Whether it is served before others of its priority when a quota is short, however large it is.
+    pub(crate) goes_first: bool,
     pub(crate) pods_each: u32,
 }
 
@@ -59,7 +76,7 @@ pub(super) struct BuyableNode {
     pub(super) slot: Option<usize>,
 }
 
-/// Items and the nodes for them. No two problems share a template or a quota.
+/// Items and the nodes for them. No two problems share a template or a reservation.
 #[derive(Debug, Default)]
 pub(super) struct PackProblem {
     pub(super) items: Vec<Item>,
@@ -74,30 +91,49 @@ impl PackProblem {
     }
 }
 
-/// Splits the specs into problems that can be packed apart.
-pub(super) fn problems(specs: &[(ItemSpec, u32)], launchable: &mut Launchable, quotas: &Quotas) -> Vec<PackProblem> {
+/// Splits the specs into problems, and lists together those that share a limit.
+pub(super) fn problems(
+    specs: &[(ItemSpec, u32)],
+    launchable: &mut Launchable,
+    quotas: &Quotas,
+) -> Vec<Vec<PackProblem>> {
+    // Items are in one problem if they could share a node or a reservation.
     let sets: FxIndexSet<OfferingSet> = specs.iter().map(|(spec, _)| spec.offerings).collect();
-    let mut linked = DisjointSets((0..launchable.templates.len() + quotas.initial.0.len()).collect());
+    let first_quota = launchable.templates.len();
+    let (mut linked, mut templates) = (DisjointSets((0..first_quota + quotas.initial.0.len()).collect()), Vec::new());
     for &offerings in &sets {
         let parts = launchable.sets.parts(offerings).to_vec();
         for &part in &parts {
+            templates.push(part.template);
             linked.join(parts[0].template, part.template);
-            let node_options = launchable.node_options(part);
-            let slots = node_options
-                .iter()
-                .filter_map(|option| quotas.slot_quota(launchable, part.template, option.offering_id));
-            for quota in quotas.limit_quotas(launchable.templates[part.template].pool).chain(slots) {
-                linked.join(part.template, launchable.templates.len() + quota);
+            for option in launchable.node_options(part).iter().filter(|option| option.is_reserved) {
+                let slot = quotas.slot_quota(launchable, part.template, option.offering_id);
+                slot.into_iter().for_each(|quota| linked.join(part.template, first_quota + quota));
             }
         }
     }
-    let mut by_root: FxIndexMap<Option<usize>, (FxIndexSet<OfferingSet>, Vec<Item>)> = FxIndexMap::default();
-    for (source, (spec, count)) in specs.iter().enumerate() {
-        let root = launchable.sets.parts(spec.offerings).first().map(|part| linked.root(part.template));
-        let (sets, items) = by_root.entry(root).or_default();
-        items.push(Item { source, spec: spec.clone(), set_id: sets.insert_full(spec.offerings).0, count: *count });
+    let mut limited = linked.clone();
+    for template in templates {
+        let limits = quotas.limit_quotas(launchable.templates[template].pool);
+        limits.for_each(|quota| limited.join(template, first_quota + quota));
     }
-    by_root.into_values().map(|(sets, items)| problem(&sets, items, launchable, quotas)).collect()
+
+    let all: Vec<usize> = (0..specs.len()).collect();
+    let first_template = |spec: usize| launchable.sets.parts(specs[spec].0.offerings).first().map(|it| it.template);
+    let families = limited.split(&all, first_template).into_iter();
+    let families: Vec<Vec<Vec<usize>>> = families
+        .map(|family| if family.len() <= FEW_ITEMS { vec![family] } else { linked.split(&family, first_template) })
+        .collect();
+    let mut problem_of = |sources: &Vec<usize>| {
+        let mut sets = FxIndexSet::default();
+        let item = |&source: &usize| {
+            let (spec, count) = specs[source].clone();
+            Item { source, set_id: sets.insert_full(spec.offerings).0, spec, count }
+        };
+        let items = sources.iter().map(item).collect();
+        problem(&sets, items, launchable, quotas)
+    };
+    families.iter().map(|family| family.iter().map(&mut problem_of).collect()).collect()
 }
 
 fn problem(
@@ -174,6 +210,7 @@ impl PackProblem {
 }
 
 /// Union-find over templates and quotas.
+#[derive(Clone)]
 struct DisjointSets(Vec<usize>);
 
 impl DisjointSets {
@@ -188,5 +225,14 @@ impl DisjointSets {
     fn join(&mut self, a: usize, b: usize) {
         let (a, b) = (self.root(a), self.root(b));
         self.0[a.max(b)] = a.min(b);
+    }
+
+    /// The specs whose templates are in one set, for each set.
+    fn split(&mut self, specs: &[usize], template_of: impl Fn(usize) -> Option<usize>) -> Vec<Vec<usize>> {
+        let mut by_root: FxIndexMap<Option<usize>, Vec<usize>> = FxIndexMap::default();
+        for &spec in specs {
+            by_root.entry(template_of(spec).map(|template| self.root(template))).or_default().push(spec);
+        }
+        by_root.into_values().collect()
     }
 }

@@ -76,10 +76,9 @@ pub(super) fn improve(
 /// Moves what it can off paid nodes and into slots that are still free.
 pub(super) fn use_slots(packer: &mut Packer, bins: &mut Vec<Bin>, quota_left: &mut Remaining) {
     let tier = packer.tier;
+    let free: Vec<_> = tier.bin_types.iter().filter(|bin_type| bin_type.is_free).collect();
     for bin in std::mem::take(bins) {
-        let mut free =
-            tier.bin_types.iter().filter(|bin_type| bin_type.is_free && quota_left.allows(&bin_type.buyable.charges));
-        if !tier.bin_types[bin.bin_type].is_free && free.next().is_some() {
+        if !tier.bin_types[bin.bin_type].is_free && free.iter().any(|it| quota_left.allows(&it.buyable.charges)) {
             let mut left = quota_left.clone();
             left.refund(&tier.bin_types[bin.bin_type].buyable.charges);
             let packing = packer.pack(merged(bin.entries.iter().copied()), &mut left, PackParams::DEFAULT);
@@ -176,7 +175,7 @@ impl Search<'_, '_> {
             fill: self.fill_params(),
             tries: self.random.random_range(2..=6),
             ceiling: freed + LEEWAY,
-            slots_first: !tier.has_slots() || self.random.random_bool(0.5),
+            slots_first: !tier.has_slots || self.random.random_bool(0.5),
         };
         let packing = self.packer.pack(loose, &mut quota_left, params);
         let change = tier.total(&packing.bins) - freed;

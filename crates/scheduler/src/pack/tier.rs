@@ -37,8 +37,6 @@ pub(super) struct SizedItem<'m> {
 
 #[derive(Debug)]
 pub(super) struct BinType<'m> {
-    /// An index into the problem's buyable nodes.
-    pub(super) index: usize,
     pub(super) buyable: &'m BuyableNode,
     pub(super) room: Vector,
     pub(super) amounts: [f32; DIMENSIONS],
@@ -128,11 +126,16 @@ pub(super) struct TierProblem<'m> {
     pub(super) problem: &'m PackProblem,
     /// The hardest to place first.
     pub(super) items: Vec<SizedItem<'m>>,
+    /// All of their units.
+    pub(super) wanted: Vec<Entry>,
     /// Cheapest first.
     pub(super) bin_types: Vec<BinType<'m>>,
-    /// The bin types of each offering set, in order. Where a limit ties many teams into one problem, each has few of
-    /// them.
+    /// The bin types of each offering set, in order.
     by_set: Vec<Vec<u32>>,
+    /// The offering sets of each group.
+    pub(super) sets_of_group: Vec<Vec<usize>>,
+    /// Whether any bin type is reserved.
+    pub(super) has_slots: bool,
     /// The most CPU that a bin type has.
     pub(super) most_cores: f32,
     /// The dimensions in use, which are the first ones.
@@ -146,12 +149,14 @@ fn amounts(vector: &Vector) -> [f32; DIMENSIONS] {
 }
 
 impl<'m> TierProblem<'m> {
-    /// For the buyable nodes and items that are picked, by their indexes. Items that fit none are left out.
+    /// For the buyable nodes that are picked, by their indexes, and so many units of each item. Items that fit none are
+    /// left out. Each paid node counts as `fee` dearer.
     pub(super) fn new(
         problem: &'m PackProblem,
         buyables: &[usize],
-        item_indexes: &[usize],
+        counts: &[u32],
         size_penalty: SizePenalty,
+        fee: f64,
     ) -> Self {
         // No cost may be zero, since value is divided by it.
         let bin_type = |&index: &usize| {
@@ -159,18 +164,23 @@ impl<'m> TierProblem<'m> {
             let (room, worth) = (buyable.option.room, buyable.option.worth.max(LEAST_WORTH));
             let cost = buyable.option.cost.max(worth * FREE_SHARE);
             let is_free = buyable.option.is_reserved && buyable.option.cost < cost;
+            let (cost, worth) = (if is_free { cost } else { cost + fee }, worth + fee);
             let set_ids = &problem.groups[buyable.group].set_ids;
-            BinType { index, buyable, room, amounts: amounts(&room), set_ids, cost, worth, is_free }
+            BinType { buyable, room, amounts: amounts(&room), set_ids, cost, worth, is_free }
         };
         let bin_types: Vec<BinType> = buyables.iter().map(bin_type).collect();
         let most_cores = bin_types.iter().map(|bin_type| bin_type.amounts[0]).fold(0.0, f32::max);
 
         // The inner loops stop at the last dimension that any item uses.
+        let item_indexes: Vec<usize> = (0..counts.len()).filter(|&item| counts[item] > 0).collect();
         let last_dimension = |&index: &usize| problem.items[index].spec.size.0.iter().rposition(|amount| *amount > 0);
         let dimensions = item_indexes.iter().filter_map(last_dimension).max().map_or(0, |dimension| dimension + 1);
         let mut tier = Self {
             problem,
             items: Vec::new(),
+            wanted: Vec::new(),
+            sets_of_group: problem.groups.iter().map(|group| group.set_ids.ones().collect()).collect(),
+            has_slots: bin_types.iter().any(|bin_type| bin_type.buyable.slot.is_some()),
             bin_types,
             by_set: Vec::new(),
             most_cores,
@@ -186,6 +196,7 @@ impl<'m> TierProblem<'m> {
             item_indexes.iter().filter_map(|&index| tier.item(index, &mut capped_groups)).collect();
         ranked.sort_by(|(a, first), (b, second)| second.needs_special.cmp(&first.needs_special).then(b.total_cmp(a)));
         (tier.items, tier.capped_groups) = (ranked.into_iter().map(|(_, item)| item).collect(), capped_groups.len());
+        tier.wanted = tier.items.iter().enumerate().map(|(item, of)| Entry { item, count: counts[of.index] }).collect();
         tier
     }
 
@@ -193,7 +204,7 @@ impl<'m> TierProblem<'m> {
         self.bin_types.sort_by(|a, b| a.cost.total_cmp(&b.cost));
         self.by_set = vec![Vec::new(); self.problem.set_count];
         for (index, bin_type) in (0..).zip(&self.bin_types) {
-            bin_type.set_ids.ones().for_each(|set_id| self.by_set[set_id].push(index));
+            self.sets_of_group[bin_type.buyable.group].iter().for_each(|&set_id| self.by_set[set_id].push(index));
         }
     }
 
@@ -240,9 +251,9 @@ impl<'m> TierProblem<'m> {
 
     /// Charges each bin type for the room that it would strand if it were filled with the items' overall mix of cores
     /// and memory, as kube-scheduler will fill it.
-    pub(super) fn charge_for_mismatch(&mut self, remaining: &[Entry]) {
+    pub(super) fn charge_for_mismatch(&mut self) {
         let mut mixes = vec![[0.0_f64; 2]; self.problem.set_count];
-        for entry in remaining {
+        for entry in &self.wanted {
             let item = &self.items[entry.item];
             (0..2).for_each(|dimension| {
                 mixes[item.set_id][dimension] += f64::from(item.amounts[dimension]) * f64::from(entry.count)
@@ -250,7 +261,7 @@ impl<'m> TierProblem<'m> {
         }
         for bin_type in self.bin_types.iter_mut().filter(|bin_type| !bin_type.buyable.option.is_special) {
             let fills = |dimension: usize| {
-                bin_type.set_ids.ones().map(|set_id| mixes[set_id][dimension]).sum::<f64>()
+                self.sets_of_group[bin_type.buyable.group].iter().map(|&set_id| mixes[set_id][dimension]).sum::<f64>()
                     / f64::from(bin_type.amounts[dimension])
             };
             let stranded = 1.0 - fills(0).min(fills(1)) / fills(0).max(fills(1));
@@ -298,9 +309,5 @@ impl<'m> TierProblem<'m> {
         bin.load.fits(&bin_type.room)
             && items().all(|item| bin_type.set_ids.contains(item.set_id))
             && (!bin_type.buyable.option.is_special || items().any(|item| item.needs_special))
-    }
-
-    pub(super) fn has_slots(&self) -> bool {
-        self.bin_types.iter().any(|bin_type| bin_type.buyable.slot.is_some())
     }
 }

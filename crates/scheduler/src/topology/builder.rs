@@ -101,7 +101,7 @@ impl<'a, 's> TopologyBuilder<'a, 's> {
         Self {
             snapshot,
             launchable,
-            selectors: PodSelectors::default(),
+            selectors: PodSelectors::new(&snapshot.namespaces),
             uses: FxHashMap::default(),
             counters: FxIndexSet::default(),
             keys: FxIndexMap::default(),
@@ -127,11 +127,11 @@ impl<'a, 's> TopologyBuilder<'a, 's> {
             self.spread(&mut pod_topology, profile, spread, ALWAYS);
         }
         self.add_affinity(&mut pod_topology, &shape.affinities, ALWAYS);
-        shape.anti_affinities.iter().for_each(|term| self.add_anti_affinity(&mut pod_topology, term, ALWAYS));
+        shape.anti_affinities.iter().for_each(|term| self.add_anti_affinity(&mut pod_topology, profile, term, ALWAYS));
         for (until, preference) in preferences(shape, policy).into_iter().enumerate() {
             match preference {
                 Preference::Affinity(term) => self.add_affinity(&mut pod_topology, slice::from_ref(term), until),
-                Preference::AntiAffinity(term) => self.add_anti_affinity(&mut pod_topology, term, until),
+                Preference::AntiAffinity(term) => self.add_anti_affinity(&mut pod_topology, profile, term, until),
                 Preference::Spread(spread) => self.spread(&mut pod_topology, profile, spread, until),
                 Preference::Node(_) => {}
             }
@@ -140,8 +140,8 @@ impl<'a, 's> TopologyBuilder<'a, 's> {
     }
 
     /// What a bound pod's ports and anti-affinity close. What it counts in comes with [`Self::finish_bound`].
-    pub(super) fn read_bound(&mut self, shape: &'a PodShape) -> BoundPod {
-        let mut bound_pod = BoundPod::default();
+    pub(super) fn read_bound(&mut self, profile: &'a PodProfile) -> BoundPod {
+        let (shape, mut bound_pod) = (&*profile.shape, BoundPod::default());
         for (key, is_exclusive) in shape.host_ports.iter().flat_map(port_counters) {
             let cap = if is_exclusive { 0 } else { NO_CAP };
             bound_pod
@@ -149,10 +149,12 @@ impl<'a, 's> TopologyBuilder<'a, 's> {
                 .extend(self.counters.get_index_of(&key).map(|counter| CounterUpdate::new(counter, 1, cap)));
         }
         for term in &shape.anti_affinities {
-            let selector_id = self.selectors.of_terms(slice::from_ref(term));
             if is_host(&term.topology_key) {
-                bound_pod.updates.push(CounterUpdate::new(self.counter(NodeCounterKey::Pods(selector_id)), 0, 0));
+                for selector_id in self.selectors.covering(term, profile) {
+                    bound_pod.updates.push(CounterUpdate::new(self.counter(NodeCounterKey::Pods(selector_id)), 0, 0));
+                }
             } else {
+                let selector_id = self.selectors.of_terms(slice::from_ref(term));
                 let scope = CountScope { key: self.key(&term.topology_key), filter: None };
                 bound_pod.counted_in.push(self.counts_id(DomainCountsKey::Repelling(selector_id), scope));
             }
@@ -161,8 +163,7 @@ impl<'a, 's> TopologyBuilder<'a, 's> {
     }
 
     fn uses_of(&self, profile: &'a PodProfile) -> impl Iterator<Item = &Uses> {
-        let matching = self.selectors.matching(profile, &self.snapshot.namespaces);
-        matching.into_iter().filter_map(|selector_id| self.uses.get(&selector_id))
+        self.selectors.matching(profile).into_iter().filter_map(|selector_id| self.uses.get(&selector_id))
     }
 
     pub(super) fn finish_pending(&self, pod_topology: &mut PodTopology, profile: &'a PodProfile) {
@@ -255,16 +256,21 @@ impl<'a, 's> TopologyBuilder<'a, 's> {
         }
     }
 
-    fn add_anti_affinity(&mut self, pod_topology: &mut PodTopology, term: &'a PodAffinityTerm, until: usize) {
-        let selector_id = self.selectors.of_terms(slice::from_ref(term));
+    fn add_anti_affinity(
+        &mut self,
+        pod_topology: &mut PodTopology,
+        profile: &'a PodProfile,
+        term: &'a PodAffinityTerm,
+        until: usize,
+    ) {
         if is_host(&term.topology_key) {
-            pod_topology.caps.push(Cap {
-                counter: self.capped_counter(selector_id, until),
-                limit: Limit::Alone,
-                until,
-            });
+            for selector_id in self.selectors.covering(term, profile) {
+                let counter = self.capped_counter(selector_id, until);
+                pod_topology.caps.push(Cap { counter, limit: Limit::Alone, until });
+            }
             return;
         }
+        let selector_id = self.selectors.of_terms(slice::from_ref(term));
         let scope = CountScope { key: self.key(&term.topology_key), filter: None };
         let counts_id = self.counts_id(DomainCountsKey::Pods(selector_id), scope);
         pod_topology.rules.push(Rule { counts_id, kind: RuleKind::AntiAffinity, until, matches_self: false });

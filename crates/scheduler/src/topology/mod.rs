@@ -8,6 +8,7 @@ mod domain_counts;
 mod occupancy;
 mod pod_topology;
 mod selectors;
+mod tenants;
 mod volumes;
 
 use std::cell::LazyCell;
@@ -24,6 +25,7 @@ pub(crate) use pod_topology::{HostAffinity, HostSpread, PodTopology, SharedAttac
 use crate::class::Class;
 use crate::node_match::{SoftTaints, first_untolerated, selects};
 use crate::offerings::{Launchable, OfferingSet};
+use crate::progress::Progress;
 use crate::vector::{Dimensions, Vector};
 use builder::{BoundPod, PodState, TopologyBuilder};
 use domain_counts::{Filter, is_staying};
@@ -80,11 +82,12 @@ impl<'a> BoundPods<'a> {
         classes: &[Class],
         shared_claims: SharedClaims<'a>,
         builder: &mut TopologyBuilder<'a, '_>,
+        progress: &Progress,
     ) -> Self {
         let prefilter = LazyCell::new(|| LabelPrefilter::new(classes.iter().map(|class| &*class.sample.profile)));
         let (mut profiles, mut states, mut pods) = (Vec::new(), Vec::new(), Vec::new());
         let mut add = |profile: &'a PodProfile, state| {
-            profiles.push((profile, builder.read_bound(&profile.shape)));
+            profiles.push((profile, builder.read_bound(profile)));
             states.push(state);
             profiles.len() - 1
         };
@@ -104,7 +107,7 @@ impl<'a> BoundPods<'a> {
                 }
             }
         }
-        for ((profile, bound_pod), state) in profiles.iter_mut().zip(states) {
+        for ((profile, bound_pod), state) in profiles.iter_mut().zip(states).take_while(|_| !progress.gives_up()) {
             builder.finish_bound(bound_pod, profile, state);
         }
         Self { profiles, daemons, pods, shared_claims }
@@ -112,11 +115,13 @@ impl<'a> BoundPods<'a> {
 }
 
 impl Topology {
+    /// It is left unfinished if the pass is given up.
     pub(crate) fn new<'a>(
         snapshot: &'a Snapshot,
         classes: &[Class<'a>],
         launchable: &mut Launchable,
         policy: PreferencePolicy,
+        progress: &Progress,
     ) -> Self {
         let dimensions = launchable.dimensions.clone();
         let mut builder = TopologyBuilder::new(snapshot, launchable);
@@ -125,10 +130,11 @@ impl Topology {
         let profiles = || classes.iter().map(|class| &*class.sample.profile);
         let mut of_class: Vec<PodTopology> = profiles().map(|profile| builder.read_pending(profile, policy)).collect();
         let shared_claims = SharedClaims::read(&mut builder, classes, &mut of_class);
-        let bound_pods = BoundPods::read(snapshot, classes, shared_claims, &mut builder);
+        let bound_pods = BoundPods::read(snapshot, classes, shared_claims, &mut builder, progress);
         of_class
             .iter_mut()
             .zip(profiles())
+            .take_while(|_| !progress.gives_up())
             .for_each(|(pod_topology, profile)| builder.finish_pending(pod_topology, profile));
 
         // The set of counters and domains is now final, so each can start at zero.

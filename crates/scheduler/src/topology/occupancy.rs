@@ -72,7 +72,8 @@ impl Occupancy {
                 None => 0,
             }
         };
-        updates.iter().map(room).min().unwrap_or(u32::MAX)
+        let least = |least: u32, update| Some(least.min(room(update))).filter(|&least| least > 0);
+        updates.iter().try_fold(u32::MAX, least).unwrap_or(0)
     }
 
     /// How many of the shared volumes that count in `attachments` no pod of the node has yet.

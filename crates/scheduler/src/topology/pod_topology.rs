@@ -116,6 +116,19 @@ impl PodTopology {
         self.adds.contains(&counter)
     }
 
+    /// The counters of its node that it adds to.
+    pub(crate) fn added_counters(&self) -> &[usize] {
+        &self.adds
+    }
+
+    /// Whether it matters, to this pod or to others, which pods share its node.
+    pub(crate) fn has_host_rules(&self) -> bool {
+        !(self.adds.is_empty()
+            && self.caps.is_empty()
+            && self.volume_updates.is_empty()
+            && self.host_affinities.is_empty())
+    }
+
     /// Whether other pods' places may rest on this one getting its own.
     pub(crate) fn is_counted_on(&self) -> bool {
         !self.counted_in.is_empty() || self.is_affinity_target
