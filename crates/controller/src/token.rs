@@ -50,7 +50,11 @@ pub(crate) struct Batch {
 pub(crate) fn batches(claims: impl IntoIterator<Item = NodeClaim>, random: &Random) -> Vec<Batch> {
     let mut batches = Vec::<Batch>::new();
     for claim in claims {
-        let is_like = |first: &NodeClaim| first.spec.resources == claim.spec.resources && are_alike(first, &claim);
+        let is_like = |first: &NodeClaim| {
+            let [its_zone, own_zone] =
+                [first, &claim].map(|it| it.annotations().get(tenon_model::keys::PREFERRED_ZONE));
+            its_zone == own_zone && first.spec.resources == claim.spec.resources && are_alike(first, &claim)
+        };
         let takes = |batch: &&mut Batch| batch.claims.len() < MAX_BATCH && batch.claims.first().is_some_and(is_like);
         match batches.iter_mut().rev().find(takes) {
             Some(batch) => batch.claims.push(claim),
@@ -89,6 +93,17 @@ mod tests {
                 assert!(claim.has_finalizer());
             }
         }
+    }
+
+    #[test]
+    fn claims_that_prefer_different_zones_are_launched_apart() {
+        let preferring = |(index, zone): (usize, &str)| {
+            let mut claim = claim(index, "a");
+            claim.annotations_mut().insert(tenon_model::keys::PREFERRED_ZONE.into(), zone.into());
+            claim
+        };
+        let batches = batches(["a", "b", "a"].into_iter().enumerate().map(preferring), &Random::new(1));
+        assert_eq!(batches.iter().map(|batch| batch.claims.len()).collect::<Vec<_>>(), [2, 1]);
     }
 
     #[test]

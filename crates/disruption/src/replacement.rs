@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use tenon_check::{Violation, check};
 use tenon_model::disruption::{DisruptionReason, Move, Strategy};
-use tenon_model::{HoldMode, Plan, PlannedClaim, Pod, PodShape, Price, ReservationMode, Snapshot, keys};
+use tenon_model::{
+    HoldMode, LabelSource, Node, Plan, PlannedClaim, Pod, PodShape, Price, ReservationMode, Snapshot, keys,
+};
 use tenon_scheduler::{Progress, Scheduler};
 
 use crate::blocker::Blocker;
@@ -119,6 +121,9 @@ impl ReplacementPlanner {
                 let ceiling = candidates.ceiling(sources, &plan.claims)?;
                 candidates.restrict(sources, &mut plan.claims, ceiling)?;
             }
+            if !depends_on_zone {
+                keep_zones(&mut plan.claims, sources.iter().map(|&node| &*candidates.snapshot.nodes[node]));
+            }
             // kube-scheduler may pack less tightly than the plan, in which case the next plan is larger.
             if let Some(again) = (!is_forced).then(|| what_if.first_unplaced(&[(sources, &plan.claims)])).flatten() {
                 evicted = again;
@@ -169,6 +174,14 @@ impl ReplacementPlanner {
             }
             None => Ok(plan),
         }
+    }
+}
+
+/// Where prices tie, new nodes take the zones of those that they replace, so that moves do not gather a fleet in one.
+fn keep_zones<'n>(claims: &mut [PlannedClaim], sources: impl Iterator<Item = &'n Node> + Clone) {
+    for (claim, source) in claims.iter_mut().zip(sources.cycle()) {
+        let in_its_zone = claim.tied_offerings().find(|it| source.label(keys::ZONE) == Some(&it.zone)).cloned();
+        in_its_zone.into_iter().for_each(|offering| claim.offering = offering);
     }
 }
 

@@ -20,6 +20,7 @@ type OfferingIndex = (usize, usize);
 pub(crate) struct ClaimRequest {
     pub(crate) requirements: Requirements,
     pub(crate) requests: Resources,
+    preferred_zone: Option<String>,
 }
 
 impl ClaimRequest {
@@ -29,6 +30,12 @@ impl ClaimRequest {
         Ok(Self {
             requirements: requirements.map_err(|error| error.within("spec.requirements"))?,
             requests: requests.map_err(|error| error.within("spec.resources.requests"))?.unwrap_or_default(),
+            preferred_zone: claim
+                .metadata
+                .annotations
+                .as_ref()
+                .and_then(|all| all.get(tenon_model::keys::PREFERRED_ZONE))
+                .cloned(),
         })
     }
 }
@@ -119,7 +126,8 @@ impl Market {
                 matching.extend(allowed.map(|(index, offering)| ((type_index, index), instance_type, offering)));
             }
         }
-        matching.sort_by_key(|(_, _, offering)| (offering.price, offering.capacity_type));
+        let is_elsewhere = |offering: &Offering| request.preferred_zone.as_deref() != Some(&offering.zone);
+        matching.sort_by_key(|(_, _, offering)| (offering.price, offering.capacity_type, is_elsewhere(offering)));
 
         // As in a real cloud, a shortage becomes known only when a launch runs into it.
         for &(place, instance_type, offering) in &matching {
@@ -182,6 +190,7 @@ mod tests {
         ClaimRequest {
             requirements: Requirements::from_labels(&Labels::from_iter(labels.iter().copied())),
             requests: Resources::from_iter([(keys::CPU, Quantity::from_units(cores))]),
+            preferred_zone: None,
         }
     }
 
@@ -197,6 +206,15 @@ mod tests {
             [(keys::ARCH, "amd64"), (keys::ZONE, "fake-1b"), (keys::CAPACITY_TYPE, "on-demand"), ("team", "a")];
         assert_eq!(buy(&mut market, &request(&labels, 4), "", Instant::now()).unwrap(), "compute-8/fake-1b/on-demand");
         assert!(buy(&mut market, &request(&labels, 64), "", Instant::now()).unwrap_err().starts_with("no offering"));
+    }
+
+    #[test]
+    fn the_preferred_zone_wins_a_tie_unless_it_is_sold_out() {
+        let (mut market, now) = (Market::new(built_in_catalog()), Instant::now());
+        let labels = [(keys::INSTANCE_TYPE, "general-2"), (keys::CAPACITY_TYPE, "on-demand")];
+        let request = ClaimRequest { preferred_zone: Some("fake-1b".into()), ..request(&labels, 1) };
+        assert_eq!(buy(&mut market, &request, "", now).unwrap(), "general-2/fake-1b/on-demand");
+        assert_eq!(buy(&mut market, &request, "sold-out=*/fake-1b/*", now).unwrap(), "general-2/fake-1a/on-demand");
     }
 
     #[test]

@@ -5,7 +5,7 @@ use kube::api::ObjectMeta;
 use tenon_api::names::annotation::MIN_VALUES_RELAXED;
 use tenon_api::{NodeClaim, NodeClaimSpec, NodePool, claim_requirements, resource_list};
 use tenon_cluster::{PLANNED_PODS, planned_pods};
-use tenon_model::{Labels, PlannedClaim, Snapshot};
+use tenon_model::{Labels, PlannedClaim, Snapshot, keys};
 use tenon_runtime::Random;
 
 use crate::hashes;
@@ -27,6 +27,9 @@ pub(crate) fn from_plan(name: String, pool: &NodePool, planned: &PlannedClaim, s
     let pods = planned.pods.iter().filter_map(|pod| snapshot.pending.get(*pod));
     claim.annotations_mut().insert(MIN_VALUES_RELAXED.into(), planned.min_values_relaxed.to_string());
     claim.annotations_mut().insert(PLANNED_PODS.into(), planned_pods(pods));
+    claim
+        .annotations_mut()
+        .extend(planned.preferred_zone().map(|zone| (keys::PREFERRED_ZONE.into(), zone.to_string())));
     claim
 }
 

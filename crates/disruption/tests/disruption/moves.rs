@@ -407,3 +407,9 @@ fn the_search_lists_no_move_that_would_not_start() {
 fn a_move_that_would_not_start_hides_none_that_would() {
     assert_eq!(tight().node("four", pods("c", 3, 1)).moves(), ["n3 >"]);
 }
+
+#[test]
+fn a_replacement_prefers_the_zone_of_its_source_and_allows_the_others() {
+    let claim = World::new().node("eight b", pods("web", 4, 1)).decide().moves.remove(0).launch.remove(0);
+    assert_eq!((claim.preferred_zone().map(|zone| &**zone), claim.zones.len()), (Some("b"), 3));
+}

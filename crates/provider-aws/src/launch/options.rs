@@ -11,6 +11,8 @@ use tenon_model::{
     Text,
 };
 
+use crate::objects::annotation;
+
 /// EC2 refuses a request that is too large, and states no size. This is its limit for the other types of fleet.
 const MAX_OVERRIDES: usize = 300;
 
@@ -20,6 +22,7 @@ pub(super) struct ClaimRequest {
     requirements: Requirements,
     requests: Resources,
     min_values: Vec<MinValues>,
+    preferred_zone: Option<Text>,
 }
 
 impl ClaimRequest {
@@ -30,6 +33,7 @@ impl ClaimRequest {
             requirements: requirements.map_err(|error| error.within("spec.requirements"))?,
             requests: requests.map_err(|error| error.within("spec.resources.requests"))?.unwrap_or_default(),
             min_values: tenon_api::min_values(&claim.spec.requirements),
+            preferred_zone: annotation(claim, tenon_model::keys::PREFERRED_ZONE).map(Text::from),
         })
     }
 }
@@ -53,8 +57,21 @@ pub(crate) struct FleetOptions {
     pub(crate) partition: Option<u32>,
     /// Whether EC2 must be told their order, since it knows only the instances' own prices.
     pub(crate) is_ranked: bool,
+    /// It comes first among options with one price.
+    pub(crate) preferred_zone: Option<Text>,
     /// Cheapest first.
     pub(crate) types_in_zones: Vec<TypeInZone>,
+}
+
+impl FleetOptions {
+    /// An option's priority for EC2, which takes whole numbers and tries the lowest first.
+    pub(super) fn priority(&self, option: &TypeInZone) -> usize {
+        let cheaper = self.types_in_zones.partition_point(|other| other.price < option.price);
+        match &self.preferred_zone {
+            Some(zone) => 2 * cheaper + usize::from(option.zone != *zone),
+            None => cheaper,
+        }
+    }
 }
 
 type Offer<'a> = (&'a Arc<InstanceType>, &'a Offering);
@@ -116,9 +133,11 @@ pub(super) fn choose(
         if is_spot { CapacityType::Spot } else { CapacityType::OnDemand }
     };
     let partition = pin_partition(&mut offers, partitions);
+    // EC2 does better to pick the zone of a spot instance, since it knows where one will last.
+    let preferred_zone = wanted.preferred_zone.clone().filter(|_| capacity_type == CapacityType::OnDemand);
     let is_ranked = match capacity_type {
         CapacityType::Spot => !drop_dear_burstable(&mut offers, &min_values),
-        _ => offers.iter().any(|(known, _)| known.surcharge > Price::ZERO),
+        _ => preferred_zone.is_some() || offers.iter().any(|(known, _)| known.surcharge > Price::ZERO),
     };
     let reservation = offers.first().and_then(|(_, offering)| offering.reservation.clone());
     Ok(FleetOptions {
@@ -127,6 +146,7 @@ pub(super) fn choose(
         is_dedicated,
         partition,
         is_ranked,
+        preferred_zone,
         types_in_zones: bounded(types_in_zones(&offers, most_types.max(needed)), needed),
     })
 }
@@ -271,6 +291,25 @@ mod tests {
         let lines = [("a", "s", "on-demand", 9), ("a", "s", "spot", 3), ("b", "s", "cr-1", 0), ("b", "s", "cr-5", 0)];
         let all = [4, 2, 1].map(|count| chosen(&lines[..count], &ClaimRequest::default(), 60).unwrap());
         assert_eq!(all, ["cr-5 b", "spot a", "on-demand a"]);
+    }
+
+    #[test]
+    fn an_on_demand_fleet_takes_the_preferred_zone_only_among_equal_prices() {
+        let in_two_zones = |way| {
+            let catalog = catalog(&[("cheap", "s", way, 1), ("dear", "s", way, 2)]);
+            catalog.with_types(catalog.instance_types().iter().map(|known| {
+                let in_zone = |zone: &str| Offering { zone: zone.into(), ..known.offerings[0].clone() };
+                InstanceType { offerings: vec![in_zone("a"), in_zone("b")], ..InstanceType::clone(known) }
+            }))
+        };
+        let wanted = ClaimRequest { preferred_zone: Some("b".into()), ..ClaimRequest::default() };
+        let options = choose(&in_two_zones("on-demand"), &wanted, 0, 60).unwrap();
+        let mut ranked = options.types_in_zones.clone();
+        ranked.sort_by_key(|option| options.priority(option));
+        let ranked: Vec<_> = ranked.iter().map(|it| format!("{} {}", it.instance_type.name, it.zone)).collect();
+        assert_eq!(ranked, ["cheap b", "cheap a", "dear b", "dear a"]);
+        assert!(options.is_ranked);
+        assert!(!choose(&in_two_zones("spot"), &wanted, 0, 60).unwrap().is_ranked);
     }
 
     #[test]

@@ -175,9 +175,6 @@ impl FleetRequest {
     fn configs(&self) -> Vec<FleetLaunchTemplateConfigRequest> {
         let mut names: Vec<&String> = self.templates.keys().collect();
         names.sort_by_key(|name| self.overrides.iter().position(|entry| entry.template == **name));
-        // EC2 takes whole numbers from 0, and equal prices share one.
-        let rank =
-            |entry: &Override| self.overrides.partition_point(|other| other.option.price < entry.option.price) as f64;
         let config = |name: &String| {
             let own = self.overrides.iter().filter(|entry| entry.template == *name).map(|entry| {
                 FleetLaunchTemplateOverridesRequest::builder()
@@ -185,7 +182,7 @@ impl FleetRequest {
                     .subnet_id(&entry.subnet)
                     .availability_zone(&*entry.option.zone)
                     .image_id(&entry.image)
-                    .set_priority(self.options.is_ranked.then(|| rank(entry)))
+                    .set_priority(self.options.is_ranked.then(|| self.options.priority(&entry.option) as f64))
                     .build()
             });
             let template =

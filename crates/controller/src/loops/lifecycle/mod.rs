@@ -25,7 +25,8 @@ use crate::state::registrations::Outcome;
 use crate::token;
 
 /// These are about the claim alone.
-const PRIVATE_ANNOTATIONS: [&str; 3] = [token::ANNOTATION, tenon_cluster::PLANNED_PODS, tenon_cluster::REPLACES];
+const PRIVATE_ANNOTATIONS: [&str; 4] =
+    [token::ANNOTATION, tenon_cluster::PLANNED_PODS, tenon_cluster::REPLACES, keys::PREFERRED_ZONE];
 
 pub(crate) struct Lifecycle<'a> {
     services: &'a Services,

@@ -206,6 +206,7 @@ fn trial(
         is_dedicated,
         partition: None,
         is_ranked: false,
+        preferred_zone: None,
         types_in_zones,
     })
 }

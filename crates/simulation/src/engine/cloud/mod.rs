@@ -164,7 +164,9 @@ impl Cloud {
                 options.extend(allowed.map(|offering| (kind.clone(), offering.clone())));
             }
         }
-        options.sort_by_key(|(_, offering)| offering.price);
+        let preferred_zone = claim.metadata.annotations.as_ref().and_then(|all| all.get(keys::PREFERRED_ZONE));
+        options
+            .sort_by_key(|(_, offering)| (offering.price, preferred_zone.is_none_or(|zone| **zone != *offering.zone)));
         Some(options)
     }
 
