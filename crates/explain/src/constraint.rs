@@ -328,11 +328,15 @@ pub(crate) fn limit(pool: &Pool, name: &str) -> Quantity {
 }
 
 /// By the pool's nodes that exist, and not by those of the plan.
-fn used(cluster: &TrialCluster, name: &str) -> Quantity {
+pub(crate) fn used(cluster: &TrialCluster, name: &str) -> Quantity {
     let staying = cluster.snapshot.nodes.iter().filter(|node| node.stage != tenon_model::NodeStage::Leaving);
     let own = staying.filter(|node| node.pool.as_ref() == Some(&cluster.pool().name));
-    let each = own.map(|node| if name == keys::NODES { Quantity::from_units(1) } else { node.capacity.get(name) });
-    each.fold(Quantity::ZERO, |sum, amount| sum + amount)
+    own.map(|node| taken_by(node, name)).fold(Quantity::ZERO, |sum, amount| sum + amount)
+}
+
+/// What a node counts against a limit.
+pub(crate) fn taken_by(node: &tenon_model::Node, name: &str) -> Quantity {
+    if name == keys::NODES { Quantity::from_units(1) } else { node.capacity.get(name) }
 }
 
 fn wanted<'a>(terms: impl IntoIterator<Item = &'a Requirements>, key: &str) -> String {

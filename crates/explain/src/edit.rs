@@ -2,11 +2,12 @@
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use tenon_model::{LabelSource, Node, Operator, PodAffinityTerm, Quantity, Requirement, Requirements};
+use tenon_model::{LabelSource, Operator, PodAffinityTerm, Quantity, Requirement, Requirements};
 use tenon_model::{Spread, Taint, Text, Toleration, keys};
 
 use crate::constraint::{self, Constraint, NODE_AFFINITY, Object, POOL_LABELS, POOL_REQUIREMENTS, REQUIRED};
 use crate::trial_cluster::{TrialCluster, reshaped};
+use crate::trial_planner::Placed;
 
 /// A change to one field of one object.
 #[derive(Debug, Serialize)]
@@ -41,8 +42,8 @@ enum Change {
     },
 }
 
-/// The node that the pod gets in a cluster.
-type PlacePod<'a> = &'a mut dyn FnMut(&TrialCluster) -> Option<Node>;
+/// Plans a cluster, and fails if the pod gets no node.
+type PlacePod<'a> = &'a mut dyn FnMut(&TrialCluster) -> Option<Placed>;
 
 /// No edit moves a volume or ends a shortage.
 pub(crate) fn is_editable(constraint: &Constraint) -> bool {
@@ -57,15 +58,15 @@ pub(crate) fn smallest(
 ) -> Option<(TrialCluster, Edit)> {
     // If removing the constraint wholly does not help, no smaller edit will.
     let relaxed = changed(cluster, |cluster| constraint.remove_from(cluster));
-    let node = is_editable(constraint).then(|| place(&relaxed))??;
+    let placed = is_editable(constraint).then(|| place(&relaxed))??;
     let pod = Object::pod(cluster.pod());
     let removal = |edit| Some((relaxed.clone(), edit));
     match constraint {
         // These can be loosened by degrees, or in one narrow way.
-        Constraint::PoolLabel(key) => Some(widen(cluster, key, node.label(key))),
+        Constraint::PoolLabel(key) => Some(widen(cluster, key, placed.node.label(key))),
         Constraint::Taint(taint) => Some(tolerate(cluster, taint)),
         Constraint::MinValues(key) => lower_min_values(cluster, key, place),
-        Constraint::Limit(name) => raise_limit(cluster, name, place),
+        Constraint::Limit(name) => raise_limit(cluster, name, &placed, place),
         Constraint::Request(name) => lower_request(cluster, name, place).or_else(|| removal(drop_request(pod, name)?)),
         Constraint::Spread(spread) => Some(relax_spread(cluster, spread, place)),
         Constraint::Daemon(name) => exclude_pool_from_daemon(cluster, name),
@@ -181,7 +182,14 @@ fn lower_min_values(cluster: &TrialCluster, key: &Text, place: PlacePod<'_>) -> 
     Some((with(count), edit(Object::pool(cluster.pool()), POOL_REQUIREMENTS, change, text)))
 }
 
-fn raise_limit(cluster: &TrialCluster, name: &Text, place: PlacePod<'_>) -> Option<(TrialCluster, Edit)> {
+/// A limit that leaves some pods out may place this one where a higher limit does not. So the edit is to a limit that
+/// holds all that the `unlimited` plan does.
+fn raise_limit(
+    cluster: &TrialCluster,
+    name: &Text,
+    unlimited: &Placed,
+    place: PlacePod<'_>,
+) -> Option<(TrialCluster, Edit)> {
     const MOST_STEPS: i64 = 1 << 24;
     let step = if is_bytes(name) { 1 << 30 } else { 1 };
     let amount = |steps: i64| Quantity::from_units(steps.saturating_mul(step));
@@ -192,7 +200,13 @@ fn raise_limit(cluster: &TrialCluster, name: &Text, place: PlacePod<'_>) -> Opti
         })
     };
     let now = (constraint::limit(cluster.pool(), name).units() / step).min(MOST_STEPS);
-    let steps = nearest(now, MOST_STEPS, |steps| place(&with(steps)).is_some())?;
+    let claims = unlimited.plan.claims.iter().filter(|claim| claim.pool.name == cluster.pool().name);
+    let taken = claims.map(|claim| constraint::taken_by(&claim.launched(), name));
+    let needed = taken.fold(constraint::used(cluster, name), |sum, amount| sum + amount);
+    // As a rule the first try holds. A claim that must list larger types for `minValues` counts for more.
+    let too_low = ((needed.units() - 1) / step).clamp(now, MOST_STEPS);
+    let holds_all = |steps| place(&with(steps)).is_some_and(|placed| placed.unplaced() <= unlimited.unplaced());
+    let steps = nearest(too_low, MOST_STEPS, holds_all)?;
     let change = Change::Merge { value: json!({&**name: amount(steps).to_string()}) };
     let text = format!("raise {name} to at least {} in spec.limits", amount(steps));
     Some((with(steps), edit(Object::pool(cluster.pool()), "spec.limits", change, text)))

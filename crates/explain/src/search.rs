@@ -10,6 +10,8 @@ use crate::trial_planner::TrialPlanner;
 
 /// More fixes than this are not worth their time.
 const MOST_FIXES: usize = 3;
+/// Where more pods than this compete for a limit, any edit of one of them only changes which are left out.
+const MANY_PODS: usize = 100;
 
 /// The constraints that clash, and lists of edits that each get the pod a node.
 pub(crate) fn search(
@@ -19,6 +21,16 @@ pub(crate) fn search(
 ) -> (Vec<Constraint>, Vec<Vec<Edit>>) {
     let all = Constraint::all(cluster, reason);
     let alone = cluster.alone();
+    let is_the_limit = |it: &&Constraint| matches!(it, Constraint::Limit(_)) && it.is_named_by(reason);
+    let limit: Vec<_> = all.iter().filter(is_the_limit).cloned().collect();
+    if !limit.is_empty()
+        && cluster.snapshot.pending.len() > MANY_PODS
+        && planner.place(&alone).is_some()
+        && let Some(fix) = edits(planner, cluster, &limit)
+    {
+        return (limit, vec![fix]);
+    }
+
     // Alone, a pod would miss the pending pods that it follows and the domains of other pools.
     let fails_alone = matches!(reason, Reason::Refused { .. } | Reason::NamedHost { .. })
         && planner.place(&alone).is_none()

@@ -1,6 +1,6 @@
 //! Asks the scheduler, within an allowance of work.
 
-use tenon_model::{Node, Plan, Refusal, Settings, Snapshot, Text};
+use tenon_model::{Node, Plan, PoolRefusal, Reason, Refusal, Settings, Snapshot, Text};
 use tenon_scheduler::{Progress, Scheduler};
 
 use crate::trial_cluster::TrialCluster;
@@ -9,6 +9,21 @@ use crate::trial_cluster::TrialCluster;
 const WORK_PER_PLAN: u64 = 5000;
 const WORK_PER_PENDING_POD: u64 = 20;
 const RUNNING_PODS_PER_WORK: u64 = 4;
+/// A plan that a limit cuts short packs its pods many times over.
+const WORK_PER_POD_UNDER_LIMIT: u64 = 150;
+
+/// A plan that gives the pod in question a node.
+pub(crate) struct Placed {
+    pub(crate) node: Node,
+    pub(crate) plan: Plan,
+}
+
+impl Placed {
+    /// The other pods that it leaves out.
+    pub(crate) fn unplaced(&self) -> usize {
+        self.plan.unplaced.iter().map(|unplaced| unplaced.pods.len()).sum()
+    }
+}
 
 /// Plans the clusters that an explanation tries. Work is counted, not timed, so equal questions get equal answers.
 #[derive(Debug)]
@@ -45,13 +60,19 @@ impl TrialPlanner {
         Some(self.scheduler_within_allowance(snapshot)?.refusals(snapshot, pod))
     }
 
-    /// The node that a plan gives the pod in question.
-    pub(crate) fn place(&mut self, TrialCluster { snapshot, pod, is_alone, .. }: &TrialCluster) -> Option<Node> {
+    pub(crate) fn place(&mut self, TrialCluster { snapshot, pod, is_alone, .. }: &TrialCluster) -> Option<Placed> {
         let plan = if *is_alone { Scheduler::plan_new_nodes } else { Scheduler::plan };
-        let Plan { claims, assignments, .. } =
-            plan(self.scheduler_within_allowance(snapshot)?, snapshot, &Progress::default());
-        let existing = assignments.iter().find(|assignment| assignment.pods.contains(pod));
+        let plan = plan(self.scheduler_within_allowance(snapshot)?, snapshot, &Progress::default());
+        if plan.unplaced.iter().any(|unplaced| is_at_limit(&unplaced.reason)) {
+            self.work = self.work.saturating_add(snapshot.pending.len() as u64 * WORK_PER_POD_UNDER_LIMIT);
+        }
+        let existing = plan.assignments.iter().find(|assignment| assignment.pods.contains(pod));
         let existing = existing.map(|assignment| Node::clone(&snapshot.nodes[assignment.node]));
-        existing.or_else(|| Some(claims.iter().find(|claim| claim.pods.contains(pod))?.launched()))
+        let node = existing.or_else(|| Some(plan.claims.iter().find(|claim| claim.pods.contains(pod))?.launched()))?;
+        Some(Placed { node, plan })
     }
+}
+
+fn is_at_limit(reason: &Reason) -> bool {
+    matches!(reason, Reason::Refused { nearest: PoolRefusal { refusal: Refusal::Limit { .. }, .. }, .. })
 }

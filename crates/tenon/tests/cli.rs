@@ -101,7 +101,7 @@ fn json_has_the_fields_that_scripts_rely_on() {
     let bound = found.as_object_mut().unwrap().remove("lowerBoundPerHour").unwrap().as_f64().unwrap();
     assert_eq!(found.as_object_mut().unwrap().remove("lowerBoundWithSurchargePerHour"), Some(json!(bound)));
     let claim = json!({
-        "nodePool": "default", "instanceType": "small", "zone": "zone-a", "capacityType": "on-demand",
+        "nodePool": "default", "instanceType": "small", "zone": "zone-a", "zoneOptions": ["zone-a"], "capacityType": "on-demand",
         "reservationID": null, "pricePerHour": 0.1, "requests": {"cpu": "1500m", "memory": "2Gi", "pods": "1"},
         "instanceTypeOptions": ["small", "large"], "pods": ["default/web-0"],
         "surchargePerHour": 0.0, "priceIsGuessed": false,

@@ -41,6 +41,9 @@ struct OtherPool {
 const UNSCHEDULABLE: &str = "Unschedulable";
 const NOT_COUNTED: &str = "NotCounted";
 
+/// The work that trying edits may take, which is about half a minute's.
+const ALLOWANCE: u64 = 30_000_000;
+
 pub(super) fn explain(input: &Input, settings: &Settings, namespace: &str, name: &str) -> Result<Explanation, Failure> {
     let (snapshot, full_name) = (&input.snapshot, format!("{namespace}/{name}"));
     let short = |state, reason| Explanation { pod: full_name.clone(), state, reason, ..Explanation::default() };
@@ -70,9 +73,11 @@ pub(super) fn explain(input: &Input, settings: &Settings, namespace: &str, name:
     };
     let reason = &unplaced.reason;
     status.show("trying edits");
-    // Somebody is waiting for this one answer, so the trials have no limit of work.
-    let mut findings =
-        Findings::of(&mut TrialPlanner::new(settings.clone(), u64::MAX), snapshot, pod, reason).unwrap_or_default();
+    let Some(mut findings) = Findings::of(&mut TrialPlanner::new(settings.clone(), ALLOWANCE), snapshot, pod, reason)
+    else {
+        let advice = vec!["Too many pods are pending to try edits. Explain it with fewer of the others.".into()];
+        return Ok(Explanation { advice, event: Some(reason.to_string()), ..short(UNSCHEDULABLE, reason.to_string()) });
+    };
     let nearest = findings.refusals.first().and_then(|(name, _)| snapshot.pools.iter().find(|pool| pool.name == *name));
     let foreign = nearest
         .and_then(|pool| ForeignZones::of_pool(input, pool))

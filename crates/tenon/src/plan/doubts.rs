@@ -1,8 +1,10 @@
 //! Warnings and notes on a plan that may not be the one that its reader has in mind.
 
+use std::collections::HashMap;
+
 use tenon_disruption::SearchResult;
 use tenon_manifests::Printable;
-use tenon_model::{Plan, Pod, Quantity, keys};
+use tenon_model::{NodeStage, Plan, Pod, Quantity, Snapshot, WorkloadKey, keys};
 
 use crate::input::{Input, SUPPLY_A_POOL};
 use crate::output;
@@ -42,6 +44,44 @@ pub(super) fn tell_of_plan(input: &Input, plan: &Plan) {
             Printable(&first)
         ));
     }
+
+    let whole = on_one_node(snapshot, plan);
+    if let Some((pod, replicas)) = whole.first() {
+        let others = (whole.len() > 1).then(|| format!(", and so for {}", counted(whole.len() - 1, "more workload")));
+        output::warn(format_args!(
+            "one node would hold all {replicas} replicas of the workload of pod {}{}; a spread over {} would part them",
+            Printable(&pod.to_string()),
+            others.unwrap_or_default(),
+            keys::HOSTNAME,
+        ));
+    }
+}
+
+/// A pending pod and the number of replicas, for each workload that has several and ends with them all on one node.
+/// Those that ask to be together are left out. The largest comes first.
+fn on_one_node<'s>(snapshot: &'s Snapshot, plan: &Plan) -> Vec<(&'s Pod, usize)> {
+    let asks_for_company =
+        |pod: &Pod| pod.profile.shape.affinities.iter().any(|it| &*it.topology_key == keys::HOSTNAME);
+    // New nodes are numbered on from the snapshot's.
+    let on_new = (snapshot.nodes.len()..).zip(plan.claims.iter().map(|claim| &claim.pods));
+    let placed = on_new.chain(plan.assignments.iter().map(|assignment| (assignment.node, &assignment.pods)));
+    let mut workloads = HashMap::<WorkloadKey, (usize, Vec<usize>)>::new();
+    for (node, &index) in placed.flat_map(|(node, pods)| pods.iter().map(move |pod| (node, pod))) {
+        let pod = &snapshot.pending[index];
+        if let Some(key) = pod.profile.workload().filter(|_| !asks_for_company(pod)) {
+            workloads.entry(key).or_insert((index, Vec::new())).1.push(node);
+        }
+    }
+    let staying = snapshot.nodes.iter().enumerate().filter(|(_, node)| node.stage != NodeStage::Leaving);
+    for (node, pod) in staying.flat_map(|(index, node)| node.pods.iter().map(move |pod| (index, pod))) {
+        if let Some((_, nodes)) = pod.profile.workload().and_then(|key| workloads.get_mut(&key)) {
+            nodes.push(node);
+        }
+    }
+    let mut whole: Vec<_> = workloads.into_values().collect();
+    whole.retain(|(_, nodes)| nodes.len() > 1 && nodes.iter().all(|node| *node == nodes[0]));
+    whole.sort_by_key(|(pod, nodes)| (std::cmp::Reverse(nodes.len()), *pod));
+    whole.into_iter().map(|(pod, nodes)| (&snapshot.pending[pod], nodes.len())).collect()
 }
 
 /// Without this, a saving of nothing would look like a verdict on the cluster.

@@ -7,6 +7,7 @@ mod html;
 mod moves;
 mod needs;
 mod picture;
+mod preferences;
 mod report;
 mod static_nodes;
 mod table;
@@ -18,7 +19,7 @@ use tenon_check::Fault;
 use tenon_cluster::Timers;
 use tenon_manifests::Printable;
 use tenon_model::disruption::DisruptionInput;
-use tenon_model::{Plan, Snapshot};
+use tenon_model::{Plan, Price, Snapshot};
 use tenon_scheduler::{Progress, Scheduler};
 
 use crate::input::{Input, InputArgs};
@@ -77,7 +78,9 @@ pub(crate) fn run(args: &Args) -> Outcome {
         return Err(Failure::Bug(describe(&faults, snapshot, &plan)));
     }
     doubts::tell_of_plan(&input, &plan);
-    let bounds = lower_bounds(&input, &plan, &mut scheduler);
+    let bound = scheduler.lower_bound(snapshot, &plan);
+    preferences::tell_of_dear_ones(snapshot, &settings, &plan, bound);
+    let bounds = lower_bounds(&input, &plan, bound, &mut scheduler);
     let plan = static_nodes::as_claims(&input, plan);
     let mut report = Report::new(&input, &plan, bounds, solve_time);
     if let Some(search) = &search {
@@ -112,9 +115,8 @@ fn cluster_for_moves(input: &Input) -> (Snapshot, DisruptionInput) {
 }
 
 /// Every plan has the nodes of the static pools, so each bound has them too.
-fn lower_bounds(input: &Input, plan: &Plan, scheduler: &mut Scheduler) -> LowerBounds {
+fn lower_bounds(input: &Input, plan: &Plan, total: Price, scheduler: &mut Scheduler) -> LowerBounds {
     let fixed: Cost = input.static_pools.launches.values().map(Cost::of_claim).sum();
-    let total = scheduler.lower_bound(&input.snapshot, plan);
     let instances = prices::without_surcharges(&input.snapshot).map_or(total, |it| scheduler.lower_bound(&it, plan));
     LowerBounds { instances: instances + fixed.instances, total: total + fixed.total() }
 }

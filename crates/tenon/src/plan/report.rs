@@ -71,6 +71,7 @@ pub(super) struct Claim<'p> {
     #[serde(serialize_with = "amounts")]
     pub(super) requests: &'p Resources,
     instance_type_options: Vec<&'p str>,
+    pub(super) zone_options: Vec<&'p str>,
     pub(super) pods: Vec<PodName<'p>>,
 }
 
@@ -215,6 +216,7 @@ impl<'p> Claim<'p> {
             cost: Cost::of_claim(claim),
             requests: &claim.requests,
             instance_type_options: claim.instance_types.iter().map(|instance_type| &*instance_type.name).collect(),
+            zone_options: claim.zones.iter().map(|zone| &**zone).collect(),
             pods: names(snapshot, &claim.pods),
         }
     }

@@ -81,6 +81,8 @@ struct Group<'p> {
     nodes: usize,
     pods: usize,
     zones: BTreeSet<&'p str>,
+    /// The nodes whose claims allow one zone only.
+    pinned: usize,
     requests: Resources,
     allocatable: Resources,
     cost: Cost,
@@ -91,6 +93,7 @@ impl<'p> Group<'p> {
         self.nodes += 1;
         self.pods += claim.pods.len();
         self.zones.insert(claim.zone);
+        self.pinned += usize::from(claim.zone_options.len() < 2);
         self.requests.add(claim.requests);
         self.allocatable.add(&claim.instance_type.allocatable);
         self.cost = self.cost + claim.cost;
@@ -98,6 +101,7 @@ impl<'p> Group<'p> {
 
     fn row(&self, names: [&str; 3]) -> Vec<String> {
         let zones = match self.zones.first() {
+            _ if self.pinned == 0 => "any".to_owned(),
             Some(zone) if self.zones.len() == 1 => Printable(zone).to_string(),
             _ => counted(self.zones.len(), "zone"),
         };

@@ -1,6 +1,7 @@
 //! Whether a plan can be believed: the pods that it counts, the prices that it uses, and what it says it has left out.
 #![cfg(test)]
 
+mod advice;
 mod catalogs;
 mod explanations;
 mod pods;
