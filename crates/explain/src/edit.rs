@@ -191,6 +191,7 @@ fn raise_limit(
     place: PlacePod<'_>,
 ) -> Option<(TrialCluster, Edit)> {
     const MOST_STEPS: i64 = 1 << 24;
+    const PACKED_EXACTLY: usize = 10;
     let step = if is_bytes(name) { 1 << 30 } else { 1 };
     let amount = |steps: i64| Quantity::from_units(steps.saturating_mul(step));
     let with = |steps: i64| {
@@ -203,8 +204,11 @@ fn raise_limit(
     let claims = unlimited.plan.claims.iter().filter(|claim| claim.pool.name == cluster.pool().name);
     let taken = claims.map(|claim| constraint::taken_by(&claim.launched(), name));
     let needed = taken.fold(constraint::used(cluster, name), |sum, amount| sum + amount);
-    // As a rule the first try holds. A claim that must list larger types for `minValues` counts for more.
-    let too_low = ((needed.units() - 1) / step).clamp(now, MOST_STEPS);
+    // The packer needs some slack to be sure of fitting everything, and with that the first try holds as a rule. A
+    // claim that must list larger types for `minValues` counts for more.
+    let is_exact = cluster.snapshot.pending.len() <= PACKED_EXACTLY;
+    let slack = if is_exact { 0 } else { (needed - constraint::used(cluster, name)).units() / 16 };
+    let too_low = ((needed.units().saturating_add(slack) - 1) / step).clamp(now, MOST_STEPS);
     let holds_all = |steps| place(&with(steps)).is_some_and(|placed| placed.unplaced() <= unlimited.unplaced());
     let steps = nearest(too_low, MOST_STEPS, holds_all)?;
     let change = Change::Merge { value: json!({&**name: amount(steps).to_string()}) };

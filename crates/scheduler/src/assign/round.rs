@@ -344,8 +344,10 @@ impl<'p, 'a> Round<'p, 'a> {
             // A spread first competes by size like any pod. What it has won must then stand, or the rounds would not end.
             let pod_topology = &self.pass.topology.of_class[class];
             let has_followers = pod_topology.counted_in.iter().any(|counts_id| self.followers.contains_key(counts_id));
+            let has_quotas = !self.pass.quotas.initial.0.is_empty();
             let spec = ItemSpec {
-                goes_first: pod_topology.is_counted_on() && (has_followers || !self.caps.is_first_round()),
+                goes_first: pod_topology.is_counted_on()
+                    && (has_followers || !has_quotas || !self.caps.is_first_round()),
                 offerings: choice.offerings,
                 size: self.pass.sizes[class],
                 updates: attempt.updates_on_new_node.clone(),
