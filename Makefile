@@ -19,7 +19,7 @@ TARGET_DIRECTORY = $(shell $(CARGO) metadata --format-version 1 --no-deps | sed 
 TENON = "$(TARGET_DIRECTORY)/debug/tenon"
 
 .PHONY: help demo test e2e soak lint crds dist programs build-demo
-.PHONY: bench bench-plans bench-consolidate bench-index bench-live bench-solver build-bench
+.PHONY: bench bench-busy bench-plans bench-consolidate bench-index bench-live bench-solver build-bench
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -72,13 +72,18 @@ endif
 SCENARIOS ?= services-200 uniform-1k reserved-1k unique-2k services-3k tenants-3k diverse-5k gpu-8k services-10k \
   diverse-20k services-100k
 SEEDS ?= 1 2 3
+BUSY ?= busy-400 busy-spot-400 busy-teams-400 busy-slow-400 busy-daemon-400 busy-day-400
 FLEETS ?= half-empty-500 half-empty-5k
 LIVE ?= services-3k tenants-3k
 BENCH = "$(TARGET_DIRECTORY)/release/tenon-bench"
 BENCH_FILES = $(TARGET_DIRECTORY)/bench
 bench_files = $(foreach name,$1,$(2:%=$(name)-seed%.yaml))
 
-bench: bench-plans bench-consolidate bench-index bench-solver bench-live ## Measure bills, time and memory; PEER=file adds Karpenter
+bench: bench-busy bench-plans bench-consolidate bench-index bench-solver bench-live ## Measure bills, time and memory; PEER=file adds Karpenter
+
+bench-busy: build-bench
+	@$(BENCH) generate "$(BENCH_FILES)" $(BUSY) $(SEEDS:%=--seeds %) >/dev/null
+	@cd "$(BENCH_FILES)" && $(BENCH) busy $(call bench_files,$(BUSY),$(SEEDS)) -- $(FLAGS)
 
 bench-plans: build-bench
 	@$(BENCH) generate "$(BENCH_FILES)" $(SCENARIOS) $(SEEDS:%=--seeds %) >/dev/null

@@ -1,5 +1,6 @@
 //! Seeded scenarios, and the benchmarks that run them. `docs/performance.md` gives the method.
 
+pub mod busy;
 pub mod index;
 pub mod leader;
 pub mod live;

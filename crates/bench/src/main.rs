@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use tenon_bench::scenario::{Name, Scenario};
-use tenon_bench::{Error, index, leader, live, plans, report};
+use tenon_bench::{Error, busy, index, leader, live, plans, report};
 
 /// Generates scenarios, and measures Tenon on them.
 #[derive(Parser)]
@@ -33,6 +33,8 @@ enum Command {
     },
     /// Print the cost, time and memory of `tenon plan` on some scenarios
     Plans(plans::Args),
+    /// Print the bill, the evictions and the waits of the simulated controller on some busy scenarios
+    Busy(busy::Args),
     /// Print the times of the controller's index of a large cluster
     Index(index::Args),
     /// Print the memory of a controller that leads such a cluster
@@ -63,6 +65,7 @@ fn run(cli: Cli) -> Result<(), Error> {
             Ok(())
         }
         Command::Plans(args) => plans::run(&args, &tenon),
+        Command::Busy(args) => busy::run(&args, &tenon),
         Command::Index(args) => index::run(&args),
         Command::Leader(size) => leader::run(&size),
         Command::Live(args) => live::run(&args, &tenon).map(|result| println!("{result}")),

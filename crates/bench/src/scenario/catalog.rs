@@ -24,6 +24,18 @@ pub(crate) fn ec2() -> Result<Catalog, Error> {
     Ok(all.with_types(types))
 }
 
+/// Gives each spot offering an invented price, from 30% to 60% of that on demand.
+pub(super) fn with_spot(random: &mut SmallRng, catalog: &Catalog) -> Catalog {
+    let priced = |one: &std::sync::Arc<InstanceType>| {
+        let mut one = InstanceType::clone(one);
+        for offering in one.offerings.iter_mut().filter(|offering| offering.capacity_type == CapacityType::Spot) {
+            offering.price = Price::from_nanos(offering.price.nanos() / 100 * random.random_range(30..=60));
+        }
+        one
+    };
+    Catalog::new(catalog.instance_types().iter().map(priced)).with_cloud_keys(catalog.cloud_keys().clone())
+}
+
 /// Adds reservations, already paid for, until they hold so much CPU.
 pub(super) fn reserve(random: &mut SmallRng, catalog: &Catalog, mut millicores: i64) -> Catalog {
     let mut types: Vec<InstanceType> = catalog.instance_types().iter().map(|one| InstanceType::clone(one)).collect();

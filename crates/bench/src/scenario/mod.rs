@@ -1,5 +1,6 @@
 //! Generates manifests and a catalog from a name, such as `services-3k`, and a seed.
 
+mod busy;
 mod catalog;
 pub(crate) mod fleet;
 mod labels;
@@ -28,7 +29,10 @@ use workloads::Workload;
 const COMMON_CATALOG: &str = "catalog.json";
 /// Takes the place of `yaml` in the name of a scenario that has its own.
 const OWN_CATALOG: &str = "catalog.json";
+/// The same for the events of a busy scenario.
+pub(crate) const EVENTS: &str = "events.json";
 const TEAMS: usize = 10;
+const BUSY_TEAMS: usize = 3;
 
 /// A sort of workload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -49,6 +53,18 @@ pub enum Kind {
     Gpu,
     /// Running nodes that are about half used, and no pending pod. The size counts nodes.
     HalfEmpty,
+    /// Services that scale and roll beside batches: a day's changes in half an hour.
+    Busy,
+    /// The same on spot nodes, which are interrupted.
+    BusySpot,
+    /// The same for three teams, each with a tainted NodePool.
+    BusyTeams,
+    /// The same with pods that start and stop slowly.
+    BusySlow,
+    /// The same with a DaemonSet that tolerates no taint.
+    BusyDaemon,
+    /// A day's changes in a day.
+    BusyDay,
 }
 
 /// A kind and a size, written like `services-3k` or `half-empty-200`.
@@ -101,15 +117,22 @@ pub struct Scenario {
     pub manifests: String,
     /// What every pool can launch.
     pub catalog: Arc<Catalog>,
+    /// What happens, if it is busy.
+    pub events: Option<Value>,
 }
 
 impl Scenario {
     /// The same name and seed give the same scenario.
     pub fn generate(name: Name, seed: u64) -> Result<Self, Error> {
         let random = &mut SmallRng::seed_from_u64(seed);
-        let mut scenario = Self { name, seed, manifests: String::new(), catalog: Arc::new(ec2()?) };
+        let mut scenario = Self { name, seed, manifests: String::new(), catalog: Arc::new(ec2()?), events: None };
         let categories: &[_] = if name.kind == Kind::Gpu { &["c", "m", "r", "g", "p"] } else { &objects::CATEGORIES };
-        scenario.add(objects::daemon_sets().chain([objects::pool(categories)]))?;
+        let mut pool = objects::pool(categories);
+        if name.kind == Kind::BusySpot {
+            objects::allow_spot(&mut pool);
+            scenario.catalog = Arc::new(catalog::with_spot(random, &scenario.catalog));
+        }
+        scenario.add(objects::daemon_sets().chain([pool]))?;
         let workloads = match name.kind {
             Kind::Uniform => workloads::uniform(random, name.size),
             Kind::Unique => workloads::unique(random, name.size),
@@ -119,6 +142,9 @@ impl Scenario {
             Kind::Tenants => {
                 scenario.add((0..TEAMS).map(objects::team_pool))?;
                 workloads::tenants(random, name.size, TEAMS)
+            }
+            Kind::Busy | Kind::BusySpot | Kind::BusyTeams | Kind::BusySlow | Kind::BusyDaemon | Kind::BusyDay => {
+                scenario.add_busy(random)?
             }
             Kind::HalfEmpty => {
                 let fleet = Fleet::generate(random, &scenario.catalog, name.size, 4..=20, 1.3)?;
@@ -132,6 +158,25 @@ impl Scenario {
         }
         scenario.add(workloads.iter().map(Workload::deployment))?;
         Ok(scenario)
+    }
+
+    /// Sets the events, adds all but the services, and returns those.
+    fn add_busy(&mut self, random: &mut SmallRng) -> Result<Vec<Workload>, Error> {
+        let Name { kind, size } = self.name;
+        let teams = if kind == Kind::BusyTeams { BUSY_TEAMS } else { 0 };
+        let services =
+            if teams > 0 { workloads::tenants(random, size, teams) } else { workloads::services(random, size) };
+        let pace = if kind == Kind::BusyDay { busy::Pace::REAL } else { busy::Pace::COMPRESSED };
+        let more = match kind {
+            Kind::BusySpot => busy::interruptions(pace),
+            Kind::BusySlow => busy::slow_pods(random, &services),
+            _ => Vec::new(),
+        };
+        self.events = Some(busy::events(random, &services, pace, more));
+        let daemon =
+            (kind == Kind::BusyDaemon).then(|| Workload::new("scanner".into(), 0, (150, 256)).controller("DaemonSet"));
+        self.add((0..teams).map(objects::team_pool).chain(busy::jobs()).chain(daemon))?;
+        Ok(services)
     }
 
     fn add(&mut self, objects: impl IntoIterator<Item = Value>) -> Result<(), Error> {
@@ -156,8 +201,11 @@ impl Scenario {
         fs::create_dir_all(directory).map_err(Error::in_file(directory))?;
         let path = directory.join(format!("{}-seed{}.yaml", self.name, self.seed));
         fs::write(&path, &self.manifests).map_err(Error::in_file(&path))?;
+        if let Some(events) = &self.events {
+            fs::write(path.with_extension(EVENTS), events.to_string()).map_err(Error::in_file(&path))?;
+        }
         let catalog = match self.name.kind {
-            Kind::Reserved => path.with_extension(OWN_CATALOG),
+            Kind::Reserved | Kind::BusySpot => path.with_extension(OWN_CATALOG),
             _ => directory.join(COMMON_CATALOG),
         };
         let text = serde_json::to_vec(&tenon_manifests::catalog_file(&self.catalog)).map_err(Error::generated)?;

@@ -27,6 +27,10 @@ pub(crate) fn pool(categories: &[&str]) -> Value {
     })
 }
 
+pub(crate) fn allow_spot(pool: &mut Value) {
+    pool["spec"]["template"]["spec"]["requirements"][1]["values"] = json!(["on-demand", "spot"]);
+}
+
 /// A pool that only one team's pods tolerate.
 pub(crate) fn team_pool(team: usize) -> Value {
     let name = team_name(team);
