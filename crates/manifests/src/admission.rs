@@ -18,12 +18,6 @@ const HOOKS: [(&str, &str, &[&str]); 2] = [
     ("argocd.argoproj.io/hook", "an Argo CD hook", &["PreSync", "Sync", "PostSync"]),
 ];
 
-/// Whether an API server has stored the object, so that admission has had its say.
-pub(crate) fn is_created(object: &Value<'_>) -> bool {
-    let signs = [("metadata", "uid"), ("metadata", "creationTimestamp"), ("spec", "nodeName"), ("status", "phase")];
-    signs.iter().filter_map(|(part, field)| object.get(part)?.get(field)?.text()).any(|text| !text.is_empty())
-}
-
 /// Why an object is a hook that installing it does not run, such as a test.
 pub(crate) fn idle_hook(object: &Value<'_>) -> Option<String> {
     let annotations = object.get("metadata")?.get("annotations")?;

@@ -31,6 +31,12 @@ impl Object<'_> {
         self.file.error(Some(&self.title), problem)
     }
 
+    /// Whether an API server has stored it, so that admission has had its say.
+    pub(crate) fn is_created(&self) -> bool {
+        let signs = [("metadata", "uid"), ("metadata", "creationTimestamp"), ("spec", "nodeName"), ("status", "phase")];
+        signs.iter().filter_map(|(part, field)| self.value.get(part)?.get(field)?.text()).any(|text| !text.is_empty())
+    }
+
     pub(crate) fn decode<T: DeserializeOwned>(&self, strictness: Strictness, to: &mut Warnings) -> Result<T, Error> {
         self.read(strictness, to, |root| root.decode())
     }

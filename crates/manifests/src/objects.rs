@@ -143,7 +143,7 @@ impl WorkloadManifest {
             template,
             settings: if is_built_in { settings(object.identity.kind, root)? } else { WorkloadSettings::default() },
             digest: template_digest(&object.value).filter(|_| is_built_in),
-            is_created: crate::admission::is_created(&object.value),
+            is_created: object.is_created(),
             ..Self::default()
         })
     }

@@ -194,7 +194,7 @@ impl<'t> Reader<'t> {
     }
 
     fn object(&mut self, object: Object<'t>) -> Result<(), Error> {
-        let is_created = self.is_live || admission::is_created(&object.value);
+        let is_created = self.is_live || object.is_created();
         if let Some(reason) =
             admission::idle_hook(&object.value).filter(|_| object.identity.kind.makes_pods() && !is_created)
         {
