@@ -17,6 +17,7 @@ mod limits;
 mod order;
 mod parallel;
 mod partitions;
+mod patience;
 mod preferences;
 mod price_floor;
 mod replacement;
@@ -28,6 +29,8 @@ mod validation;
 mod wave;
 mod what_if;
 
+use std::time::Duration;
+
 pub use tenon_model::disruption::Settings;
 use tenon_model::disruption::{DisruptionInput, DisruptionReason, Move, Target};
 use tenon_model::{PreferencePolicy, Snapshot};
@@ -37,7 +40,7 @@ pub use drains::Drain;
 pub use eligibility::{can_disrupt, check_protections, eligible_reason};
 pub use order::eviction_order;
 pub use search::{SearchPhase, SearchResult};
-pub use wave::Decision;
+pub use wave::{Decision, Scope};
 
 use candidates::Candidates;
 use replacement::ReplacementPlanner;
@@ -46,7 +49,17 @@ use what_if::WhatIf;
 
 /// The moves to start now. The pods of nodes that are leaving must be among the snapshot's pending ones.
 pub fn decide(snapshot: &Snapshot, input: &DisruptionInput, settings: &Settings) -> Decision {
-    wave::decide(&Candidates::new(snapshot, input, settings))
+    decide_within(Scope::Everything, snapshot, input, settings)
+}
+
+/// The same, for some kinds of move.
+pub fn decide_within(scope: Scope, snapshot: &Snapshot, input: &DisruptionInput, settings: &Settings) -> Decision {
+    wave::decide(&Candidates::new(snapshot, input, settings), scope)
+}
+
+/// How much longer a move that has been found waits before it starts, in a cluster that goes on changing.
+pub fn longest_wait(snapshot: &Snapshot, input: &DisruptionInput, settings: &Settings, planned: &Move) -> Duration {
+    Candidates::new(snapshot, input, settings).longest_wait(planned)
 }
 
 /// The moves that, one after another, reach the cheapest cluster that is found. Drift and repair are left aside.

@@ -9,7 +9,7 @@ use crate::blocker::Blocker;
 use crate::candidates::Candidates;
 
 /// A launch must save this share of what it replaces. Prices move by as much, and a swap for the like gains nothing.
-const LEAST_SHARE: f64 = 0.03;
+pub(crate) const LEAST_SHARE: f64 = 0.03;
 /// A node that a recent move launched goes only for this share of its price, as its pods have just been moved.
 const RECENT_REPLACEMENT_SHARE: f64 = 0.1;
 /// One spot node is swapped for another only with this many cheaper types. With fewer, each swap would lead to a next,
@@ -52,7 +52,7 @@ impl Candidates<'_> {
     }
 
     /// What is saved if so many new nodes at this cost take the sources' place. Fees count on both sides.
-    fn saving(&self, sources: &[usize], (nodes, cost): (usize, Price)) -> Price {
+    pub(crate) fn saving(&self, sources: &[usize], (nodes, cost): (usize, Price)) -> Price {
         let fees = |nodes: usize| self.settings.scheduling.node_fee.nanos().saturating_mul(nodes as u64);
         let before = self.price(sources).nanos().saturating_add(fees(sources.len()));
         Price::from_nanos(before.saturating_sub(cost.nanos().saturating_add(fees(nodes))))

@@ -2,11 +2,13 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use tenon_model::Text;
 use tenon_model::disruption::{AllowedDisruptions, DisruptionReason, Move, Pdb, Score};
 use tenon_replay::Schedulability;
 
+use crate::blocker::Blocker;
 use crate::candidates::Candidates;
 use crate::replacement::ReplacementPlanner;
 use crate::replacer::Replacer;
@@ -22,14 +24,25 @@ const WAVE_EVICTIONS: usize = 1_000;
 /// The most drifted or unhealthy nodes of one pool that one decision tries in vain once it has replaced one.
 const MOST_FAILURES: usize = 20;
 
+/// Which moves a decision looks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// All kinds.
+    Everything,
+    /// All but those of underused nodes, which take a search. The nodes that were surplus stay so.
+    WithoutSearch,
+}
+
 /// What to do now.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Decision {
     /// Moves that can run side by side, within every budget.
     pub moves: Vec<Move>,
-    /// The nodes that later moves will remove, in order. These should get the
-    /// last-resort taint, or pods would be evicted onto them and then evicted again.
+    /// The surplus nodes, which later moves will remove, in order. With the last-resort taint, they get neither the pods
+    /// of other moves nor those of rollouts, and may be empty before their turn comes.
     pub next: Vec<usize>,
+    /// When the first of those moves will have waited long enough, if any is waiting.
+    pub due_in: Option<Duration>,
     /// See [`SearchResult::rejected`].
     pub rejected: Vec<Score>,
     /// See [`SearchResult::cut_short`].
@@ -83,16 +96,22 @@ pub(crate) fn empty_moves(candidates: &Candidates) -> Vec<Move> {
     nodes.into_iter().map(|node| candidates.move_of(&[node], DisruptionReason::Empty, Vec::new())).collect()
 }
 
-pub(crate) fn decide(candidates: &Candidates) -> Decision {
+pub(crate) fn decide(candidates: &Candidates, scope: Scope) -> Decision {
     let (mut budgets, mut decision) = (RemainingBudgets::new(candidates), Decision::default());
     replace_in_turn(candidates, DisruptionReason::Unhealthy, &mut budgets, &mut decision);
-    if decision.moves.is_empty() {
-        move_healthy_nodes(candidates, &mut budgets, &mut decision);
-    } else {
-        // Repairs start alone, since their pods may need nodes that other moves would remove. They count on the taints
-        // as they are.
-        let nodes = 0..candidates.nodes.len();
-        decision.next.extend(nodes.filter(|&node| candidates.input.nodes[node].has_last_resort_taint));
+    // Repairs start alone, since their pods may need nodes that other moves would remove.
+    let has_searched = decision.moves.is_empty() && move_healthy_nodes(candidates, scope, &mut budgets, &mut decision);
+
+    // A node that has not been looked at stays surplus if it was, or a passing halt would start its wait again.
+    let was_passed_over = |&node: &usize| {
+        let blocker = candidates.check_eligible(node, DisruptionReason::Underutilized, &candidates.input.pdbs).err();
+        let is_passing = |it| matches!(it, Blocker::PoolHalted(_) | Blocker::ConsolidateAfter | Blocker::PodsExpected);
+        !has_searched || blocker.is_some_and(is_passing)
+    };
+    let is_tainted = |&node: &usize| candidates.input.nodes[node].has_last_resort_taint;
+    decision.next.extend((0..candidates.nodes.len()).filter(is_tainted).filter(was_passed_over));
+    if has_searched && !candidates.settings.patience.is_zero() {
+        candidates.add_protected_surplus(&mut decision.next);
     }
     decision.next.retain(|&node| !budgets.is_taken[node]);
     decision.next.sort_unstable();
@@ -100,7 +119,13 @@ pub(crate) fn decide(candidates: &Candidates) -> Decision {
     decision
 }
 
-fn move_healthy_nodes(candidates: &Candidates, budgets: &mut RemainingBudgets, decision: &mut Decision) {
+/// Says whether it has searched for the moves of underused nodes.
+fn move_healthy_nodes(
+    candidates: &Candidates,
+    scope: Scope,
+    budgets: &mut RemainingBudgets,
+    decision: &mut Decision,
+) -> bool {
     for found in empty_moves(candidates) {
         if budgets.allow(candidates, &found.remove, DisruptionReason::Empty) {
             budgets.spend(candidates, &found.remove);
@@ -112,9 +137,11 @@ fn move_healthy_nodes(candidates: &Candidates, budgets: &mut RemainingBudgets, d
     let started = decision.moves.len();
     replace_in_turn(candidates, DisruptionReason::Drifted, budgets, decision);
     // Consolidation would only move pods onto nodes that drift is about to empty.
-    if decision.moves.len() == started {
+    let searches = scope == Scope::Everything && decision.moves.len() == started;
+    if searches {
         consolidate_wave(candidates, budgets, decision);
     }
+    searches
 }
 
 fn what_if_after<'s, 'a>(
@@ -203,36 +230,46 @@ fn consolidate_wave(candidates: &Candidates, budgets: &mut RemainingBudgets, dec
             );
         }
     }
-    let mut wave = first_wave(&mut what_if, &mut planner, &ahead, budgets);
     let is_allowed = |found: &Move| budgets.allow(candidates, &found.remove, DisruptionReason::Underutilized);
+    let (mut wave, mut due_in) = first_wave(&mut what_if, &mut planner, &ahead, budgets);
     let mut next = Vec::from_iter(to_remove);
     // The moves ahead may hold only in a few orders or with the taints that there are, and hide others that do hold.
-    if wave.is_empty() && ahead.iter().any(is_allowed) {
+    if wave.is_empty() && due_in.is_none() && ahead.iter().any(is_allowed) {
         what_if.rewind(&before);
         let effort = Effort { enough: what_if.work + WAVE_WORK, exact_until: Some(what_if.work + EXACT_WORK) };
         let exact = consolidate(&mut what_if, &mut planner, &nodes, effort).moves;
         what_if.rewind(&before);
-        wave = first_wave(&mut what_if, &mut planner, &exact, budgets);
-        // Those moves count on the taints as they are.
+        (wave, due_in) = first_wave(&mut what_if, &mut planner, &exact, budgets);
+        // Moves that start count on the taints as they are.
         let is_tainted = |&node: &usize| candidates.input.nodes[node].has_last_resort_taint;
-        next = (0..candidates.nodes.len()).filter(|_| !exact.is_empty()).filter(is_tainted).collect();
+        next = match wave.is_empty() {
+            true => exact.iter().filter(|_| due_in.is_some()).flat_map(|found| found.remove.clone()).collect(),
+            false => (0..candidates.nodes.len()).filter(is_tainted).collect(),
+        };
     }
+    decision.due_in = decision.due_in.into_iter().chain(due_in).min();
     decision.next.extend(next);
     wave.iter().for_each(|found| budgets.spend(candidates, &found.remove));
     decision.moves.extend(wave);
     decision.faults.append(&mut planner.faults);
 }
 
-/// As many of the moves ahead as the budgets allow, worked out afresh. Budgets count nodes, so those that save most for
-/// each node go first.
+/// As many of the moves ahead as have waited long enough and the budgets allow, worked out afresh, and the time until the
+/// next of the others is due. Budgets count nodes, so those that save most for each node go first.
 fn first_wave(
     what_if: &mut WhatIf,
     planner: &mut ReplacementPlanner,
     ahead: &[Move],
     budgets: &RemainingBudgets,
-) -> Vec<Move> {
+) -> (Vec<Move>, Option<Duration>) {
     let candidates = what_if.candidates;
-    let mut ahead: Vec<&Move> = ahead.iter().collect();
+    let mut due_in = None;
+    let mut is_due = |found: &Move| {
+        let wait = candidates.wait(found);
+        due_in = due_in.into_iter().chain([wait]).filter(|wait| !wait.is_zero()).min();
+        wait.is_zero()
+    };
+    let mut ahead: Vec<&Move> = ahead.iter().filter(|found| is_due(found)).collect();
     ahead.sort_by_key(|found| Reverse(found.saving.nanos() / found.remove.len() as u64));
     let (before, mut left, mut wave) = (what_if.checkpoint(), budgets.clone(), Vec::new());
     let (until, mut evictions) = (what_if.work + WAVE_WORK, 0);
@@ -243,6 +280,7 @@ fn first_wave(
         }
         if left.allow(candidates, &planned.remove, DisruptionReason::Underutilized)
             && let Ok(found) = planner.attempt(what_if, &planned.remove, DisruptionReason::Underutilized)
+            && is_due(&found)
         {
             left.spend(candidates, &found.remove);
             evictions += found.evictions;
@@ -256,7 +294,10 @@ fn first_wave(
     if outcomes.iter().all(Result::is_err) {
         // The first was tried alone.
         wave.truncate(1);
-        return wave;
+        return (wave, due_in);
     }
-    wave.into_iter().zip(outcomes).filter_map(|(found, it)| Some(Move { targets: it.ok()?, ..found })).collect()
+    (
+        wave.into_iter().zip(outcomes).filter_map(|(found, it)| Some(Move { targets: it.ok()?, ..found })).collect(),
+        due_in,
+    )
 }

@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::str::FromStr;
+use std::time::Duration;
 
 use clap::ValueEnum;
 use clap::builder::BoolishValueParser;
 use tenon_model::disruption::DisruptionReason;
 use tenon_model::{HoldMode, MinValuesPolicy, PreferencePolicy, Price, ReservationMode, Settings};
 
+use crate::flags::duration;
 use crate::scheduler_config::SchedulerConfigArgs;
 
 #[derive(Clone, Debug, clap::Args)]
@@ -35,6 +37,9 @@ pub(crate) struct SchedulingArgs {
     /// What a consolidating move must save an hour for each pod that it evicts [default: 0.003]
     #[arg(long, env = "EVICTION_COST", value_name = "DOLLARS", value_parser = price)]
     eviction_cost: Option<Price>,
+    /// How long a consolidating move waits that saves only as much as it must; a larger saving waits less [default: 2h]
+    #[arg(long, env = "CONSOLIDATION_PATIENCE", value_name = "DURATION", value_parser = duration)]
+    consolidation_patience: Option<Duration>,
     /// Consolidate nodes in spite of safe-to-evict: "false" or on-completion, and of scale-down-disabled
     #[arg(long, env, value_name = "BOOL", default_value = "false", value_parser = BoolishValueParser::new())]
     #[arg(action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
@@ -105,6 +110,7 @@ impl SchedulingArgs {
     pub(crate) fn disruption(&self) -> tenon_disruption::Settings {
         let mut settings = tenon_disruption::Settings { scheduling: self.settings(), ..Default::default() };
         settings.eviction_cost = self.eviction_cost.unwrap_or(settings.eviction_cost);
+        settings.patience = self.consolidation_patience.unwrap_or(settings.patience);
         settings.spot_to_spot = self.feature_gates.is_on("SpotToSpotConsolidation");
         settings.heeds_autoscaler_annotations = !self.ignore_cluster_autoscaler_annotations;
         let gates =

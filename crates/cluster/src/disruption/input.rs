@@ -44,7 +44,8 @@ impl Cluster {
             (name.clone(), PoolDisruption { policy: record.policy, allowed_disruptions, ..PoolDisruption::default() })
         });
         let next_change = builder.next_change.into_iter().chain(self.next_budget_change(now)).min();
-        let mut input = DisruptionInput { nodes, pdbs: builder.pdbs.list, pools: pools.collect() };
+        let mut input =
+            DisruptionInput { nodes, pdbs: builder.pdbs.list, pools: pools.collect(), still_in: Duration::ZERO };
         self.halt_mass_repair(snapshot, &mut input);
         (input, next_change)
     }
@@ -139,6 +140,7 @@ impl<'a> InputBuilder<'a> {
         let nomination = cluster.nominations.end(&claim.name, self.now).filter(|_| self.has_pending);
         let last_pod_event = claim.flags.last_pod_event.max(cluster.pod_events.last(&node.name));
         let consolidate_after = rules.map_or(Duration::ZERO, |rules| rules.consolidate_after);
+        let surplus_for = node.flags.surplus_since.map(|since| self.now.duration_since(since));
         cluster.faults(node).for_each(|(_, due)| _ = self.is_before(due));
         Candidate {
             is_kept_with_fault: cluster.is_kept_with_fault(node, claim),
@@ -147,6 +149,7 @@ impl<'a> InputBuilder<'a> {
             is_replacement: cluster.moves.launches(&claim.name),
             within_consolidate_after: self.is_within(consolidate_after, last_pod_event) || self.awaits_successor(node),
             is_inherited: claim.flags.is_inherited,
+            surplus_for: surplus_for.and_then(|it| it.try_into().ok()).unwrap_or_default(),
             is_recent_replacement: self.is_within(RECENT_REPLACEMENT, claim.flags.replaced_at),
             drifted_since: claim.flags.drifted_since,
             has_termination_grace_period: claim.flags.has_termination_grace_period,

@@ -24,6 +24,8 @@ pub(crate) struct NodeFlags {
     pub(crate) do_not_repair: bool,
     pub(crate) is_scale_down_disabled: bool,
     pub(crate) has_last_resort_taint: bool,
+    /// When that taint was added, if it says so.
+    pub(crate) surplus_since: Option<Timestamp>,
     pub(crate) is_ready: bool,
     pub(crate) conditions: Vec<ConditionRecord>,
 }
@@ -42,6 +44,7 @@ impl NodeFlags {
     pub(super) fn read(node: &Node, interner: &mut Interner) -> Self {
         let taints = node.spec.as_ref().map_or(&[][..], |spec| items(&spec.taints));
         let conditions = node.status.as_ref().map_or(&[][..], |status| items(&status.conditions));
+        let last_resort = taints.iter().find(|taint| taint.key == LAST_RESORT_TAINT);
         let is_annotated = |key| annotation(&node.metadata, key) == Some("true");
         let record = |it: &NodeCondition| ConditionRecord {
             kind: interner.text(&it.type_),
@@ -54,7 +57,8 @@ impl NodeFlags {
             do_not_repair: is_annotated(DO_NOT_REPAIR),
             is_scale_down_disabled: is_annotated(SCALE_DOWN_DISABLED),
             conditions: conditions.iter().map(record).collect(),
-            has_last_resort_taint: taints.iter().any(|taint| taint.key == LAST_RESORT_TAINT),
+            has_last_resort_taint: last_resort.is_some(),
+            surplus_since: last_resort.and_then(|taint| Some(taint.time_added.as_ref()?.0)),
             is_ready: conditions.iter().any(|condition| condition.type_ == "Ready" && condition.status == "True"),
         }
     }

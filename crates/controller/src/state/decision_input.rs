@@ -3,13 +3,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use tenon_api::names::condition::DRIFTED;
 use tenon_api::{NodeClaim, NodePool};
 use tenon_cloudprovider::{DriftKind, NodeClassState};
 use tenon_cluster::{Replaying, Timers};
-use tenon_model::disruption::{DisruptionInput, DisruptionReason, StaticPool};
+use tenon_model::disruption::{Candidate, DisruptionInput, DisruptionReason, StaticPool};
 use tenon_model::{Snapshot, Text};
 use tenon_runtime::{after, conditions};
 
@@ -69,12 +70,15 @@ impl DecisionInput {
         input
     }
 
-    /// Whether neither the planner nor the reporter could tell the two apart.
+    /// Whether the two differ in nothing but which nodes are surplus, and since when.
     pub(crate) fn is_like(&self, other: &Self) -> bool {
+        let unmarked =
+            |it: &Candidate| Candidate { has_last_resort_taint: false, surplus_for: Duration::ZERO, ..it.clone() };
         let ((a, m), (b, n)) = ((&self.snapshot, &self.disruption), (&other.snapshot, &other.disruption));
         (&a.pools, &a.nodes, &a.pending, &a.daemons, &a.namespaces)
             == (&b.pools, &b.nodes, &b.pending, &b.daemons, &b.namespaces)
-            && (&m.nodes, &m.pdbs, &m.pools) == (&n.nodes, &n.pdbs, &n.pools)
+            && (&m.pdbs, &m.pools) == (&n.pdbs, &n.pools)
+            && m.nodes.iter().map(unmarked).eq(n.nodes.iter().map(unmarked))
     }
 
     pub(crate) fn changes_at(&mut self, time: Timestamp) {

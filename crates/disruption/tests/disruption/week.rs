@@ -158,6 +158,7 @@ impl Week {
             }
         };
         DisruptionInput {
+            still_in: std::time::Duration::ZERO,
             nodes: self.cluster.nodes.iter().map(describe).collect(),
             pdbs: vec![Pdb { name: "default/db".into(), allowed: u32::from(!self.is_pdb_spent()) }],
             pools: [("main".into(), PoolDisruption { allowed_disruptions, ..PoolDisruption::default() })].into(),

@@ -1,6 +1,7 @@
 //! What disruption must know of a cluster beyond its snapshot.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
@@ -25,6 +26,13 @@ pub struct DisruptionInput {
     pub pdbs: Vec<Pdb>,
     /// By name. The nodes of a pool that is missing here, or from the snapshot, are left alone.
     pub pools: BTreeMap<Text, PoolDisruption>,
+    /// The time until the cluster counts as still, should no pod leave meanwhile. No move waits in a still one.
+    pub still_in: Duration,
+}
+
+impl DisruptionInput {
+    /// A cluster is still once no pod has left a node of its own accord for this long.
+    pub const STILL_AFTER: Duration = Duration::from_mins(5);
 }
 
 /// What decides whether one node may go.
@@ -54,6 +62,8 @@ pub struct Candidate {
     pub is_recent_replacement: bool,
     /// Whether it has the taint `tenon.sh/last-resort`, as the nodes that go next do.
     pub has_last_resort_taint: bool,
+    /// How long it has had that taint as a surplus node.
+    pub surplus_for: Duration,
     /// Since when it has been drifted.
     pub drifted_since: Option<Timestamp>,
     /// Whether its claim has a `terminationGracePeriod`, so that no pod can hold drift up.

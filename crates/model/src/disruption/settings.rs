@@ -1,5 +1,7 @@
 //! What the operator can set.
 
+use std::time::Duration;
+
 use super::budget::DisruptionReason;
 use crate::price::Price;
 use crate::snapshot;
@@ -11,6 +13,8 @@ pub struct Settings {
     pub scheduling: snapshot::Settings,
     /// What a move must save for each pod that it evicts.
     pub eviction_cost: Price,
+    /// How long a move waits that saves only as much as it must. One that saves ten times as much waits a tenth as long.
+    pub patience: Duration,
     /// Whether spot nodes may be swapped for other spot nodes.
     pub spot_to_spot: bool,
     /// Whether Cluster Autoscaler's annotations keep a node from consolidation.
@@ -24,6 +28,7 @@ impl Default for Settings {
         Self {
             scheduling: snapshot::Settings::default(),
             eviction_cost: Price::from_nanos(3_000_000),
+            patience: Duration::from_hours(2),
             spot_to_spot: false,
             heeds_autoscaler_annotations: true,
             terminate_first: Vec::new(),

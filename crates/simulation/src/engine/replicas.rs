@@ -53,7 +53,11 @@ impl Deployment {
 fn settings(hold: HoldMode) -> Settings {
     let scheduling = tenon_model::Settings { hold, threads: Some(NonZeroUsize::MIN), ..Default::default() };
     Settings {
-        disruption: tenon_disruption::Settings { scheduling: scheduling.clone(), ..Default::default() },
+        disruption: tenon_disruption::Settings {
+            scheduling: scheduling.clone(),
+            patience: Duration::ZERO,
+            ..Default::default()
+        },
         scheduling,
         launch_timeout: MINUTE * 3,
         registration_timeout: MINUTE * 5,

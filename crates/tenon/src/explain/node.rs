@@ -6,14 +6,14 @@ use tenon_api::NodeClaim;
 use tenon_api::names::condition::DRIFTED;
 use tenon_cluster::{PLANNED_PODS, REPLACES, Timers};
 use tenon_disruption::{Blocker, Settings};
-use tenon_model::disruption::{DisruptionReason, Move, Strategy};
+use tenon_model::disruption::{Candidate, DisruptionInput, DisruptionReason, Move, Strategy};
 use tenon_model::{LabelSource, Node, Text, keys};
 
 use super::text::{TextExplanation, not_found};
 use crate::input::Input;
 use crate::output::Failure;
 use crate::prices::{self, Cost};
-use crate::words::{HOURS_PER_MONTH, counted, money, share};
+use crate::words::{HOURS_PER_MONTH, counted, money, share, span};
 
 const IGNORE_AUTOSCALER: &str = "pass --ignore-cluster-autoscaler-annotations";
 
@@ -26,6 +26,10 @@ pub(super) struct Explanation {
     /// What keeps it, or the move that would remove it.
     reason: String,
     advice: Option<String>,
+    /// How much longer that move may wait.
+    wait_seconds: u64,
+    #[serde(skip)]
+    waiting: Vec<String>,
     launch: Vec<String>,
     price_per_hour: Option<f64>,
     surcharge_per_hour: Option<f64>,
@@ -74,7 +78,12 @@ pub(super) fn explain(input: &Input, settings: &Settings, name: &str) -> Result<
         }
         Err(blocker) => (true, blocker.to_string(), advice(input, blocker)),
     };
+    let found = outcome.as_ref().ok().filter(|_| !stays);
+    let wait = found.map(|found| tenon_disruption::longest_wait(&snapshot, &disruption_input, settings, found));
+    let wait_seconds = wait.unwrap_or_default().as_secs();
     Ok(Explanation {
+        wait_seconds,
+        waiting: waiting(&disruption_input.nodes[index], wait_seconds),
         node: node.name.clone(),
         node_pool: node.pool.clone(),
         stays,
@@ -86,6 +95,28 @@ pub(super) fn explain(input: &Input, settings: &Settings, name: &str) -> Result<
         price_is_guessed: !guesses.is_empty(),
         cost: cost(input, node),
     })
+}
+
+fn waiting(node: &Candidate, seconds: u64) -> Vec<String> {
+    let surplus = (!node.surplus_for.is_zero()).then(|| {
+        format!(
+            "It has been surplus for {}, so new pods go elsewhere while there is room.",
+            span(node.surplus_for.as_secs())
+        )
+    });
+    let wait = (seconds > 0).then(|| {
+        let still = span(DisruptionInput::STILL_AFTER.as_secs());
+        [
+            format!(
+                "Its move waits up to {} for rollouts and scale-downs to empty it without evictions.",
+                span(seconds)
+            ),
+            format!(
+                "The wait ends sooner if no pod leaves a node for {still}, or with a lower --consolidation-patience."
+            ),
+        ]
+    });
+    surplus.into_iter().chain(wait.into_iter().flatten()).collect()
 }
 
 fn described(found: &Move, has_known_price: bool) -> String {
@@ -274,6 +305,7 @@ impl TextExplanation for Explanation {
     fn sections(&self) -> Vec<(String, Vec<String>)> {
         let sections = [
             ("What to do", self.advice.iter().cloned().collect()),
+            ("Waiting", self.waiting.clone()),
             ("Launch", self.launch.clone()),
             ("Cost", self.cost.clone()),
         ];

@@ -12,14 +12,14 @@ use tenon_runtime::after;
 use crate::state::decision_input::DecisionInput;
 
 /// A pool that is launching nodes all the time must still be consolidated.
-const LONGEST: Duration = Duration::from_secs(120);
+pub(super) const LONGEST: Duration = Duration::from_secs(120);
 
 /// Since when each pool has been launching.
 #[derive(Default)]
 pub(super) struct Deferrals(BTreeMap<Text, Timestamp>);
 
 impl Deferrals {
-    pub(super) fn apply(&mut self, input: &mut DecisionInput, now: Timestamp) {
+    pub(super) fn apply(&mut self, input: &mut DecisionInput, now: Timestamp, longest: Duration) {
         // What a move launches, and the room that it keeps, are no sign of a scale-up.
         let is_launching = |(node, candidate): &(&Arc<Node>, &Candidate)| {
             let is_move_target = node.expected.iter().any(|it| matches!(it.source, PodSource::Move(_)));
@@ -29,7 +29,7 @@ impl Deferrals {
         };
         let nodes = input.snapshot.nodes.iter().zip(&input.disruption.nodes).filter(is_launching);
         let launching = nodes.filter_map(|(node, _)| node.pool.clone()).collect();
-        for (pool, until) in self.update(launching, now) {
+        for (pool, until) in self.update(launching, now, longest) {
             input.halt(
                 &pool,
                 DisruptionReason::Underutilized,
@@ -40,11 +40,11 @@ impl Deferrals {
     }
 
     /// The pools that wait, and until when at most.
-    fn update(&mut self, launching: BTreeSet<Text>, now: Timestamp) -> Vec<(Text, Timestamp)> {
+    fn update(&mut self, launching: BTreeSet<Text>, now: Timestamp, longest: Duration) -> Vec<(Text, Timestamp)> {
         self.0 = launching.into_iter().map(|pool| (pool.clone(), self.0.get(&pool).copied().unwrap_or(now))).collect();
         self.0
             .iter()
-            .map(|(pool, since)| (pool.clone(), after(*since, LONGEST)))
+            .map(|(pool, since)| (pool.clone(), after(*since, longest)))
             .filter(|(_, end)| *end > now)
             .collect()
     }
@@ -60,7 +60,10 @@ mod tests {
         let story = [(0, true), (119, true), (120, true), (130, false), (140, true)];
         let deferred = story.map(|(second, is_launching)| {
             let launching = is_launching.then(|| "pool".into()).into_iter().collect();
-            deferrals.update(launching, Timestamp::from_second(second).unwrap()).pop().map(|(_, end)| end.as_second())
+            deferrals
+                .update(launching, Timestamp::from_second(second).unwrap(), LONGEST)
+                .pop()
+                .map(|(_, end)| end.as_second())
         });
         assert_eq!(deferred, [Some(120), Some(120), None, None, Some(260)]);
     }

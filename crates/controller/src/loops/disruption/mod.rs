@@ -8,6 +8,7 @@
 
 mod begin;
 mod deferral;
+mod pace;
 mod report;
 
 use std::collections::BTreeSet;
@@ -16,10 +17,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use tenon_cluster::Replaying;
-use tenon_disruption::Decision;
+use tenon_disruption::{Decision, Scope};
 use tenon_model::Text;
-use tenon_model::disruption::DisruptionReason;
-use tenon_runtime::{between, error_chain, lock};
+use tenon_model::disruption::{DisruptionInput, DisruptionReason};
+use tenon_runtime::{after, between, error_chain, lock};
 use tokio::task::JoinError;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -33,6 +34,7 @@ use crate::state::decision_input::DecisionInput;
 use crate::state::move_state::MovePhase;
 use crate::writer::last_resort;
 use deferral::Deferrals;
+use pace::Pace;
 use report::Reporter;
 
 /// A decision waits until the cluster has been still for this long, so that a scale-down is over before it is judged.
@@ -72,8 +74,16 @@ impl<'a> Disruption<'a> {
 
     pub(crate) async fn run(&self, stop: &CancellationToken) {
         let (deferrals, reporter) = Default::default();
-        let mut decider =
-            Decider { services: self.services, decisions: &self.decisions, deferrals, reporter, idle: None };
+        let mut decider = Decider {
+            services: self.services,
+            decisions: &self.decisions,
+            last_departure: &self.last_departure,
+            deferrals,
+            reporter,
+            idle: None,
+            surplus: BTreeSet::new(),
+            pace: Pace::default(),
+        };
         stop.run_until_cancelled(decider.run()).await;
         decider.taint_next(&BTreeSet::new()).await;
     }
@@ -83,16 +93,22 @@ impl<'a> Disruption<'a> {
 struct Decider<'a> {
     services: &'a Services,
     decisions: &'a Batcher,
+    last_departure: &'a Mutex<Option<Instant>>,
     deferrals: Deferrals,
     reporter: Reporter,
-    /// The last input, if it called for no move. An equal one would not either.
+    /// The last input, if a search found no move to start in it. An equal one has none either until a move is due.
     idle: Option<Arc<DecisionInput>>,
+    /// The Nodes that new pods should avoid.
+    surplus: BTreeSet<Text>,
+    pace: Pace,
 }
 
 impl Decider<'_> {
     async fn run(&mut self) {
         let services = self.services;
         self.taint_next(&BTreeSet::new()).await;
+        // A new leader cannot know how still the cluster has been.
+        lock(self.last_departure).get_or_insert_with(Instant::now);
         self.decisions.cluster_changed();
         loop {
             self.decisions.next().await;
@@ -123,31 +139,57 @@ impl Decider<'_> {
         }
 
         let input = Arc::new(self.input(is_moving, now));
-        self.wake_at(input.next_change);
         report::eligible_nodes(services, &input);
-        if !is_moving && self.idle.as_ref().is_some_and(|idle| idle.is_like(&input)) {
-            self.taint_next(&BTreeSet::new()).await;
+        if !is_moving
+            && self.pace.due_in() != Some(Duration::ZERO)
+            && self.idle.as_ref().is_some_and(|it| it.is_like(&input))
+        {
+            self.sleep(&input, self.pace.due_in());
+            self.taint_next(&self.surplus).await;
             return Ok(());
         }
 
-        let (Decision { moves, next, .. }, faulty) = self.decide(&input).await?;
+        let pause = self.pace.search_in(self.patience(&input));
+        let scope = if pause.is_zero() { Scope::Everything } else { Scope::WithoutSearch };
+        let (Decision { moves, next, due_in, .. }, faulty) = self.decide(&input, scope).await?;
         let begun = begin::prepare(services, &input, moves, &faulty);
-        self.idle = begun.is_empty().then(|| input.clone());
-        if begun.is_empty() && !is_moving {
-            self.taint_next(&BTreeSet::new()).await;
+        self.idle = (pause.is_zero() && begun.is_empty()).then(|| input.clone());
+        if pause.is_zero() {
+            self.pace.searched(due_in, !begun.is_empty());
+        }
+        self.sleep(&input, if pause.is_zero() { due_in } else { Some(pause) });
+
+        // The taints go first, since the moves' replays count on them.
+        self.surplus = next.iter().map(|&node| input.snapshot.nodes[node].name.clone()).collect();
+        self.taint_next(&self.surplus).await;
+        if self.idle.is_some() && !is_moving {
             return self.reporter.publish_why_nodes_stay(services, &input).await;
         }
-        // The taints go first, since the moves' replays count on them.
-        self.taint_next(&next.iter().map(|&node| input.snapshot.nodes[node].name.clone()).collect()).await;
         begun.into_iter().for_each(|prepared| prepared.begin(services, &input));
         Ok(())
+    }
+
+    /// Asks for a pass after `wait`, or sooner if the input changes with time.
+    fn sleep(&self, input: &DecisionInput, wait: Option<Duration>) {
+        let then = wait.map(|wait| after(self.services.clock.now(), wait));
+        self.wake_at(input.next_change.into_iter().chain(then).min());
+    }
+
+    /// The longest that any move could wait now.
+    fn patience(&self, input: &DecisionInput) -> Duration {
+        let share = input.disruption.still_in.div_duration_f64(DisruptionInput::STILL_AFTER);
+        self.services.settings.disruption.patience.mul_f64(share)
     }
 
     fn input(&mut self, is_moving: bool, now: Timestamp) -> DecisionInput {
         let mut input = self.services.decision_input(Replaying::Nothing);
         report::halts(self.services, &input);
         report::stopped_repairs(self.services, &input);
-        self.deferrals.apply(&mut input, now);
+        let since_departure = lock(self.last_departure).map_or(Duration::MAX, |at| at.elapsed());
+        input.disruption.still_in = DisruptionInput::STILL_AFTER.saturating_sub(since_departure);
+        // Moves that wait anyway need no deferral, and it would keep surplus nodes from being found.
+        let longest = deferral::LONGEST.saturating_sub(self.patience(&input));
+        self.deferrals.apply(&mut input, now, longest);
         // With no move under way no budget is about to be freed, so there is no need to look ahead.
         for pool in input.disruption.pools.values_mut().filter(|_| !is_moving) {
             for reason in DisruptionReason::ALL {
@@ -167,11 +209,11 @@ impl Decider<'_> {
 
     /// The moves to start, and the places among them of those that the checker faults. It runs on a thread of its own,
     /// so that watches, probes and the Lease carry on.
-    async fn decide(&self, input: &Arc<DecisionInput>) -> Result<(Decision, BTreeSet<usize>), JoinError> {
+    async fn decide(&self, input: &Arc<DecisionInput>, scope: Scope) -> Result<(Decision, BTreeSet<usize>), JoinError> {
         let (services, began) = (self.services, Instant::now());
         let (input, settings) = (input.clone(), services.settings.disruption.clone());
         let decided = services.blocking_pool.run(move || {
-            let decision = tenon_disruption::decide(&input.snapshot, &input.disruption, &settings);
+            let decision = tenon_disruption::decide_within(scope, &input.snapshot, &input.disruption, &settings);
             let faults = tenon_check::check_moves(&input.snapshot, &input.disruption, &settings, &decision.moves);
             (decision, faults)
         });
@@ -199,7 +241,11 @@ impl Decider<'_> {
                 |node: &str| state.index.claim_of_node(node).is_some_and(|it| state.index.is_move_replacement(&it));
             state.nodes.iter().filter(|node| !is_replacement(node.name())).cloned().collect()
         };
-        if let Err(error) = last_resort::set(&self.services.writer, nodes, |node| next.contains(node.name())).await {
+        if let Err(error) = last_resort::set(&self.services.writer, nodes, Some(self.services.clock.now()), |node| {
+            next.contains(node.name())
+        })
+        .await
+        {
             tracing::error!(error = error_chain(&error), "cannot taint the nodes that evicted pods should avoid");
             self.decisions.again_after(LONGEST_WAIT);
         }

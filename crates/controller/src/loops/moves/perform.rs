@@ -91,7 +91,7 @@ impl Performer<'_> {
     async fn taint_replacements(&self, is_tainted: bool) {
         let nodes =
             self.moved.replacements.iter().flat_map(|claim| self.services.state.lock().nodes_of(claim)).collect();
-        if let Err(error) = last_resort::set(&self.services.writer, nodes, |_| is_tainted).await {
+        if let Err(error) = last_resort::set(&self.services.writer, nodes, None, |_| is_tainted).await {
             tracing::error!(error = error_chain(&error), "cannot set the last-resort taint of a replacement");
         }
     }
