@@ -27,11 +27,12 @@ pub struct Tenon {
 }
 
 impl Cluster {
-    /// A controller with the fake provider, a boot time of 1 s, debug logs and no leader election.
+    /// A controller with the fake provider, a boot time of 1 s, moves that do not wait, debug logs and no leader election.
     pub fn tenon(&self) -> TenonCommand<'_> {
         TenonCommand { cluster: self, command: self.command(tenon_binary()), flags: BTreeMap::new() }
             .flag("cloud-provider", "fake")
             .flag("fake-boot-time", "1s")
+            .flag("consolidation-patience", "0s")
             .flag("disable-leader-election", true)
             .flag("log-level", "debug")
     }

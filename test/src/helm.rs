@@ -42,7 +42,8 @@ impl Cluster {
             self.get::<Deployment>(RELEASE).and_then(|it| it.spec?.template.spec).expect("the chart is installed");
         let container = &pod.containers[0];
         assert_eq!((&container.command, &container.args), (&None, &Some(vec!["controller".into()])));
-        let usual = ["cloud-provider", "fake-boot-time", "disable-leader-election", "log-level"];
+        let usual =
+            ["cloud-provider", "fake-boot-time", "consolidation-patience", "disable-leader-election", "log-level"];
         let tenon = usual.into_iter().fold(self.tenon(), TenonCommand::without);
         let tenon = tenon.env("KUBECONFIG", self.kubeconfig_of(RELEASE, pod.service_account_name.as_ref().unwrap()));
         container.env.iter().flatten().fold(tenon, |tenon, it| tenon.env(&it.name, it.value.as_ref().unwrap()))

@@ -22,7 +22,8 @@ pub(crate) struct Running {
 }
 
 impl Process {
-    pub(crate) fn spawn(command: &mut Command, log: PathBuf) -> Self {
+    /// Starts it, with its output in `log`.
+    pub fn spawn(command: &mut Command, log: PathBuf) -> Self {
         let file = File::create(&log).unwrap();
         let child = command.stdout(file.try_clone().unwrap()).stderr(file).spawn();
         let child = child.unwrap_or_else(|error| panic!("cannot start {:?}: {error}", command.get_program()));

@@ -9,6 +9,7 @@ mod ec2_node_class;
 mod fake_cloud;
 mod fake_conformance;
 mod fake_faults;
+mod history;
 mod hold;
 mod launching;
 mod operating;

@@ -68,6 +68,13 @@ fn plan_explain_and_snapshot_agree_with_the_controller_and_write_nothing() {
     assert_eq!(rehearsal["nodeClaims"].to_string().matches("default/web-").count(), 1);
     assert_eq!(json(&cluster, &format!("plan {saved} {overlay}")), rehearsal);
 
+    // The pods of `huge` have no place, and the Deployment that a snapshot lacks is known from its pods.
+    assert_eq!(rehearsal["edit"]["removedNodes"].as_array().unwrap().len(), 2);
+    let events = cluster.file("events.yaml", "{seconds: 120, events: [{at: 5, scale: web, replicas: 4}]}");
+    let day = json(&cluster, &format!("simulate {live} --events {}", events.display()));
+    assert_eq!((day["total"]["waits"]["pods"].as_u64(), day["total"]["pending"].as_u64()), (Some(2), Some(1)));
+    assert_eq!(day["unschedulable"][0]["workload"], "Deployment default/huge");
+
     let built_in = format!("-f {}", cluster.file("built-in.json", tenon(&cluster, "snapshot")).display());
     assert_eq!(json(&cluster, &format!("plan {built_in}")), json(&cluster, "plan --from-cluster"));
 

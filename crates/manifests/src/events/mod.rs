@@ -50,6 +50,8 @@ fn read_one(source: &Source) -> Result<Events, Error> {
         let refuse = |cause: &str, hint: &str| Err(Problem::new(cause).at(value.offset).hint(hint.to_owned()));
         let outcome = match &events {
             _ if value.is_null() => return Ok(()),
+            // The first fault stands, unless the parser goes on to find its cause.
+            Some(Err(_)) => return Ok(()),
             _ if value.get("kind").is_some() => {
                 refuse("is a Kubernetes object, not events", "manifests are given with -f")
             }
@@ -60,8 +62,9 @@ fn read_one(source: &Source) -> Result<Events, Error> {
             None if value.get("status").is_some() => prometheus::read(&file, &root),
             None => written::read(&file, &root, directory),
         };
-        events = Some(outcome.map_err(|problem| file.error(None, problem))?);
+        events = Some(outcome);
         Ok(())
     })?;
-    events.ok_or_else(|| file.error(None, Problem::new("is empty, and must have seconds and events")))
+    let events = events.unwrap_or_else(|| Err(Problem::new("is empty, and must have seconds and events")));
+    events.map_err(|problem| file.error(None, problem))
 }

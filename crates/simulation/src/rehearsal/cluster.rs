@@ -25,7 +25,7 @@ pub(super) const SECOND: Duration = Duration::from_secs(1);
 /// When a cluster that has never run starts: midnight on a Monday.
 const USUAL_START: Timestamp = Timestamp::constant(1_799_020_800, 0);
 /// Pods that have waited for a boot and this long again, with nothing else happening, are not going to be bound.
-const PATIENCE: Duration = Duration::from_mins(5);
+const LONGEST_STANDSTILL: Duration = Duration::from_mins(5);
 /// However much else happens, they are not waited for any longer.
 const LONGEST_WAIT: Duration = Duration::from_hours(1);
 
@@ -100,7 +100,8 @@ impl Cluster {
     pub(super) fn wait_for_pods(&self, setup: &Setup, goes_on: &dyn Fn() -> bool) -> Result<bool, Error> {
         let (step, mut waited) = (SECOND / 4, Duration::ZERO);
         while waited < SECOND || self.simulation.read(count_pending) > 0 {
-            if waited > LONGEST_WAIT + setup.timing.boot || self.quiet_for().min(waited) > setup.timing.boot + PATIENCE
+            if waited > LONGEST_WAIT + setup.timing.boot
+                || self.quiet_for().min(waited) > setup.timing.boot + LONGEST_STANDSTILL
             {
                 return Ok(false);
             }

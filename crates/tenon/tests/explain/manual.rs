@@ -13,7 +13,8 @@ fn each_example_prints_what_the_manual_shows() {
         for block in text.split("```console\n").skip(1).map(|rest| rest.split_once("```").unwrap().0) {
             let (line, shown) = block.rsplit_once("$ ").unwrap().1.split_once('\n').unwrap();
             let mut command = Command::new(env!("CARGO_BIN_EXE_tenon"));
-            let output = command.env_clear().current_dir(&root).args(line.split(' ').skip(1)).output().unwrap();
+            let output =
+                command.env_clear().current_dir(&root).args(&shlex::split(line).unwrap()[1..]).output().unwrap();
             assert_eq!(String::from_utf8(output.stdout).unwrap(), shown, "{page}: {line}");
             examples += 1;
         }

@@ -12,6 +12,17 @@ fn each_kept_node_has_its_explanation() {
 }
 
 #[test]
+fn the_time_that_a_node_has_been_surplus_is_taken_off_its_wait() {
+    let taken_at: jiff::Timestamp = objects::header()["takenAt"].as_str().unwrap().parse().unwrap();
+    let since = taken_at - std::time::Duration::from_secs(40);
+    let taint = json!({"key": "tenon.sh/last-resort", "effect": "PreferNoSchedule", "timeAdded": since});
+    let objects = [objects::running(&json!({"node": {"spec": {"taints": [taint]}}})), vec![objects::header()]].concat();
+    let wait = |flag: &str| json(&format!("explain node/node-1 {flag}"), &objects)["waitSeconds"].clone();
+    assert_eq!(["", "--consolidation-patience 0s"].map(wait), [22, 0]);
+    assert!(text("explain node/node-1", &objects).contains("It has been surplus for 40s"));
+}
+
+#[test]
 fn a_node_is_found_by_its_claim_and_judged_without_one() {
     let mut objects = objects::running(&json!({}));
     for kind in ["nodeclaim", "nodeclaim.karpenter.sh"] {

@@ -1,0 +1,132 @@
+//! What `tenon plan` says of a file that is laid over a fleet.
+
+use serde_json::{Value, json};
+
+use crate::{Run, assert_has, assert_within, deployment, merged, pool, requiring, template, tenon, workload};
+
+fn class(image: &str) -> Value {
+    let terms = json!([{"tags": {"cluster": "test"}}]);
+    let spec = json!({"role": "node", "amiSelectorTerms": [{"alias": image}], "subnetSelectorTerms": terms, "securityGroupSelectorTerms": terms});
+    json!({"apiVersion": "karpenter.k8s.aws/v1", "kind": "EC2NodeClass", "metadata": {"name": "default"}, "spec": spec})
+}
+
+/// A pool of any size and its class, and four small nodes that each have one pod of `web`, of 3 cores.
+fn fleet(disruption: Value) -> Vec<Value> {
+    let mut objects = vec![wide_pool(disruption), class("al2023@v20260101")];
+    for number in 1..=4 {
+        let labels = json!({
+            "karpenter.sh/nodepool": "default", "karpenter.sh/capacity-type": "on-demand",
+            "node.kubernetes.io/instance-type": "small", "topology.kubernetes.io/zone": "a",
+        });
+        let (name, status) =
+            (format!("node-{number}"), json!({"allocatable": {"cpu": 4, "memory": "16Gi", "pods": 20}}));
+        objects.push(
+            json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}, "status": status}),
+        );
+        let owner =
+            json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web-5d4f", "uid": "1", "controller": true});
+        let metadata = json!({"name": format!("web-5d4f-{number}"), "labels": {"pod-template-hash": "5d4f"}, "ownerReferences": [owner]});
+        objects.push(merged(
+            template("web", 3.0),
+            json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"nodeName": name}}),
+        ));
+    }
+    objects
+}
+
+fn wide_pool(disruption: Value) -> Value {
+    let requirements = [requiring("karpenter.sh/capacity-type", &["on-demand"])];
+    let disruption = merged(json!({"consolidationPolicy": "WhenEmpty", "consolidateAfter": "0s"}), disruption);
+    merged(pool(), json!({"spec": {"disruption": disruption, "template": {"spec": {"requirements": requirements}}}}))
+}
+
+fn plan_over(fleet: &[Value], edit: &Value, flags: &str) -> Run {
+    let files = [("fleet.json", json!(fleet).to_string()), ("edit.json", edit.to_string())];
+    tenon(&format!("plan -f fleet.json -f edit.json --catalog catalog.yaml {flags}"), &files)
+}
+
+/// The exit code, and the effect.
+fn effect(edit: &Value) -> (i32, Value) {
+    let run = plan_over(&fleet(json!({})), edit, "-o json");
+    (run.code, run.json()["edit"].clone())
+}
+
+#[test]
+fn a_new_image_replaces_every_node_as_fast_as_the_budgets_allow() {
+    let time = |budgets: Value| {
+        let effect =
+            &plan_over(&fleet(json!({"budgets": budgets})), &class("al2023@v20260202"), "-o json").json()["edit"];
+        assert_eq!((effect["removedNodes"].as_array().unwrap().len(), &effect["replacedPods"]), (4, &json!(4)));
+        assert_eq!([&effect["costPerHourBefore"], &effect["costPerHourAfter"]], [0.8, 0.8]);
+        effect["seconds"].clone()
+    };
+    assert_within(&time(json!([{"nodes": "4"}])), 40.0, 60.0);
+    assert_within(&time(json!([{"nodes": "1"}])), 160.0, 240.0);
+    // The clock of manifests starts on a Monday.
+    let on_weekdays = json!({"nodes": "0", "schedule": "0 0 * * mon", "duration": "120h"});
+    assert_within(&time(json!([{"nodes": "4"}, on_weekdays])), 432_000.0, 432_100.0);
+}
+
+#[test]
+fn larger_pods_are_priced_and_those_that_fit_no_type_fail_the_plan() {
+    let (code, larger) = effect(&deployment("web", 4, 15.0));
+    assert_eq!((code, &larger["replacedPods"], &larger["costPerHourAfter"]), (0, &json!(4), &json!(3.2)));
+    let (code, huge) = effect(&deployment("web", 4, 30.0));
+    assert_eq!((code, &huge["stranded"][0]["workload"]), (1, &json!("Deployment default/web")));
+}
+
+#[test]
+fn fewer_replicas_lower_the_bill() {
+    let (code, effect) = effect(&deployment("web", 1, 3.0));
+    assert_eq!((code, &effect["costPerHourAfter"]), (0, &json!(0.2)));
+}
+
+#[test]
+fn a_new_daemon_fails_the_plan_if_it_has_no_room_and_cannot_take_any() {
+    let agent = |cores, spec| {
+        merged(workload("DaemonSet", "agent", None, cores), json!({"spec": {"template": {"spec": spec}}}))
+    };
+    assert_eq!(effect(&agent(0.5, json!({}))).0, 0);
+    let run = plan_over(&fleet(json!({})), &agent(1.5, json!({})), "");
+    assert_eq!(run.code, 1);
+    assert_has(&run.stdout, &["DaemonSet default/agent: 4 pods", "It leaves 4 pods with no place."]);
+    let (code, critical) = effect(&agent(1.5, json!({"priorityClassName": "system-node-critical"})));
+    assert_eq!((code, &critical["replacedPods"]), (0, &json!(4)));
+}
+
+#[test]
+fn a_taint_that_no_pod_tolerates_fails_the_plan_though_no_node_can_be_replaced() {
+    let taints = json!({"spec": {"template": {"spec": {"taints": [{"key": "team", "effect": "NoSchedule"}]}}}});
+    let (code, effect) = effect(&merged(wide_pool(json!({})), taints));
+    assert_eq!(
+        (code, effect["keptNodes"].as_array().unwrap().len(), &effect["stranded"][0]["pods"]),
+        (1, 4, &json!(4))
+    );
+}
+
+#[test]
+fn a_node_that_a_protected_pod_keeps_is_named_and_fails_nothing() {
+    let mut fleet = fleet(json!({}));
+    fleet[3]["metadata"]["annotations"] = json!({"karpenter.sh/do-not-disrupt": "true"});
+    let run = plan_over(&fleet, &class("al2023@v20260202"), "");
+    assert_eq!(run.code, 0);
+    assert_has(&run.stdout, &["Drifted, and not replaced\n  node-1\n", "do-not-disrupt", "removes 3 nodes"]);
+}
+
+#[test]
+fn what_the_fleet_already_runs_is_no_edit() {
+    for same in
+        [deployment("web", 4, 3.0), wide_pool(json!({})), class("al2023@v20260101"), deployment("other", 1, 1.0)]
+    {
+        assert_eq!(effect(&same), (0, Value::Null), "{same}");
+    }
+}
+
+#[test]
+fn an_edit_whose_effect_only_the_cloud_knows_gets_a_warning() {
+    let moved = merged(
+        class("al2023@v20260101"),
+        json!({"spec": {"subnetSelectorTerms": [{"id": "subnet-0123456789abcdef0"}]}}),
+    );
+    assert_has(&plan_over(&fleet(json!({})), &moved, "").stderr, &["EC2NodeClass default", "is not played out"]);
+}
