@@ -138,7 +138,9 @@ impl Writer {
         if found.as_ref().is_none_or(|found| found.meta().uid != object.meta().uid) {
             self.forget(object);
         }
-        found.into_iter().for_each(|found| self.remember(found));
+        // A version that is known is no change. It would wake the loop that has asked, which would ask again.
+        let known = self.newest(object).and_then(|known| known.resource_version());
+        found.into_iter().filter(|found| found.resource_version() != known).for_each(|found| self.remember(found));
         Ok(())
     }
 

@@ -89,6 +89,7 @@ fn legacy_repair_deletes_a_node_past_a_pdb_unless_too_many_are_unhealthy() {
     ["i-1", "i-2"].into_iter().for_each(|node| set_kernel(node, "False"));
     story.until_event("NodeRepairBlocked", "KernelReady");
     story.holds_for(300, "neither is repaired", || story.tainted_nodes().is_empty());
+    assert!(story.requests("GET nodes").len() < 50, "each is read about twice a minute");
 
     set_kernel("i-2", "True");
     story.settle();
