@@ -47,7 +47,7 @@ pub use expected::{AwaitedSuccessor, MoveRoom, TargetNode};
 pub use kinds::Indexed;
 pub use nodes::{MOVE, PLANNED_PODS, REPLACES, StartTimeouts, planned_pods};
 pub use observe::{NodeView, PodView, Sum};
-pub use pods::{OwnerKind, PdbInfo, PodInfo, Protection, RefusedPod, Replicas, Steering, UnsafeToEvict};
+pub use pods::{CostMark, OwnerKind, PdbInfo, PodInfo, Protection, RefusedPod, Replicas, Steering, UnsafeToEvict};
 pub use snapshot::Replaying;
 pub use source::Source;
 pub use uid::Uid;

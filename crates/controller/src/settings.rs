@@ -43,6 +43,8 @@ pub struct Settings {
     pub node_repair: NodeRepair,
     /// Whether pools with `replicas` get nodes.
     pub static_capacity: bool,
+    /// Whether the pods of surplus nodes get a low deletion cost.
+    pub manages_deletion_costs: bool,
 }
 
 /// What becomes of a node that has been unhealthy for too long.
@@ -78,6 +80,7 @@ impl Default for Settings {
             drift_limit_percent: 50,
             node_repair: NodeRepair::Off,
             static_capacity: false,
+            manages_deletion_costs: false,
         }
     }
 }

@@ -9,7 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use tenon_api::names::annotation::SAFE_TO_EVICT;
 use tenon_model::{Effect, PodProfile, Taint, Text, keys};
 
-use super::{OwnerKind, Steering};
+use super::{CostMark, OwnerKind, Steering};
 use crate::convert::annotation;
 use crate::uid::Uid;
 use crate::workload::Workload;
@@ -56,8 +56,10 @@ pub struct PodInfo {
     pub deleted_at: Option<Timestamp>,
     /// Its `terminationGracePeriodSeconds`.
     pub grace_period: Duration,
-    /// Its `karpenter.sh/disruption-cost`, or else its `controller.kubernetes.io/pod-deletion-cost`.
+    /// Its `karpenter.sh/disruption-cost`, or else its `controller.kubernetes.io/pod-deletion-cost` unless that is Tenon's.
     pub deletion_cost: i32,
+    /// Whether it is Tenon's.
+    pub cost_mark: CostMark,
     /// What its `karpenter.sh/do-not-disrupt` annotation says.
     pub protection: Protection,
     /// Whether it has asked Cluster Autoscaler not to evict it.

@@ -2,6 +2,7 @@
 
 mod admission;
 mod controllers;
+mod cost_mark;
 mod counts;
 mod daemon;
 mod index;
@@ -16,6 +17,7 @@ mod steering;
 
 pub(crate) use admission::Admission;
 pub(crate) use controllers::Controllers;
+pub use cost_mark::CostMark;
 pub(crate) use daemon::DaemonRecord;
 pub(crate) use index::Pods;
 pub use info::{PodInfo, Protection, UnsafeToEvict};

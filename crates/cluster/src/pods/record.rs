@@ -7,14 +7,15 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
-use tenon_api::names::annotation::{DISRUPTION_COST, DO_NOT_DISRUPT, POD_DELETION_COST, SAFE_TO_EVICT};
+use tenon_api::names::annotation::{DO_NOT_DISRUPT, SAFE_TO_EVICT};
 use tenon_model::{Labels, PodProfile, PodShape, Reason, Requirements, Text, keys};
 
 use super::admission::critical_priority;
+use super::cost_mark::stated_cost;
 use super::metrics::PodMetrics;
 use super::owner::controller;
 use super::steering::uses_default_scheduler;
-use super::{Admission, OwnerKind, PodInfo, Protection, Steering, UnsafeToEvict};
+use super::{Admission, CostMark, OwnerKind, PodInfo, Protection, Steering, UnsafeToEvict};
 use crate::Source;
 use crate::convert::{self, FieldErrors, HOLD_TAINT, annotation, fault, items, stated};
 use crate::intern::Interner;
@@ -227,9 +228,8 @@ impl PodReader<'_> {
             deleted_at: metadata.deletion_timestamp.as_ref().map(|time| time.0),
             // Kubernetes reads a negative period as one second.
             grace_period: Duration::from_secs(u64::try_from(grace).unwrap_or(1)),
-            deletion_cost: annotation(metadata, DISRUPTION_COST)
-                .or(annotation(metadata, POD_DELETION_COST))
-                .map_or(0, |cost| cost.parse().unwrap_or(0)),
+            deletion_cost: stated_cost(metadata),
+            cost_mark: CostMark::of(metadata),
             unsafe_to_evict: UnsafeToEvict::of(metadata),
             protection: Protection::read(annotation(metadata, DO_NOT_DISRUPT), started),
             steering: UNSTEERED.clone(),

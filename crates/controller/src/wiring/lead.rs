@@ -7,6 +7,7 @@ use futures::{FutureExt, StreamExt};
 use kube::Client;
 use tokio_util::sync::CancellationToken;
 
+use crate::loops::deletion_costs::DeletionCosts;
 use crate::loops::disruption::Disruption;
 use crate::loops::drift::DriftDetection;
 use crate::loops::expiry::Expiry;
@@ -37,6 +38,7 @@ pub(super) struct Loops<'a> {
     hold: Hold<'a>,
     drift: DriftDetection<'a>,
     disruption: Disruption<'a>,
+    deletion_costs: DeletionCosts<'a>,
     moves: Moves<'a>,
     expiry: Expiry<'a>,
     static_pools: StaticPools<'a>,
@@ -51,9 +53,10 @@ impl<'a> Loops<'a> {
             provisioning: Provisioning::new(services),
             launch: Launch::new(services),
             lifecycle: Lifecycle::new(services),
-            hold: Hold::new(services, steering_client),
+            hold: Hold::new(services, steering_client.clone()),
             drift: DriftDetection::new(services),
             disruption: Disruption::new(services),
+            deletion_costs: DeletionCosts::new(services, steering_client),
             moves: Moves::new(services),
             expiry: Expiry::new(services),
             static_pools: StaticPools::new(services),
@@ -85,6 +88,7 @@ impl<'a> Loops<'a> {
             self.termination.run(stop).boxed_local(),
             self.moves.run(stop).boxed_local(),
             self.disruption.run(stop).boxed_local(),
+            self.deletion_costs.run(stop).boxed_local(),
             self.expiry.run(stop).boxed_local(),
             self.static_pools.run(stop).boxed_local(),
             self.drift.run(stop).boxed_local(),
@@ -168,6 +172,8 @@ impl<'a> Loops<'a> {
         for name in changes.nodes.iter().filter(|name| state.nodes.get(name).is_some_and(|node| node.is_deleting())) {
             self.termination.wake(Target::Node(name.clone()));
         }
+        changes.nodes.iter().for_each(|node| self.deletion_costs.wake(node));
+        changes.index.nodes.iter().for_each(|node| self.deletion_costs.wake(node));
         changes.tokens.iter().for_each(|token| self.launch.wake_token(token));
     }
 

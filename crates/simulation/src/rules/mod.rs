@@ -14,6 +14,7 @@ mod record;
 mod rest;
 mod room;
 mod safety;
+mod surplus;
 mod violation;
 mod waits;
 
@@ -37,6 +38,7 @@ pub(crate) struct Judge {
     outage: outages::Outage,
     protections: protections::Protections,
     moves: moves::Moves,
+    surplus: surplus::Surplus,
     waits: waits::Waits,
     evictions: evictions::Evictions,
     /// The first rule that was broken.
@@ -91,6 +93,7 @@ impl Judge {
         self.protections.judge(world, step, &self.disturbances)?;
         if self.judges_efficiency {
             self.moves.judge(world, step, &self.disturbances)?;
+            self.surplus.judge(world, step, &self.disturbances)?;
             self.waits.judge(world, step, &self.disturbances, &mut self.peaks)?;
             self.evictions.judge(world, step, &mut self.peaks)?;
         }

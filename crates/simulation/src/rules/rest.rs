@@ -1,13 +1,14 @@
 //! What must hold once the faults have ended and the controller has had its time.
 
 use serde_json::Value;
-use tenon_api::names::annotation::DO_NOT_DISRUPT;
-use tenon_cluster::{HOLD_CORDON, HOLD_TAINT, MOVE, PLANNED_PODS};
+use tenon_api::names::annotation::{DO_NOT_DISRUPT, POD_DELETION_COST};
+use tenon_cluster::{CostMark, HOLD_CORDON, HOLD_TAINT, MOVE, PLANNED_PODS};
 use tenon_model::{LabelSource, keys};
 
 use super::launchable::could_launch;
 use super::limits::{is_limited, is_near_limits, usage};
 use super::safety::{is_protected, pdb_refuses};
+use super::surplus::awaits_move;
 use super::violation::Violation;
 use crate::engine::object::{LabelsOf, Object, items};
 use crate::engine::store::Kind;
@@ -114,12 +115,16 @@ fn node_flaw(world: &World, node: &Value) -> Option<&'static str> {
     let pool = world.store.get(Kind::Pool, node.label(keys::NODE_POOL)).unwrap_or(&Value::Null);
     let keeps_empty_nodes =
         !pool["spec"]["replicas"].is_null() || pool["spec"]["disruption"]["consolidateAfter"] == "Never";
+    let taints = node.taints().iter().filter(|taint| taint["key"] != keys::LAST_RESORT_TAINT);
+    let has_cost = pods_on(world, node).any(|pod| pod.annotation(POD_DELETION_COST) == CostMark::VALUE);
     first([
         (node.is_deleting(), "has a finalizer and is being deleted"),
         (world.store.all(Kind::Claim).all(|claim| claim.provider_id() != node.name()), "has no NodeClaim"),
         (node.has_taint(HOLD_TAINT) || !node.annotation(HOLD_CORDON).is_empty(), "is held"),
         (node.has_taint(keys::DISRUPTED_TAINT), "is marked as leaving"),
-        (node.taints() != items(&pool["spec"]["template"]["spec"]["taints"]), "has a taint"),
+        (awaits_move(world, node), "is surplus, and its move does not start"),
+        (!taints.eq(items(&pool["spec"]["template"]["spec"]["taints"])), "has a taint"),
+        (has_cost && !node.has_taint(keys::LAST_RESORT_TAINT), "is not surplus, and has a pod with Tenon's cost"),
         (!node.label("node.kubernetes.io/exclude-from-external-load-balancers").is_empty(), "gets no traffic"),
         (is_empty && !keeps_empty_nodes && !lacks_budget(world, node), "is empty"),
     ])

@@ -30,14 +30,17 @@ pub struct Churn {
 }
 
 impl Churn {
-    /// A controller with `--hold auto`, in an empty cluster.
+    /// A controller with `--hold auto` and deletion costs, in an empty cluster.
     pub fn new(seed: u64) -> io::Result<Self> {
         let trial = Trial::new(seed, Trace::Off)?;
         trial.act(|world| {
             setup::vary_launches(world);
             world.workloads.push(Workload::daemon_set("agent"));
         });
-        trial.simulation.start_controller(Deployment::new(HoldMode::Auto));
+        let mut deployment = Deployment::new(HoldMode::Auto);
+        deployment.settings.disruption.patience = tenon_disruption::Settings::default().patience;
+        deployment.settings.manages_deletion_costs = true;
+        trial.simulation.start_controller(deployment);
         Ok(Self { trial, rng: Rng::new(!seed), names: 0 })
     }
 

@@ -17,6 +17,10 @@ use crate::trial::Trial;
 
 /// From this seed on, nodes also turn unhealthy, and the gates for repair and for terminating first are on.
 pub(crate) const FIRST_REPAIR_SEED: u64 = 1_000_000;
+/// One seed in so many has no patience, so that more of its events meet a move. The others have the default.
+const EAGER_EVERY: u64 = 4;
+/// One seed in so many has the gate `PodDeletionCostManagement` on.
+const DELETION_COSTS_EVERY: u64 = 3;
 
 /// How a seed went.
 #[derive(Debug)]
@@ -50,6 +54,10 @@ pub fn run(seed: u64, trace: Trace) -> io::Result<Outcome> {
     });
     (trial.faults().odds, trial.judge().judges_efficiency) = (odds, true);
     let mut deployment = Deployment { has_standby, ..Deployment::new(hold) };
+    if !seed.is_multiple_of(EAGER_EVERY) {
+        deployment.settings.disruption.patience = tenon_disruption::Settings::default().patience;
+    }
+    deployment.settings.manages_deletion_costs = seed.is_multiple_of(DELETION_COSTS_EVERY);
     if has_repairs {
         deployment.settings.node_repair = NodeRepair::Budgeted;
         deployment.settings.disruption.terminate_first = vec![DisruptionReason::Unhealthy, DisruptionReason::Drifted];

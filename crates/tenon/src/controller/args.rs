@@ -179,12 +179,13 @@ impl Args {
                 (true, true) => NodeRepair::Legacy,
             },
             static_capacity: self.scheduling.feature_gates.is_on("StaticCapacity"),
+            manages_deletion_costs: self.scheduling.feature_gates.is_on("PodDeletionCostManagement"),
         }
     }
 
     /// Whoever has turned a feature on should not be left to find out that it does nothing.
     pub(super) fn warn_of_unsupported(&self) {
-        let gates = ["NodeOverlay", "CapacityBuffer", "PodDeletionCostManagement"];
+        let gates = ["NodeOverlay", "CapacityBuffer"];
         let gates = gates.map(|gate| (gate, self.scheduling.feature_gates.is_on(gate)));
         let terminates_first = self.scheduling.feature_gates.is_on("TerminateFirstRepair");
         let others = [
