@@ -104,6 +104,8 @@ settings:
   ignoreClusterAutoscalerAnnotations: false
   featureGates:
     reservedCapacity: true
+    # Has scale-downs take the pods of surplus nodes first. It adds the right to patch pods, which the same policy narrows.
+    # podDeletionCostManagement: true
 
 service:
   annotations: {}

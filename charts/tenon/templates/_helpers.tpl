@@ -150,7 +150,17 @@ annotations: {{ toJson . }}
 {{- concat $given $env | toJson }}
 {{- end }}
 
-{{/* Not empty if the controller gets the right to patch pods, and with it the policy that narrows that right. */}}
+{{/* Not empty if the controller appends tolerations to pods. */}}
+{{- define "tenon.steersPods" -}}
+{{- if ne (toString .Values.settings.hold) "off" }}true{{ end }}
+{{- end }}
+
+{{/* Not empty if it writes their deletion cost. */}}
+{{- define "tenon.managesDeletionCosts" -}}
+{{- if has "PodDeletionCostManagement=true" (include "tenon.gates" .Values.settings.featureGates | splitList ",") }}true{{ end }}
+{{- end }}
+
+{{/* Not empty if it gets the right to patch pods, and with it the policy that narrows that right. */}}
 {{- define "tenon.patchesPods" -}}
-{{- if and (ne (toString .Values.settings.hold) "off") (not .Values.settings.shadow) }}true{{ end }}
+{{- if and (or (include "tenon.steersPods" .) (include "tenon.managesDeletionCosts" .)) (not .Values.settings.shadow) }}true{{ end }}
 {{- end }}

@@ -73,13 +73,18 @@ pub(crate) fn assert_steered_home(cluster: &Cluster, app: &str, count: usize) {
     }
 }
 
-/// Applies the chart's policy for the ServiceAccount `default/tenon`, which has every right that the fake cloud needs.
-fn install_policy(cluster: &Cluster) {
+fn apply_policy(cluster: &Cluster, values: &str) {
     let mut helm = cluster.command("helm");
     helm.args(["template", "tenon", "--set", "settings.clusterName=test", "--show-only", "templates/hold-policy.yaml"]);
-    let output = helm.args(["--kube-version", "1.34.0"]).arg(repository().join("charts/tenon")).output().unwrap();
+    helm.args(["--set", values, "--kube-version", "1.34.0"]).arg(repository().join("charts/tenon"));
+    let output = helm.output().unwrap();
     assert!(output.status.success(), "{output:?}");
     cluster.apply(String::from_utf8(output.stdout).unwrap());
+}
+
+/// Applies the chart's policy for the ServiceAccount `default/tenon`, which has every right that the fake cloud needs.
+fn install_policy(cluster: &Cluster) {
+    apply_policy(cluster, "settings.hold=auto");
     cluster.kubectl("create serviceaccount tenon");
     cluster.kubectl("create clusterrolebinding tenon --clusterrole cluster-admin --serviceaccount default:tenon");
     cluster.kubectl("run probe --image example.invalid/app --overrides {\"spec\":{\"schedulerName\":\"none\"}}");
@@ -139,7 +144,7 @@ fn a_daemon_with_no_toleration_gets_its_room_first_even_beside_pods_that_mount_f
 }
 
 #[test]
-fn the_charts_policy_allows_nothing_but_appending_three_holds() {
+fn the_charts_policy_allows_nothing_but_three_holds_and_tenons_deletion_cost() {
     let cluster = Cluster::start();
     install_policy(&cluster);
     let patch = |operations: serde_json::Value| {
@@ -167,6 +172,44 @@ fn the_charts_policy_allows_nothing_but_appending_three_holds() {
     let outcomes = ["a", "b", "c", "d"].map(|uid| patch(json!([append(hold(HOLD, uid))])).is_ok());
     assert_eq!(outcomes, [true, true, true, false]);
     cluster.kubectl("label pod probe others=may");
+    check_deletion_cost_policy(&cluster);
+}
+
+fn check_deletion_cost_policy(cluster: &Cluster) {
+    const COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+    const GATE: &str = "settings.featureGates.podDeletionCostManagement=true";
+    cluster.kubectl("run web --image example.invalid/app --overrides {\"spec\":{\"schedulerName\":\"none\"}}");
+    let allows = |operations: &[&serde_json::Value]| {
+        let line = format!("patch pod web --as {ACCOUNT} --dry-run=server --type json --patch {}", json!(operations));
+        cluster.try_kubectl(&line).inspect_err(|error| assert!(error.contains("Tenon may"), "{error}")).is_ok()
+    };
+    let add = |path: &str, value: serde_json::Value| json!({"op": "add", "path": path, "value": value});
+    let annotate = |annotations| add("/metadata/annotations", annotations);
+    let (own, none) = (annotate(json!({COST: "-83666"})), annotate(json!({})));
+    let hold =
+        add("/spec/tolerations/-", json!({"key": HOLD, "operator": "Equal", "value": "a", "effect": "NoSchedule"}));
+    assert!(!allows(&[&own]));
+
+    apply_policy(cluster, GATE);
+    cluster.wait_until("the gate allows Tenon's cost", || allows(&[&own]));
+    assert!(allows(&[&hold]));
+    for other in [
+        annotate(json!({COST: "-1"})),
+        annotate(json!({COST: "-83666", "a": "b"})),
+        add("/metadata/labels/a", json!("b")),
+        add("/spec/containers/0/image", json!("example.invalid/other")),
+        hold.clone(),
+    ] {
+        assert!(!allows(&[&own, &other]), "{other}");
+    }
+
+    apply_policy(cluster, &format!("{GATE},settings.hold=off"));
+    cluster.wait_until("no toleration is allowed without the hold", || !allows(&[&hold]));
+    assert!(allows(&[&own]));
+    cluster.kubectl(&format!("annotate pod web {COST}=-83666"));
+    assert!(allows(&[&none]));
+    cluster.kubectl(&format!("annotate pod web --overwrite {COST}=5"));
+    assert!(!allows(&[&none]) && !allows(&[&own]));
 }
 
 const LOCKED_NAMESPACE: &str = "
