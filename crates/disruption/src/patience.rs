@@ -6,15 +6,19 @@
 
 use std::time::Duration;
 
+use rustc_hash::{FxHashMap, FxHashSet};
 use tenon_model::disruption::{ConsolidationPolicy, DisruptionInput, DisruptionReason, Move};
 use tenon_model::{LabelSource, keys};
 
+use crate::blocker::Blocker;
 use crate::candidates::Candidates;
 use crate::eligibility::check_stage;
 use crate::savings::{LEAST_SHARE, cost};
 
 /// A node that a pod protects is surplus if its pods would fit in this share of it, by price.
 const MOST_USE: f64 = 0.85;
+/// The taint outweighs a preferred spread, so one in this many of a pool's nodes gets it for that reason at most.
+const ONE_IN: usize = 4;
 
 impl Candidates<'_> {
     /// The time until the move's nodes will have wasted what it costs, if the cluster goes on changing.
@@ -49,35 +53,51 @@ impl Candidates<'_> {
         planned.remove.iter().map(weighted).sum::<f64>() / price.max(f64::MIN_POSITIVE)
     }
 
-    /// Adds the underused nodes that only a pod's protection keeps from the search. Such pods end, as a batch does, and
-    /// kube-scheduler would meanwhile fill their nodes with pods that do not.
-    pub(crate) fn add_protected_surplus(&self, surplus: &mut Vec<usize>) {
-        let mut is_surplus = vec![false; self.nodes.len()];
-        surplus.iter().for_each(|&node| is_surplus[node] = true);
-        // The taint outweighs a preferred spread, so each zone of a pool keeps a node without it.
-        let zone = |node: usize| (&self.snapshot.nodes[node].pool, self.snapshot.nodes[node].label(keys::ZONE));
-        let mut others = rustc_hash::FxHashMap::<_, usize>::default();
-        let staying = (0..self.nodes.len()).filter(|&node| !is_surplus[node]);
-        let staying: Vec<_> = staying.filter(|&node| check_stage(&self.snapshot.nodes[node], false).is_ok()).collect();
-        staying.iter().for_each(|&node| *others.entry(zone(node)).or_default() += 1);
+    /// Whether a surplus node that the search had to leave out keeps its taint. A budget that is used up for a moment
+    /// would otherwise start its wait again, each time.
+    pub(crate) fn stays_surplus(&self, node: usize) -> bool {
+        use Blocker::{Budget, ConsolidateAfter, Pdb, PodsExpected, PoolHalted};
+        let blocker = self.check_eligible(node, DisruptionReason::Underutilized, &self.input.pdbs).err();
+        matches!(blocker, Some(PoolHalted(_) | ConsolidateAfter | PodsExpected | Pdb { .. } | Budget { .. }))
+            && self.input.nodes[node].surplus_for < self.settings.patience.saturating_mul(2)
+    }
 
-        let mut underused: Vec<_> = staying.into_iter().filter_map(|it| Some((self.protected_use(it)?, it))).collect();
+    /// Adds the underused nodes that only a new pod's protection keeps from the search. Such pods mostly end, as a batch
+    /// does, and kube-scheduler would meanwhile fill their nodes with pods that do not.
+    pub(crate) fn add_protected_surplus(&self, surplus: &mut Vec<usize>) {
+        let (nodes, marked) = (&self.snapshot.nodes, FxHashSet::from_iter(surplus.iter().copied()));
+        let zone = |node: usize| (&nodes[node].pool, nodes[node].label(keys::ZONE));
+        let (mut of_pool, mut unmarked_in_zone) = (FxHashMap::<_, usize>::default(), FxHashMap::<_, usize>::default());
+        let mut underused = Vec::new();
+        for node in (0..nodes.len()).filter(|&node| check_stage(&nodes[node], false).is_ok()) {
+            *of_pool.entry(&nodes[node].pool).or_default() += 1;
+            if !marked.contains(&node) {
+                *unmarked_in_zone.entry(zone(node)).or_default() += 1;
+                underused.extend(self.protected_use(node).filter(|used| *used <= MOST_USE).map(|used| (used, node)));
+            }
+        }
+        // The least used go first, and each zone keeps a node for a preferred spread over zones.
         underused.sort_by(|a, b| a.0.total_cmp(&b.0));
-        for (_, node) in underused.into_iter().filter(|(used, _)| *used <= MOST_USE) {
-            if let Some(left) = others.get_mut(&zone(node)).filter(|left| **left > 1) {
-                *left -= 1;
+        for (_, node) in underused {
+            let (left, unmarked) =
+                (of_pool.entry(zone(node).0).or_default(), unmarked_in_zone.entry(zone(node)).or_default());
+            if *left > 0 && *unmarked > 1 {
+                (*left, *unmarked) = (left.saturating_sub(ONE_IN), *unmarked - 1);
                 surplus.push(node);
             }
         }
     }
 
-    /// The share of its price that its pods use, if one protects it and its pool would consolidate it.
+    /// The share of its price that its pods use, if only new ones protect it and its pool would consolidate it.
     fn protected_use(&self, node: usize) -> Option<f64> {
         let (candidate, reason) = (&self.input.nodes[node], DisruptionReason::Underutilized);
         let (_, rules) = self.owner(node, reason)?;
         let consolidates = !matches!(rules.policy, ConsolidationPolicy::Never | ConsolidationPolicy::WhenEmpty)
             && rules.allowed_disruptions.size(reason) > 0;
-        let is_protected = candidate.protected_pod.is_some() && !candidate.do_not_disrupt && !candidate.is_held;
+        let is_protected = candidate.protected_pod.is_some()
+            && !candidate.has_lasting_protection
+            && !candidate.do_not_disrupt
+            && !candidate.is_held;
         let price = self.nodes[node].price.filter(|_| consolidates && is_protected)?;
         Some(self.nodes[node].requested_cost / price.dollars())
     }

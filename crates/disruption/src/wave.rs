@@ -8,7 +8,6 @@ use tenon_model::Text;
 use tenon_model::disruption::{AllowedDisruptions, DisruptionReason, Move, Pdb, Score};
 use tenon_replay::Schedulability;
 
-use crate::blocker::Blocker;
 use crate::candidates::Candidates;
 use crate::replacement::ReplacementPlanner;
 use crate::replacer::Replacer;
@@ -102,12 +101,7 @@ pub(crate) fn decide(candidates: &Candidates, scope: Scope) -> Decision {
     // Repairs start alone, since their pods may need nodes that other moves would remove.
     let has_searched = decision.moves.is_empty() && move_healthy_nodes(candidates, scope, &mut budgets, &mut decision);
 
-    // A node that has not been looked at stays surplus if it was, or a passing halt would start its wait again.
-    let was_passed_over = |&node: &usize| {
-        let blocker = candidates.check_eligible(node, DisruptionReason::Underutilized, &candidates.input.pdbs).err();
-        let is_passing = |it| matches!(it, Blocker::PoolHalted(_) | Blocker::ConsolidateAfter | Blocker::PodsExpected);
-        !has_searched || blocker.is_some_and(is_passing)
-    };
+    let was_passed_over = |&node: &usize| !has_searched || candidates.stays_surplus(node);
     let is_tainted = |&node: &usize| candidates.input.nodes[node].has_last_resort_taint;
     decision.next.extend((0..candidates.nodes.len()).filter(is_tainted).filter(was_passed_over));
     if has_searched && !candidates.settings.patience.is_zero() {

@@ -16,6 +16,8 @@ use crate::pods::{PodRecord, Protection, UnsafeToEvict};
 
 /// A node that a move launched counts as a recent replacement for this long.
 const RECENT_REPLACEMENT: Duration = Duration::from_secs(30 * 60);
+/// A protected pod of this age is taken to go on running.
+const LASTING_PROTECTION: Duration = Duration::from_hours(3);
 
 /// Whether a disruption input heeds what only decides how soon its nodes go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -183,6 +185,7 @@ impl<'a> InputBuilder<'a> {
         };
         if is_protected {
             candidate.protected_pod.get_or_insert_with(name);
+            candidate.has_lasting_protection |= !self.is_within(LASTING_PROTECTION, Some(pod.created_at));
         }
         if let Some(value) = pod.unsafe_to_evict.filter(|_| pod.is_reschedulable()).map(UnsafeToEvict::as_str) {
             candidate.autoscaler_protection.get_or_insert_with(|| AutoscalerProtection::Pod { pod: name(), value });

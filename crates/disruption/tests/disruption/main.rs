@@ -5,6 +5,7 @@
 mod checked;
 mod drains;
 mod moves;
+mod patience;
 mod pending;
 mod repair;
 mod targets;

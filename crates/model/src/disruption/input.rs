@@ -72,6 +72,8 @@ pub struct Candidate {
     pub reschedulable_pods: Vec<ReschedulablePod>,
     /// A pod whose `karpenter.sh/do-not-disrupt` is in force, as `namespace/name`.
     pub protected_pod: Option<Text>,
+    /// Whether such a pod has run for hours, and so is not expected to end soon.
+    pub has_lasting_protection: bool,
     /// A pod that nothing would make again, as `namespace/name`.
     pub unowned_pod: Option<Text>,
     /// A pod that no new node could be planned for, as `namespace/name`, and why.

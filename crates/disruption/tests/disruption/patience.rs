@@ -1,0 +1,63 @@
+//! How long a move waits, and which nodes are surplus meanwhile.
+
+use std::time::Duration;
+
+use tenon_model::disruption::{Candidate, DisruptionInput, Pdb, PodUnderPdb};
+
+use crate::world::{World, budget, pods};
+
+/// The pods of its first node fit on the second. That saves $0.42 an hour, where 7 evictions call for a twentieth of it.
+fn changing(first: impl FnOnce(&mut Candidate)) -> World {
+    let small = tenon_testkit::workload("web", "cpu=100m").times(7);
+    let mut world = World::new().node("four", small).which(first).node("eight", pods("api", 6, 1)).kept();
+    world.input.still_in = DisruptionInput::STILL_AFTER;
+    world
+}
+
+fn surplus_for(seconds: u64) -> impl Fn(&mut Candidate) {
+    move |node| (node.has_last_resort_taint, node.surplus_for) = (true, Duration::from_secs(seconds))
+}
+
+#[test]
+fn a_move_that_saves_twenty_times_what_it_must_waits_a_twentieth_of_the_patience() {
+    let early = changing(surplus_for(350)).decide();
+    assert_eq!((early.moves.len(), early.next, early.due_in.is_some()), (0, vec![0], true));
+    assert_eq!(changing(surplus_for(361)).moves(), ["n0 >"]);
+}
+
+#[test]
+fn the_wait_runs_out_as_the_cluster_becomes_still() {
+    let mut world = changing(|_| {});
+    // After 164 s, the 360 s have shrunk to as much.
+    assert_eq!(world.decide().due_in, Some(Duration::from_secs(164)));
+    world.input.still_in = Duration::ZERO;
+    assert_eq!(world.moves(), ["n0 >"]);
+}
+
+#[test]
+fn a_budget_that_allows_nothing_does_not_start_the_wait_again_nor_keep_the_taint_for_ever() {
+    for (seconds, surplus) in [(100, vec![0]), (4 * 3_600, vec![])] {
+        let spent = changing(surplus_for(seconds)).ruled(|rules| rules.allowed_disruptions = budget("0"));
+        let mut covered = changing(surplus_for(seconds));
+        covered.input.pdbs.push(Pdb { name: "default/web".into(), allowed: 0 });
+        covered.input.nodes[0].pods_under_pdb.push(PodUnderPdb { pod: "default/web-0".into(), pdbs: vec![0] });
+        assert_eq!([spent.decide().next, covered.decide().next], [surplus.clone(), surplus]);
+    }
+}
+
+#[test]
+fn the_least_used_quarter_of_the_nodes_that_new_pods_protect_is_surplus() {
+    let surplus = |places: &[&str], is_lasting: bool| {
+        let add = |world: World, (place, cores): (&&str, u32)| {
+            world.node(place, pods(&format!("batch{cores}"), cores, 1)).which(|node| {
+                (node.protected_pod, node.has_lasting_protection) = (Some("default/batch".into()), is_lasting);
+            })
+        };
+        let full = World::new().node("sixteen b", pods("full", 16, 1)).kept();
+        places.iter().zip([4, 1, 2, 3, 5]).fold(full, add).decide().next
+    };
+    assert_eq!(surplus(&["sixteen"; 3], false), [2]);
+    assert_eq!(surplus(&["sixteen"; 5], false), [2, 3]);
+    assert_eq!(surplus(&["sixteen"; 5], true), [0; 0]);
+    assert_eq!(surplus(&["sixteen"], false), [0; 0], "it is the last of its zone");
+}
