@@ -25,6 +25,8 @@ pub struct Events {
     pub before: Vec<Event>,
     /// In the order of their times.
     pub during: Vec<Event>,
+    /// What Prometheus has said of its answers.
+    pub warnings: Vec<String>,
 }
 
 /// Something that happens once in a round.

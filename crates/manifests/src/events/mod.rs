@@ -8,20 +8,23 @@ use std::path::Path;
 
 pub use event::{Action, Event, Events, Interrupted, PodBehavior};
 
+use self::prometheus::Histories;
 use crate::error::{Error, Place, Problem};
 use crate::limits;
 use crate::source::Source;
 use crate::tree::{self, Decoder, Field, Strictness};
 
 impl Events {
-    /// Those of all these files, which start together. A round is as long as the longest.
+    /// Those of all these files. Histories keep their own times, and files of events start with the earliest of them. A
+    /// round is as long as the longest.
     pub fn read(sources: &[Source]) -> Result<Self, Error> {
-        let mut all = Self::default();
+        let (mut files, mut histories) = (Vec::new(), Histories::default());
         for source in sources {
-            let more = read_one(source)?;
-            all.length = all.length.max(more.length);
-            (all.mean_bound, all.starts_at) = (all.mean_bound.or(more.mean_bound), all.starts_at.or(more.starts_at));
-            all.before.extend(more.before);
+            files.push((source, read_one(source, &mut histories)?));
+        }
+        let mut all = histories.into_events();
+        for (source, more) in files {
+            (all.length, all.mean_bound) = (all.length.max(more.length), all.mean_bound.or(more.mean_bound));
             all.during.extend(more.during);
             let applies = all.during.iter().filter(|event| matches!(event.action, Action::Apply(_))).count();
             for (count, limit, what) in
@@ -38,7 +41,8 @@ impl Events {
     }
 }
 
-fn read_one(source: &Source) -> Result<Events, Error> {
+/// A history is added to `histories`, and has no events of its own.
+fn read_one(source: &Source, histories: &mut Histories) -> Result<Events, Error> {
     let (file, mut events) = (source.read()?, None);
     let directory = match source {
         Source::Path(path) => path.parent().unwrap_or(Path::new("")),
@@ -59,7 +63,9 @@ fn read_one(source: &Source) -> Result<Events, Error> {
                 refuse("must be a mapping with seconds and events", r#"such as {"seconds": 900, "events": []}"#)
             }
             Some(_) => refuse("holds more than one document", "give --events once for each file"),
-            None if value.get("status").is_some() => prometheus::read(&file, &root),
+            None if value.get("status").is_some() => {
+                prometheus::read(&file, &root, histories).map(|()| Events::default())
+            }
             None => written::read(&file, &root, directory),
         };
         events = Some(outcome);

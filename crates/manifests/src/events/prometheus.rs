@@ -21,7 +21,15 @@ struct History {
     counts: BTreeMap<i64, u64>,
 }
 
-pub(super) fn read(file: &File, root: &Field<'_>) -> Result<Events, Problem> {
+/// The series of one answer or of several.
+#[derive(Default)]
+pub(super) struct Histories {
+    by_workload: BTreeMap<Arc<str>, History>,
+    /// Prometheus's own, such as of a partial answer.
+    warnings: Vec<String>,
+}
+
+pub(super) fn read(file: &File, root: &Field<'_>, all: &mut Histories) -> Result<(), Problem> {
     if root.at("status").or_default::<String>()? != "success" {
         let error: String = root.at("error").or_default()?;
         return Err(root.at("status").problem(format_args!("Prometheus has refused the query: {}", quoted(&error))));
@@ -31,44 +39,65 @@ pub(super) fn read(file: &File, root: &Field<'_>) -> Result<Events, Problem> {
         let hint = "ask /api/v1/query_range, with start, end and step".to_owned();
         return Err(kind.problem("must be matrix, which is the answer to a range query").hint(hint));
     }
-    let mut histories = BTreeMap::<Arc<str>, History>::new();
+    let mut has_samples = false;
     for series in result.items()? {
         // kube-state-metrics gives a workload a second series when it is itself restarted or replicated.
         let new = || History { entry: Entry::of(file, &series), counts: BTreeMap::new() };
-        let history = histories.entry(workload(&series.at("metric"))?.into()).or_insert_with(new);
+        let history = all.by_workload.entry(workload(&series.at("metric"))?.into()).or_insert_with(new);
         for (time, count) in samples(&series.at("values"))? {
             history.counts.entry(time).and_modify(|known| *known = count.max(*known)).or_insert(count);
+            has_samples = true;
         }
     }
-    let times = || histories.values().flat_map(|history| history.counts.keys().copied());
-    let Some((first, last)) = times().min().zip(times().max()) else {
+    if !has_samples {
         let hint = "check the query's time range, and that Prometheus scrapes kube-state-metrics".to_owned();
         return Err(result.problem("is empty: the query has matched no series").hint(hint));
-    };
-    let gaps = histories.values().flat_map(|it| it.counts.keys().zip(it.counts.keys().skip(1)).map(|(a, b)| b - a));
-    let step = gaps.min().ok_or_else(|| result.problem("has one sample of each series, and so covers no time"))?;
-    let since_first = |time: i64| Duration::from_secs(time.abs_diff(first));
-    if since_first(last + step) > limits::SIMULATED_TIME {
-        return Err(result.problem(format_args!(
-            "covers more than the limit of {} days",
-            limits::SIMULATED_TIME.as_secs() / 86_400
-        )));
+    }
+    all.warnings.extend(root.at("warnings").or_default::<Vec<String>>()?);
+    let times = all.times().ok_or_else(|| result.problem("has one sample of each series, and so covers no time"))?;
+    let most = limits::SIMULATED_TIME.as_secs();
+    if (times.last + times.step).abs_diff(times.first) > most {
+        return Err(result.problem(format_args!("covers more than the limit of {} days", most / 86_400)));
+    }
+    Ok(())
+}
+
+/// In seconds since the epoch.
+struct Times {
+    first: i64,
+    last: i64,
+    step: i64,
+}
+
+impl Histories {
+    fn times(&self) -> Option<Times> {
+        let series = || self.by_workload.values().map(|history| history.counts.keys().copied());
+        let step = series().flat_map(|times| times.clone().zip(times.skip(1)).map(|(a, b)| b - a)).min()?;
+        Some(Times { first: series().flatten().min()?, last: series().flatten().max()?, step })
     }
 
-    // A workload has no pods before its first sample and after its last. In a gap it keeps its count.
-    let (length, starts_at) = (since_first(last + step), Timestamp::from_second(first).ok());
-    let mut events = Events { length, starts_at, ..Events::default() };
-    for (name, History { entry, mut counts }) in histories {
-        counts.entry(first).or_insert(0);
-        counts.extend(counts.last_key_value().filter(|(time, _)| **time < last).map(|(time, _)| (time + step, 0)));
-        let mut known = None;
-        for (time, count) in counts.into_iter().filter(|(_, count)| known.replace(*count) != Some(*count)) {
-            let event =
-                Event { at: since_first(time), action: Action::Scale(name.clone(), count), entry: entry.clone() };
-            if time == first { &mut events.before } else { &mut events.during }.push(event);
+    /// A workload has no pods before its first sample and after its last. In a gap it keeps its count.
+    pub(super) fn into_events(self) -> Events {
+        let Some(Times { first, last, step }) = self.times() else { return Events::default() };
+        let since_first = |time: i64| Duration::from_secs(time.abs_diff(first));
+        let (length, starts_at) = (since_first(last + step), Timestamp::from_second(first).ok());
+        let mut events = Events { length, starts_at, warnings: self.warnings, ..Events::default() };
+        for (name, History { entry, mut counts }) in self.by_workload {
+            // Queries that were sent one after another are out of step by some seconds.
+            if counts.first_key_value().is_none_or(|(time, _)| *time >= first + step) {
+                counts.insert(first, 0);
+            }
+            let ends = counts.last_key_value().map(|(time, _)| time + step).filter(|end| *end <= last);
+            counts.extend(ends.map(|end| (end, 0)));
+            let mut known = None;
+            for (time, count) in counts.into_iter().filter(|(_, count)| known.replace(*count) != Some(*count)) {
+                let event =
+                    Event { at: since_first(time), action: Action::Scale(name.clone(), count), entry: entry.clone() };
+                if time < first + step { &mut events.before } else { &mut events.during }.push(event);
+            }
         }
+        events
     }
-    Ok(events)
 }
 
 /// As `KIND/NAMESPACE/NAME`.

@@ -24,6 +24,8 @@ use crate::engine::world::World;
 pub(super) const SECOND: Duration = Duration::from_secs(1);
 /// When a cluster that has never run starts: midnight on a Monday.
 const USUAL_START: Timestamp = Timestamp::constant(1_799_020_800, 0);
+/// The year 3000 begins.
+const LATEST_START: Timestamp = Timestamp::constant(32_503_680_000, 0);
 /// Pods that have waited for a boot and this long again, with nothing else happening, are not going to be bound.
 const LONGEST_STANDSTILL: Duration = Duration::from_mins(5);
 /// However much else happens, they are not waited for any longer.
@@ -40,6 +42,13 @@ pub(super) struct Cluster {
 impl Cluster {
     /// With the input's objects. No time has passed, and there is no controller yet.
     pub(super) fn new(setup: &Setup) -> Result<Self, Error> {
+        let mut cluster = Self::unedited(setup)?;
+        cluster.edits = cluster.simulation.change(|world| cluster.applier.apply(world, &setup.input));
+        Ok(cluster)
+    }
+
+    /// The same with only the fleet, as it was launched.
+    pub(super) fn unedited(setup: &Setup) -> Result<Self, Error> {
         let Setup { input, timing, .. } = setup;
         let of_kind = |kind| input.objects.stored.iter().map(|it| &it.object).filter(move |it| it["kind"] == kind);
         check_pods(of_kind("Pod").count() as u64)?;
@@ -47,12 +56,14 @@ impl Cluster {
         let taken_at =
             setup.taken_at.or_else(|| input.objects.stored.iter().filter_map(|it| created(&it.object)).max());
         let start = setup.starts_at.or(taken_at).unwrap_or(USUAL_START);
+        if !(Timestamp::UNIX_EPOCH..LATEST_START).contains(&start) {
+            return Err(Error::Start(start));
+        }
         let (simulation, meter) =
             (Simulation::starting_at(start, setup.seed, Trace::Off)?, Arc::<Mutex<Meter>>::default());
         lock(&meter).removals = of_kind("Node").map(|node| (node.name().into(), None)).collect();
 
-        // The fleet is put there as it was launched, and the last versions of the objects are applied over it.
-        let (applier, edits) = simulation.change(|world| {
+        let applier = simulation.change(|world| {
             configure(world, setup);
             world.observer = Some(meter.clone());
             apply::set_catalogs(world, input);
@@ -64,11 +75,9 @@ impl Cluster {
             let [nodes, claims] = ["Node", "NodeClaim"].map(|kind| of_kind(kind).collect::<Vec<_>>());
             fleet::install(world, &nodes, &claims, start.duration_since(taken_at.unwrap_or(start)));
             let declared = running::install(world, &input.objects, *timing);
-            let mut applier = Applier { timing: *timing, declared, digests: BTreeMap::new() };
-            let edits = applier.apply(world, input);
-            (applier, edits)
+            Applier { timing: *timing, declared, digests: BTreeMap::new() }
         });
-        Ok(Self { simulation, meter, applier, edits })
+        Ok(Self { simulation, meter, applier, edits: Vec::new() })
     }
 
     pub(super) fn meter(&self) -> MutexGuard<'_, Meter> {
@@ -99,7 +108,7 @@ impl Cluster {
     /// Until no pod is pending, or those that are have had their time. Says which.
     pub(super) fn wait_for_pods(&self, setup: &Setup, goes_on: &dyn Fn() -> bool) -> Result<bool, Error> {
         let (step, mut waited) = (SECOND / 4, Duration::ZERO);
-        while waited < SECOND || self.simulation.read(count_pending) > 0 {
+        while waited < SECOND || self.simulation.read(|world| count_pending(world) > 0 || has_pods_to_come(world)) {
             if waited > LONGEST_WAIT + setup.timing.boot
                 || self.quiet_for().min(waited) > setup.timing.boot + LONGEST_STANDSTILL
             {
@@ -111,6 +120,12 @@ impl Cluster {
         }
         Ok(true)
     }
+}
+
+/// A StatefulSet makes each pod only once the one before it is ready.
+fn has_pods_to_come(world: &World) -> bool {
+    let mut sets = world.workloads.iter().filter(|it| it.owner == Owner::StatefulSet && !it.is_refused);
+    sets.any(|set| world.store.pods_of(&set.key()).count() < set.replicas)
 }
 
 /// The pods that the workloads want, apart from daemons.

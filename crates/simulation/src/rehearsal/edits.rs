@@ -33,7 +33,9 @@ pub struct Effect {
     pub seconds: u64,
     /// The bill of the pools' nodes in the input.
     pub cost_per_hour_before: f64,
-    /// The bill at rest.
+    /// The bill at rest without the edits.
+    pub cost_per_hour_unedited: f64,
+    /// The bill at rest with them, once the kept nodes have gone too.
     pub cost_per_hour_after: f64,
     /// Those of the input that go.
     pub removed_nodes: Vec<NodeFate>,
@@ -68,11 +70,9 @@ pub fn play_edits(setup: &Setup, progress: &dyn Fn(Duration)) -> Result<Option<E
             bound.filter_map(|it| Some((it.clone(), world.store.get(Kind::Pod, &it.key)?.uid().to_owned()))).collect();
         (bill(world), pods, cluster.meter().unplaced(world))
     });
-    cluster.start_controller(setup)?;
-    while !is_at_rest(&cluster, setup) {
-        cluster.pass(STEP)?;
-        progress(cluster.simulation.read(World::age));
-    }
+    // Consolidation that is due anyway would otherwise hide what the edit costs.
+    let unedited = come_to_rest(&Cluster::unedited(setup)?, setup, progress)?;
+    let after = come_to_rest(&cluster, setup, progress)?;
     let quiet = cluster.quiet_for();
     let mut effect = cluster.simulation.read(|world| {
         let (meter, has_node) = (cluster.meter(), |name: &str| world.store.get(Kind::Node, name).is_some());
@@ -88,7 +88,8 @@ pub fn play_edits(setup: &Setup, progress: &dyn Fn(Duration)) -> Result<Option<E
             edits: cluster.edits.clone(),
             seconds: world.age().saturating_sub(quiet).as_secs(),
             cost_per_hour_before: rounded(before.dollars()),
-            cost_per_hour_after: rounded(bill(world).dollars()),
+            cost_per_hour_unedited: unedited,
+            cost_per_hour_after: after,
             removed_nodes: removed.map(|(node, reason)| entry(node, reason.as_ref(), "Deleted")).collect(),
             kept_nodes: kept.collect(),
             new_nodes: world.store.all(Kind::Node).filter(|node| !meter.removals.contains_key(node.name())).count(),
@@ -112,7 +113,20 @@ pub fn play_edits(setup: &Setup, progress: &dyn Fn(Duration)) -> Result<Option<E
         let most: BTreeMap<_, _> = all.map(|it| (it.key.clone(), it)).collect();
         most.into_values().filter(|it| is_due_to_edit(world, it, &cluster.edits, (&running, &waited))).collect()
     });
+    if !effect.kept_nodes.is_empty() && effect.stranded.is_empty() {
+        effect.cost_per_hour_after = rounded(cluster.simulation.read(bill).dollars());
+    }
     Ok(Some(effect))
+}
+
+/// Returns the bill then.
+fn come_to_rest(cluster: &Cluster, setup: &Setup, progress: &dyn Fn(Duration)) -> Result<f64, Error> {
+    cluster.start_controller(setup)?;
+    while !is_at_rest(cluster, setup) {
+        cluster.pass(STEP)?;
+        progress(cluster.simulation.read(World::age));
+    }
+    Ok(rounded(cluster.simulation.read(bill).dollars()))
 }
 
 fn drifted(world: &World) -> impl Iterator<Item = &Value> {

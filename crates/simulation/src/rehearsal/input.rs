@@ -70,6 +70,9 @@ pub enum Error {
     /// The cluster is too large.
     #[error("the cluster has {0} pods, past the limit of {SIMULATED_PODS} that can be simulated")]
     TooManyPods(u64),
+    /// The clock is out of range.
+    #[error("the simulation would start at {0}, which is not from 1970 to 2999; give --start")]
+    Start(Timestamp),
     /// The caller has asked for an end.
     #[error("the simulation was stopped")]
     Stopped,

@@ -78,8 +78,8 @@ impl Directory {
         let name = parts.pop().unwrap_or_default();
         let is_named = |(kind, namespace, _): &&(String, String, Subject)| match parts[..] {
             [] => true,
-            [one] => one.eq_ignore_ascii_case(kind) || one == namespace,
-            [first, second] => first.eq_ignore_ascii_case(kind) && second == namespace,
+            [one] => is_kind(one, kind) || one == namespace,
+            [first, second] => is_kind(first, kind) && second == namespace,
             _ => false,
         };
         let named: Vec<_> = self.0.get(name).into_iter().flatten().filter(is_named).collect();
@@ -113,6 +113,18 @@ impl Directory {
     }
 }
 
+/// As kubectl takes it, in full or short.
+fn is_kind(written: &str, kind: &str) -> bool {
+    let short = [
+        ("deploy", "deployment"),
+        ("sts", "statefulset"),
+        ("rs", "replicaset"),
+        ("ds", "daemonset"),
+        ("cj", "cronjob"),
+    ];
+    written.eq_ignore_ascii_case(kind) || short.contains(&(written, kind))
+}
+
 const BUILT_IN: [&str; 6] = ["deployment", "statefulset", "replicaset", "daemonset", "job", "cronjob"];
 
 impl<'a> Script<'a> {
@@ -131,16 +143,28 @@ impl<'a> Script<'a> {
         let mut replicas: BTreeMap<_, _> =
             own().filter(|it| it.owner != Owner::DaemonSet).map(|it| (it.key(), it.replicas as u64)).collect();
         let (mut pods, mut resolved) = (replicas.values().sum::<u64>(), Vec::new());
+        // The pods of the Jobs that are running, by when they end.
+        let mut jobs = BTreeMap::<Duration, u64>::new();
         for event in events.before.iter().chain(&events.during) {
             let applied = matches!(event.action, Action::Apply(_)).then(|| applies.next()).flatten();
             applied.into_iter().for_each(|applied| directory.add_files(applied));
             let subject = subject(world, &directory, event)?;
-            if let (Action::Scale(_, count), Some(Subject::Workload(key))) = (&event.action, &subject) {
-                pods = pods + count - replicas.insert(key.clone(), *count).unwrap_or(0);
-                if pods > SIMULATED_PODS {
-                    return Err(event
-                        .error(format_args!("brings the cluster to {pods} pods, past the limit of {SIMULATED_PODS}")));
+            let running = jobs.split_off(&event.at);
+            pods -= std::mem::replace(&mut jobs, running).values().sum::<u64>();
+            match (&event.action, &subject) {
+                (Action::Scale(_, count), Some(Subject::Workload(key))) => {
+                    pods = pods + count - replicas.insert(key.clone(), *count).unwrap_or(0);
                 }
+                (Action::Job { pods: Some(count), run_time, .. }, Some(Subject::Workload(key))) => {
+                    let run_time = run_time.or_else(|| world.workloads.get(key)?.times.run);
+                    *jobs.entry(event.at + run_time.unwrap_or_default()).or_default() += count;
+                    pods += count;
+                }
+                _ => {}
+            }
+            if pods > SIMULATED_PODS {
+                let cause = format_args!("brings the cluster to {pods} pods, past the limit of {SIMULATED_PODS}");
+                return Err(event.error(cause));
             }
             resolved.push((event, subject, applied));
         }
@@ -251,7 +275,7 @@ fn subject(world: &World, directory: &Directory, event: &Event) -> Result<Option
         Action::Pods(name, _) => (name, &BUILT_IN),
         Action::Delete(name) => (name, &[]),
         Action::SoldOut(entry, _) if !offerings().any(|(kind, offering)| names(entry, kind, offering)) => {
-            let form = "an instance type, a zone, a capacity type, or TYPE/ZONE/CAPACITY-TYPE with * for any";
+            let form = "an instance type, a zone, a capacity type, or TYPE/ZONE/CAPACITY-TYPE, as in */*/spot";
             return Err(event.error(format_args!("{entry:?} names no offering of the catalog; give {form}")));
         }
         Action::LoseZone(zone, _) if !offerings().any(|(_, offering)| *offering.zone == **zone) => {

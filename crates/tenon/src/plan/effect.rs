@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use tenon_cluster::PLANNED_PODS;
 use tenon_controller::Settings;
+use tenon_ec2::EC2NodeClass;
 use tenon_ec2::names::drift;
 use tenon_manifests::Printable;
 use tenon_simulation::engine::replicas::Deployment;
-use tenon_simulation::rehearsal::{self, Effect, Setup, Timing, Unplaced, play_edits};
+use tenon_simulation::rehearsal::{self, Applied, Effect, Setup, Timing, Unplaced, play_edits};
 
 use crate::input::{Input, InputArgs};
 use crate::output::{self, Failure, StatusLine};
@@ -29,6 +30,7 @@ pub(super) fn play(args: &InputArgs, scheduling: &SchedulingArgs, input: &Input)
         Err(rehearsal::Error::TooManyPods(pods as u64))
     } else {
         let mut applied = args.parse(texts, &[], true)?.take_objects();
+        check_class_references(input, &applied)?;
         // The question is what the image does to the nodes, whichever controller has launched them.
         let images = applied.drifted_classes.values_mut().filter(|reason| **reason == drift::AMI);
         if images.map(|reason| *reason = drift::NODE_CLASS).count() > 0 {
@@ -53,6 +55,24 @@ pub(super) fn play(args: &InputArgs, scheduling: &SchedulingArgs, input: &Input)
         }
         outcome => Ok(outcome?),
     }
+}
+
+/// A stand-in for a class that the cluster is known to lack would launch nodes where the real pool launches none.
+fn check_class_references(input: &Input, applied: &Applied) -> Result<(), Failure> {
+    let classes = input.manifests.node_classes::<EC2NodeClass>();
+    let edited = applied.objects.stored.iter().filter_map(|it| Some((&it.object, it.earlier.as_ref()?)));
+    for (pool, earlier) in edited.filter(|_| input.manifests.taken_at.is_some() && !classes.is_empty()) {
+        let [class, before] = [pool, earlier].map(|it| &it["spec"]["template"]["spec"]["nodeClassRef"]);
+        let name = class["name"].as_str().unwrap_or_default();
+        if class != before && class["kind"] == "EC2NodeClass" && !classes.contains_key(name) {
+            return Err(Failure::Input(format!(
+                "NodePool {}: spec.template.spec.nodeClassRef: neither the cluster nor a file has EC2NodeClass {}",
+                Printable(pool["metadata"]["name"].as_str().unwrap_or_default()),
+                Printable(name)
+            )));
+        }
+    }
+    Ok(())
 }
 
 fn note_inherited(input: &Input) {
@@ -90,14 +110,18 @@ pub(super) fn summary(effect: &Effect) -> String {
             effect.new_nodes
         ),
     };
-    let (before, after) = (effect.cost_per_hour_before, effect.cost_per_hour_after);
+    let (before, after) = (effect.cost_per_hour_unedited, effect.cost_per_hour_after);
+    let anyway = (before != effect.cost_per_hour_before).then(|| {
+        let (now, unedited) = (money(effect.cost_per_hour_before, 4), money(before, 4));
+        format!("Without it, the controller would take the bill from ${now} to ${unedited} an hour.\n")
+    });
     let monthly = money((after - before).abs() * HOURS_PER_MONTH, 2);
     let bill = match after.total_cmp(&before) {
-        std::cmp::Ordering::Equal => format!("The bill stays at ${} an hour.", money(before, 4)),
+        std::cmp::Ordering::Equal => format!("With it, the bill stays at ${} an hour.", money(before, 4)),
         order => {
             let more = if order.is_gt() { "more" } else { "less" };
             format!(
-                "The bill goes from ${} to ${} an hour, ${monthly} a month {more}.",
+                "With it, the bill goes from ${} to ${} an hour, ${monthly} a month {more}.",
                 money(before, 4),
                 money(after, 4)
             )
@@ -105,5 +129,5 @@ pub(super) fn summary(effect: &Effect) -> String {
     };
     let stranded: usize = effect.stranded.iter().map(|it| it.pods).sum();
     let stranded = (stranded > 0).then(|| format!("\nIt leaves {} with no place.", counted(stranded, "pod")));
-    format!("{changes}\n{bill}{}", stranded.unwrap_or_default())
+    format!("{changes}\n{}{bill}{}", anyway.unwrap_or_default(), stranded.unwrap_or_default())
 }

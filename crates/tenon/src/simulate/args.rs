@@ -60,7 +60,7 @@ pub(crate) struct Args {
     /// How to print the result
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     pub(super) output: Output,
-    /// What the clock says at first, for budgets' and CronJobs' schedules [default: the history's or the snapshot's time, or a Monday at midnight]
+    /// What the clock says at first, for budgets' and CronJobs' schedules, as in 2026-01-05T09:00:00Z [default: the history's or the snapshot's time, or a Monday at midnight]
     #[arg(long, value_name = "TIME")]
     pub(super) start: Option<Timestamp>,
     /// How long a node takes to boot

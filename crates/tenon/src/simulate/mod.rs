@@ -9,7 +9,7 @@ mod table;
 
 use std::process::ExitCode;
 
-use tenon_manifests::{Action, Events, SIMULATED_TIME, Source};
+use tenon_manifests::{Action, Events, Printable, SIMULATED_TIME, Source};
 use tenon_simulation::engine::replicas::Deployment;
 use tenon_simulation::rehearsal::{Rounds, Setup};
 
@@ -45,6 +45,7 @@ fn events(args: &Args) -> Result<Events, Failure> {
         return Err(Failure::Input("standard input can be read only once, but - is given twice".into()));
     }
     let mut events = Events::read(&args.events)?;
+    events.warnings.iter().for_each(|it| output::warn(format_args!("Prometheus says: {}", Printable(it))));
     if args.events.is_empty() {
         events.length = args.duration;
     }

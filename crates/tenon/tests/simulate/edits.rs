@@ -76,6 +76,35 @@ fn larger_pods_are_priced_and_those_that_fit_no_type_fail_the_plan() {
 }
 
 #[test]
+fn an_edit_gets_no_credit_for_consolidation_that_is_due_anyway() {
+    let mut fleet = fleet(json!({"consolidationPolicy": "WhenEmptyOrUnderutilized"}));
+    for pod in fleet.iter_mut().filter(|it| it["kind"] == "Pod") {
+        pod["spec"]["containers"][0]["resources"]["requests"]["cpu"] = json!(0.5);
+    }
+    let run = plan_over(&fleet, &deployment("web", 4, 1.9), "");
+    assert_has(&run.stdout, &["take the bill from $0.8000 to $0.2000", "goes from $0.2000 to $0.4000 an hour"]);
+}
+
+#[test]
+fn a_pool_may_not_turn_to_a_class_that_the_cluster_lacks() {
+    let header = json!({"apiVersion": "tenon.sh/v1", "kind": "Snapshot", "takenAt": "2026-01-05T12:00:00Z"});
+    let misspelt = json!({"spec": {"template": {"spec": {"nodeClassRef": {"name": "defualt"}}}}});
+    let run = plan_over(&[fleet(json!({})), vec![header]].concat(), &merged(wide_pool(json!({})), misspelt), "");
+    assert_eq!(run.code, 2);
+    assert_has(&run.stderr, &["NodePool default: spec.template.spec.nodeClassRef", "EC2NodeClass defualt"]);
+}
+
+#[test]
+fn an_edit_that_a_budget_holds_up_is_priced_as_it_will_end() {
+    let closed = json!({"budgets": [{"nodes": "0"}]});
+    let requirements = [requiring("karpenter.sh/capacity-type", &["spot"])];
+    let spot =
+        merged(wide_pool(closed.clone()), json!({"spec": {"template": {"spec": {"requirements": requirements}}}}));
+    let effect = &plan_over(&fleet(closed), &spot, "-o json").json()["edit"];
+    assert_eq!((effect["keptNodes"].as_array().unwrap().len(), &effect["costPerHourAfter"]), (4, &json!(0.4)));
+}
+
+#[test]
 fn fewer_replicas_lower_the_bill() {
     let (code, effect) = effect(&deployment("web", 1, 3.0));
     assert_eq!((code, &effect["costPerHourAfter"]), (0, &json!(0.2)));

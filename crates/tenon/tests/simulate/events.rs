@@ -89,3 +89,13 @@ fn a_history_sets_the_first_replicas_and_a_workload_has_none_outside_its_series(
     assert_eq!((&report["seconds"], &report["scaleUp"]["waits"]["pods"]), (&json!(600), &json!(2)));
     assert_eq!((&report["total"]["waits"]["pods"], &report["lastCostPerHour"]), (&json!(2), &json!(0.6)));
 }
+
+#[test]
+fn two_histories_are_aligned_by_their_times_and_their_warnings_are_shown() {
+    let (early, mut late) = (history(&[("web", &[Some(1); 4])]), history(&[("late", &[None, None, Some(1), Some(1)])]));
+    late["warnings"] = json!(["partial response"]);
+    let objects = [pool(), deployment("web", 9, 3.0), deployment("late", 9, 3.0)];
+    let run = simulate_with("--events late.json -o json", &objects, &early, &[("late.json", late.to_string())]);
+    assert_within(&run.json()["total"]["meanCostPerHour"], 0.29, 0.31);
+    assert!(run.stderr.contains("Prometheus says: partial response"), "{}", run.stderr);
+}

@@ -62,6 +62,15 @@ fn a_file_that_holds_no_events_is_refused() {
 }
 
 #[test]
+fn jobs_that_run_together_count_against_the_limit_on_pods() {
+    let job =
+        merged(workload("Job", "batch", None, 0.1), json!({"apiVersion": "batch/v1", "spec": {"selector": null}}));
+    let run = |at: u64| json!({"at": at, "job": "batch", "replicas": 30_000, "seconds": 20});
+    let run = simulate_with("", &[pool(), job], &json!({"seconds": 60, "events": [run(0), run(30), run(40)]}), &[]);
+    assert_has(&run.stderr, &["events[2]", "past the limit of 50000"]);
+}
+
+#[test]
 fn a_no_break_space_is_named() {
     let more = [("pasted.yaml", "seconds:\u{a0}60\nevents:\n- {at: 1, restart: web}\n".to_owned())];
     let run = simulate_with("--events pasted.yaml", &[pool()], &json!({"seconds": 60}), &more);
@@ -72,6 +81,7 @@ fn a_no_break_space_is_named() {
 fn bad_flags_are_refused() {
     let cases = [
         ("--rounds 4000000000", "past the limit of 62d"),
+        ("--start 9999-12-30T21:59:30Z", "not from 1970 to 2999"),
         ("--variant slow", "write NAME=FLAGS"),
         ("--variant 'slow=--no-such-flag'", "--no-such-flag"),
         ("--variant 'slow=--rounds 2'", "--rounds is the same for all runs"),

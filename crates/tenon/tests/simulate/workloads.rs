@@ -134,3 +134,11 @@ fn a_pod_that_no_pool_can_take_is_named_with_its_cause_and_fails_the_run() {
     assert_eq!(run.code, 1);
     crate::assert_has(&run.stdout, &["Deployment default/huge: 2 pods", "cpu", "never"]);
 }
+
+#[test]
+fn the_first_round_waits_for_the_last_pod_of_a_stateful_set() {
+    let objects = [pool(), crate::workload("StatefulSet", "db", Some(3), 3.0)];
+    let events = json!({"seconds": 60, "events": [{"at": 1, "scale": "sts/db", "replicas": 3}]});
+    let report = crate::simulate_with("-o json --pod-start-time 30s", &objects, &events, &[]).json();
+    assert_eq!([&report["scaleUp"]["nodes"], &report["total"]["launched"]], [3, 0]);
+}
