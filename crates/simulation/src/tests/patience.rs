@@ -8,6 +8,7 @@ use serde_json::json;
 use tenon_controller::{NodeRepair, Settings};
 use tenon_model::keys;
 
+use crate::Violation;
 use crate::engine::object::Object;
 use crate::engine::store::Kind;
 use crate::engine::workload::{Owner, PodTimes, Workload};
@@ -180,4 +181,16 @@ fn a_budget_still_holds_a_move_that_has_waited_long_enough() {
     story.holds_for(600, "no move begins", || !has_move(&story));
     set_budget("1");
     assert_move_begins(&story, [0, 240]);
+}
+
+#[test]
+fn the_rules_catch_a_node_that_stays_surplus_in_a_still_cluster() {
+    let story = Story::empty();
+    story.trial.judge().judges_efficiency = true;
+    let spec = json!({"taints": [{"key": keys::LAST_RESORT_TAINT, "effect": "PreferNoSchedule"}]});
+    story.create(Kind::Node, json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": "a"}, "spec": spec}));
+    story.deploy(web(1));
+    story.pass(330);
+    let verdict = story.trial.pass(Duration::from_mins(1));
+    assert_eq!(verdict, Err(Violation::Stuck("Node a".into(), "is surplus in a still cluster")));
 }
