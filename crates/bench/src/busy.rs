@@ -46,7 +46,8 @@ pub fn run(args: &Args, tenon: &Path) -> Result<(), Error> {
         command.arg("-f").arg(scenario).arg("--events").arg(scenario.with_extension(EVENTS));
         command.arg("--catalog").arg(catalog_beside(scenario, args.catalog.as_deref())).args(&args.flags);
         let output = command.stderr(Stdio::inherit()).output().map_err(Error::in_file(tenon))?;
-        if !output.status.success() {
+        // With 1, a pod has no place at the end, such as a daemon whose room other pods have taken.
+        if !matches!(output.status.code(), Some(0 | 1)) {
             return Err(Error::Run(format!("tenon simulate ended with {} on {}", output.status, title(scenario))));
         }
         let report: Value = serde_json::from_slice(&output.stdout).map_err(Error::in_file(tenon))?;
