@@ -37,6 +37,12 @@ pub mod annotation {
     pub const DRAIN_NOW: &str = "tenon.sh/drain-now";
     /// On a claim: whether it leaves less choice than `minValues` asks.
     pub const MIN_VALUES_RELAXED: &str = "karpenter.sh/nodeclaim-min-values-relaxed";
+    /// On a claim: `true` if a NodeOverlay priced one of its types.
+    pub const PRICE_OVERLAY_APPLIED: &str = "karpenter.sh/price-overlay-applied";
+    /// On a claim: `true` if a NodeOverlay gave one of its types a resource.
+    pub const CAPACITY_OVERLAY_APPLIED: &str = "karpenter.sh/capacity-overlay-applied";
+    /// On a claim: `true` if the price of its disks was a part of its plan.
+    pub const DISKS_COUNTED: &str = "tenon.sh/disks-counted";
 }
 
 /// Condition types.

@@ -149,6 +149,7 @@ impl Entry {
                     zone: zone.name.clone(),
                     capacity_type,
                     price,
+                    adjustments: Default::default(),
                     available: true,
                     reservation: None,
                     labels: labels.clone(),

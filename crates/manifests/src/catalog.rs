@@ -8,8 +8,8 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity as QuantityText;
 use serde::{Deserialize, Serialize};
 use tenon_api::aws_labels;
 use tenon_model::{
-    CapacityType, Catalog, CloudLabelKeys, InstanceType, Labels, Offering, Price, PriceGuess, Reservation, Resources,
-    Text, keys,
+    CapacityType, Catalog, CloudLabelKeys, InstanceType, Labels, Offering, Price, PriceGuess, PriceParts, Reservation,
+    Resources, Text, keys,
 };
 
 use crate::error::{Error, Problem, quoted};
@@ -243,11 +243,11 @@ impl Converter {
         // A file has the price of the instance, and an offering that of the node.
         let surcharge = price("surcharge", entry.surcharge.unwrap_or_default())?;
         let mut offerings = self.offerings(&entry.offerings)?;
-        offerings.iter_mut().for_each(|offering| offering.price = offering.price + surcharge);
+        offerings.iter_mut().for_each(|offering| offering.set_parts(PriceParts { surcharge, ..offering.parts() }));
         Ok(InstanceType {
             is_accelerated: entry.accelerated.unwrap_or_else(|| aws_labels::is_accelerated(&labels, &allocatable)),
             is_metal: entry.metal.unwrap_or_else(|| aws_labels::is_metal(&name)),
-            surcharge,
+            overlaid: Default::default(),
             name,
             labels,
             capacity,
@@ -295,6 +295,7 @@ impl Converter {
             zone: self.word("zone", &entry.zone)?,
             capacity_type,
             price: price("price", entry.price)?,
+            adjustments: Default::default(),
             available: entry.available.unwrap_or(true),
             reservation,
             labels: self.labels(&entry.labels)?,
@@ -327,10 +328,10 @@ pub(crate) fn exact_file(catalog: &Catalog) -> CatalogFile {
     let resources = |resources: &Resources| {
         resources.iter().map(|(name, amount)| (name.to_string(), QuantityText(amount.to_string()))).collect()
     };
-    let offering = |instance_type: &InstanceType, offering: &Offering| OfferingEntry {
+    let offering = |offering: &Offering| OfferingEntry {
         zone: offering.zone.to_string(),
         capacity_type: offering.capacity_type.to_string(),
-        price: instance_type.without_surcharge(offering.price).dollars(),
+        price: offering.list_price().dollars(),
         available: (!offering.available).then_some(false),
         reservation_id: offering.reservation.as_ref().map(|reservation| reservation.id.to_string()),
         reservation_capacity: offering.reservation.as_ref().map(|reservation| reservation.free),
@@ -346,8 +347,8 @@ pub(crate) fn exact_file(catalog: &Catalog) -> CatalogFile {
         accelerated: Some(instance_type.is_accelerated)
             .filter(|stated| *stated != aws_labels::is_accelerated(&instance_type.labels, &instance_type.allocatable)),
         metal: Some(instance_type.is_metal).filter(|stated| *stated != aws_labels::is_metal(&instance_type.name)),
-        surcharge: (instance_type.surcharge > Price::ZERO).then(|| instance_type.surcharge.dollars()),
-        offerings: instance_type.offerings.iter().map(|it| offering(instance_type, it)).collect(),
+        surcharge: (instance_type.surcharge() > Price::ZERO).then(|| instance_type.surcharge().dollars()),
+        offerings: instance_type.offerings.iter().map(offering).collect(),
     });
     // What goes without saying on EC2 is left out.
     let CloudLabelKeys { domain, prefixes } = catalog.cloud_keys();

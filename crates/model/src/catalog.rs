@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::keys;
 use crate::labels::{LabelSource, Labels};
-use crate::price::Price;
+use crate::price::{Adjustments, Price, PriceParts};
 use crate::resources::Resources;
 use crate::text::Text;
 
@@ -70,14 +70,33 @@ pub struct Offering {
     pub zone: Text,
     /// How it is paid for.
     pub capacity_type: CapacityType,
-    /// The price.
+    /// The effective price, which every choice goes by: the list price after overlays, plus any surcharge and disks.
     pub price: Price,
+    /// What makes `price` differ from the list price. [`Self::set_parts`] keeps the two in step.
+    pub adjustments: Adjustments,
     /// Whether a launch is expected to succeed now.
     pub available: bool,
     /// Set exactly when the capacity type is reserved.
     pub reservation: Option<Reservation>,
     /// Labels that follow from the zone or the reservation, such as a zone ID.
     pub labels: Labels,
+}
+
+impl Offering {
+    /// Its price by what is paid for.
+    pub fn parts(&self) -> PriceParts {
+        self.adjustments.split(self.price)
+    }
+
+    /// What the catalog says for the instance.
+    pub fn list_price(&self) -> Price {
+        self.parts().list
+    }
+
+    /// Gives it the price that these add up to.
+    pub fn set_parts(&mut self, parts: PriceParts) {
+        (self.price, self.adjustments) = (parts.effective(), Adjustments::of(parts));
+    }
 }
 
 impl LabelSource for Offering {
@@ -112,11 +131,19 @@ pub struct InstanceType {
     pub is_accelerated: bool,
     /// Whether it runs without a hypervisor. Such a type is launched only for a pod that fits no other.
     pub is_metal: bool,
-    /// What a node costs beyond its instance, such as the CPU credits of a burstable type. Every offering's price
-    /// includes it, so that all choices count it.
-    pub surcharge: Price,
+    /// What NodeOverlays have changed. A provider leaves it at its default.
+    pub overlaid: Overlaid,
     /// The ways to buy it.
     pub offerings: Vec<Offering>,
+}
+
+/// Which of a type's figures come from a NodeOverlay.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Overlaid {
+    /// The price of some offering.
+    pub price: bool,
+    /// The amount of some resource.
+    pub capacity: bool,
 }
 
 impl LabelSource for InstanceType {
@@ -126,17 +153,17 @@ impl LabelSource for InstanceType {
 }
 
 impl InstanceType {
-    /// The part of an offering's price that is paid for the instance itself.
-    pub fn without_surcharge(&self, price: Price) -> Price {
-        Price::from_nanos(price.nanos().saturating_sub(self.surcharge.nanos()))
+    /// What a node costs beyond its instance and its disks. All of a type's offerings have the same.
+    pub fn surcharge(&self) -> Price {
+        self.offerings.first().map_or(Price::ZERO, |offering| offering.parts().surcharge)
     }
 
-    /// The type at the prices of its instances alone, if it has a surcharge.
-    pub fn without_credits(&self) -> Option<Self> {
-        (self.surcharge > Price::ZERO).then(|| {
-            let mut plain = Self { surcharge: Price::ZERO, ..self.clone() };
-            plain.offerings.iter_mut().for_each(|it| it.price = self.without_surcharge(it.price));
-            plain
+    /// The type with the price of each offering changed. `None` if that changes nothing.
+    pub fn repriced(&self, change: impl Fn(PriceParts) -> PriceParts) -> Option<Self> {
+        self.offerings.iter().any(|it| change(it.parts()) != it.parts()).then(|| {
+            let mut changed = self.clone();
+            changed.offerings.iter_mut().for_each(|it| it.set_parts(change(it.parts())));
+            changed
         })
     }
 

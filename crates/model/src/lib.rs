@@ -8,6 +8,7 @@ pub mod disruption;
 pub mod keys;
 mod labels;
 mod node;
+mod overlay;
 mod plan;
 mod pod;
 mod pool;
@@ -25,16 +26,17 @@ mod usage;
 mod volume;
 mod workload;
 
-pub use catalog::{CapacityType, Catalog, CloudLabelKeys, InstanceType, Offering, PriceGuess, Reservation};
+pub use catalog::{CapacityType, Catalog, CloudLabelKeys, InstanceType, Offering, Overlaid, PriceGuess, Reservation};
 pub use labels::{LabelSource, Labels};
 pub use node::{Expected, MoveId, Node, NodeStage, PodSource};
+pub use overlay::{Overlay, PriceChange};
 pub use plan::{Assignment, Plan, PlannedClaim, Unplaced};
 pub use pod::{
     Daemon, HostPort, Namespaces, Pod, PodAffinityTerm, PodProfile, PodShape, Preferred, ProfileKey, Protocol, Spread,
 };
 pub use pool::{Limits, MinValues, Pool};
 pub use prefilter::LabelPrefilter;
-pub use price::Price;
+pub use price::{Adjustments, Price, PriceParts};
 pub use quantity::{Quantity, QuantityError};
 pub use reason::{PoolRefusal, Reason, Refusal};
 pub use requirement::{Expression, Operator, Requirement, RequirementError, Requirements};

@@ -7,7 +7,7 @@ use crate::keys;
 use crate::labels::{LabelSource, Labels};
 use crate::node::Node;
 use crate::pool::Pool;
-use crate::price::Price;
+use crate::price::{Price, PriceParts};
 use crate::reason::Reason;
 use crate::requirement::{Requirement, Requirements};
 use crate::resources::Resources;
@@ -27,9 +27,14 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// The price of the new nodes, each at its cheapest offering.
+    /// The effective price of the new nodes, each at its cheapest offering.
     pub fn cost(&self) -> Price {
         self.claims.iter().map(|claim| claim.offering.price).sum()
+    }
+
+    /// The same by what is paid for.
+    pub fn parts(&self) -> PriceParts {
+        self.claims.iter().map(|claim| claim.offering.parts()).sum()
     }
 }
 

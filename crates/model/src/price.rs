@@ -48,3 +48,83 @@ impl Sum for Price {
         prices.fold(Self::ZERO, Add::add)
     }
 }
+
+/// What a node costs, or several, by what is paid for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct PriceParts {
+    /// What the catalog says for the instance. It is not a part of the effective price, in which `instance` stands for it.
+    pub list: Price,
+    /// The list price after overlays.
+    pub instance: Price,
+    /// What running the instance costs on top, such as the CPU credits of a burstable type.
+    pub surcharge: Price,
+    /// The disks that the node is launched with.
+    pub disks: Price,
+}
+
+impl PriceParts {
+    /// What plans, moves and launches choose by.
+    pub fn effective(self) -> Price {
+        self.instance + self.surcharge + self.disks
+    }
+
+    /// The same with nothing to pay but the list price.
+    pub fn only_listed(self) -> Self {
+        Self { list: self.list, instance: self.list, ..Self::default() }
+    }
+}
+
+impl Add for PriceParts {
+    type Output = Self;
+    fn add(self, other: Self) -> Self {
+        Self {
+            list: self.list + other.list,
+            instance: self.instance + other.instance,
+            surcharge: self.surcharge + other.surcharge,
+            disks: self.disks + other.disks,
+        }
+    }
+}
+
+impl Sum for PriceParts {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        parts.fold(Self::default(), Add::add)
+    }
+}
+
+/// How an offering's effective price differs from its list price. By default it does not.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Adjustments {
+    /// In billionths of a dollar an hour; below zero for a discount.
+    overlay: i64,
+    surcharge: Price,
+    disks: Price,
+}
+
+impl Adjustments {
+    pub(crate) fn of(parts: PriceParts) -> Self {
+        let overlay = parts.instance.0.wrapping_sub(parts.list.0).cast_signed();
+        Self { overlay, surcharge: parts.surcharge, disks: parts.disks }
+    }
+
+    pub(crate) fn split(self, effective: Price) -> PriceParts {
+        let instance = Price(effective.0.saturating_sub((self.surcharge + self.disks).0));
+        let list = Price(instance.0.saturating_add_signed(self.overlay.saturating_neg()));
+        PriceParts { list, instance, surcharge: self.surcharge, disks: self.disks }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_effective_price_splits_into_the_parts_that_made_it() {
+        for (list, instance) in [(500, 500), (500, 750), (500, 0), (0, 390)] {
+            let parts =
+                PriceParts { list: Price(list), instance: Price(instance), surcharge: Price(7), disks: Price(20) };
+            assert_eq!(parts.effective(), Price(instance + 27));
+            assert_eq!(Adjustments::of(parts).split(parts.effective()), parts);
+        }
+    }
+}

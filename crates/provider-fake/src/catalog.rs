@@ -89,7 +89,7 @@ fn instance_type(family: &Family, cores: i64) -> InstanceType {
         memory_is_estimated: false,
         is_accelerated: gpus > 0,
         is_metal: false,
-        surcharge: Price::ZERO,
+        overlaid: Default::default(),
     }
 }
 
@@ -98,6 +98,7 @@ fn offerings(instance_type: &str, list_price: u64) -> Vec<Offering> {
         zone: zone.into(),
         capacity_type,
         price: Price::from_nanos(nanos),
+        adjustments: Default::default(),
         available: true,
         reservation: None,
         labels: Labels::default(),

@@ -5,9 +5,9 @@ use std::iter::Sum;
 use std::ops::Add;
 use std::sync::Arc;
 
-use tenon_model::disruption::price_of;
+use tenon_model::disruption::offering_of;
 use tenon_model::{
-    CapacityType, Catalog, InstanceType, LabelSource, Labels, Node, PlannedClaim, Pool, Price, Snapshot, keys,
+    CapacityType, Catalog, InstanceType, Labels, Node, PlannedClaim, Pool, Price, PriceParts, Snapshot, keys,
 };
 
 use crate::input::Input;
@@ -16,38 +16,36 @@ use crate::words::money;
 /// The hourly price of one node or of several.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Cost {
+    /// At their list prices.
     pub(crate) instances: Price,
+    /// The instances at their prices after overlays.
+    pub(crate) overlaid: Price,
+    pub(crate) disks: Price,
     /// The CPU credits of burstable types.
     pub(crate) surcharge: Price,
     pub(crate) is_guessed: bool,
 }
 
 impl Cost {
-    fn new(instance_type: &InstanceType, price: Price, is_guessed: bool) -> Self {
-        Self {
-            instances: instance_type.without_surcharge(price),
-            surcharge: instance_type.surcharge.min(price),
-            is_guessed,
-        }
+    fn new(parts: PriceParts, is_guessed: bool) -> Self {
+        let PriceParts { list, instance, surcharge, disks } = parts;
+        Self { instances: list, overlaid: instance, disks, surcharge, is_guessed }
     }
 
     /// At its cheapest offering.
     pub(crate) fn of_claim(claim: &PlannedClaim) -> Self {
-        let cost =
-            |first: &Arc<InstanceType>| Self::new(first, claim.offering.price, !guesses_of_claim(claim).is_empty());
-        claim.instance_types.first().map(cost).unwrap_or_default()
+        Self::new(claim.offering.parts(), !guesses_of_claim(claim).is_empty())
     }
 
     /// `None` unless its pool's catalog has its offering.
     pub(crate) fn of_node(input: &Input, node: &Node) -> Option<Self> {
-        let pool = input.pool_of(node)?;
-        let instance_type = pool.catalog.get(node.label(keys::INSTANCE_TYPE)?)?;
-        Some(Self::new(instance_type, price_of(node, pool)?, !guesses_of_node(input, node).is_empty()))
+        let offering = offering_of(node, &input.pool_of(node)?.catalog)?;
+        Some(Self::new(offering.parts(), !guesses_of_node(input, node).is_empty()))
     }
 
-    /// What the planners go by.
+    /// The effective price, which the planners go by.
     pub(crate) fn total(self) -> Price {
-        self.instances + self.surcharge
+        self.overlaid + self.disks + self.surcharge
     }
 
     /// What goes before a figure that rests on a guess.
@@ -69,6 +67,8 @@ impl Add for Cost {
     fn add(self, other: Self) -> Self {
         Self {
             instances: self.instances + other.instances,
+            overlaid: self.overlaid + other.overlaid,
+            disks: self.disks + other.disks,
             surcharge: self.surcharge + other.surcharge,
             is_guessed: self.is_guessed || other.is_guessed,
         }
@@ -111,10 +111,11 @@ pub(crate) fn without_guesses(snapshot: &Snapshot) -> Snapshot {
     })
 }
 
-/// The cluster in which only instances cost money. `None` if that is so already.
-pub(crate) fn without_surcharges(snapshot: &Snapshot) -> Option<Snapshot> {
-    let mut types = snapshot.pools.iter().flat_map(|pool| pool.catalog.instance_types());
-    types.any(|it| it.surcharge > Price::ZERO).then(|| with_types_changed(snapshot, |_, it| it.without_credits()))
+/// The cluster in which nodes cost only the list prices of their instances. `None` if that is so already.
+pub(crate) fn at_list_prices(snapshot: &Snapshot) -> Option<Snapshot> {
+    let types = snapshot.pools.iter().flat_map(|pool| pool.catalog.instance_types());
+    let differs = types.flat_map(|it| &it.offerings).any(|it| it.price != it.list_price());
+    differs.then(|| with_types_changed(snapshot, |_, it| it.repriced(PriceParts::only_listed)))
 }
 
 /// `change` answers `None` for a type that stays as it is. Pools that shared a catalog still do.

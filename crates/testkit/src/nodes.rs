@@ -21,6 +21,7 @@ pub fn offering(zone: &str, cents: u64) -> Offering {
         zone: zone.into(),
         capacity_type: CapacityType::OnDemand,
         price: Price::from_nanos(cents * 10_000_000),
+        adjustments: Default::default(),
         available: true,
         reservation: None,
         labels: Labels::default(),
@@ -46,7 +47,7 @@ pub fn instance_type(name: &str, allocatable: &str, cents: u64) -> InstanceType 
         memory_is_estimated: false,
         is_accelerated: room(allocatable).iter().any(|(name, amount)| name.contains("gpu") && amount.millis() > 0),
         is_metal: name.contains(".metal"),
-        surcharge: Price::ZERO,
+        overlaid: Default::default(),
         offerings: ["a", "b", "c"].map(|zone| offering(zone, cents)).into(),
     }
 }

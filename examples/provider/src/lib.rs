@@ -62,6 +62,7 @@ fn instance_type(sold_out: &BTreeSet<Text>) -> InstanceType {
         zone: zone.into(),
         capacity_type: CapacityType::OnDemand,
         price: Price::from_nanos(200_000_000),
+        adjustments: Default::default(),
         available: !sold_out.contains(zone),
         reservation: None,
         labels: Default::default(),
@@ -75,7 +76,7 @@ fn instance_type(sold_out: &BTreeSet<Text>) -> InstanceType {
         memory_is_estimated: false,
         is_accelerated: false,
         is_metal: false,
-        surcharge: Price::ZERO,
+        overlaid: Default::default(),
         offerings: vec![offering("east"), offering("west")],
     }
 }

@@ -53,6 +53,7 @@ pub(super) fn reserve(random: &mut SmallRng, catalog: &Catalog, mut millicores: 
             zone: ZONES[count % ZONES.len()].into(),
             capacity_type: CapacityType::Reserved,
             price: Price::ZERO,
+            adjustments: Default::default(),
             available: true,
             reservation: Some(Reservation {
                 id: format!("cr-{count}").into(),

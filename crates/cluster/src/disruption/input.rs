@@ -151,6 +151,7 @@ impl<'a> InputBuilder<'a> {
             is_replacement: cluster.moves.launches(&claim.name),
             within_consolidate_after: self.is_within(consolidate_after, last_pod_event) || self.awaits_successor(node),
             is_inherited: claim.flags.is_inherited,
+            is_planned_without_disks: claim.flags.is_planned_without_disks,
             surplus_for: surplus_for.and_then(|it| it.try_into().ok()).unwrap_or_default(),
             is_recent_replacement: self.is_within(RECENT_REPLACEMENT, claim.flags.replaced_at),
             drifted_since: claim.flags.drifted_since,

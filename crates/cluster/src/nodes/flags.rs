@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, NodeCondition};
 use tenon_api::NodeClaim;
-use tenon_api::names::annotation::{DO_NOT_DISRUPT, DO_NOT_REPAIR, SCALE_DOWN_DISABLED};
+use tenon_api::names::annotation::{DISKS_COUNTED, DO_NOT_DISRUPT, DO_NOT_REPAIR, SCALE_DOWN_DISABLED};
 use tenon_api::names::condition;
 use tenon_model::Text;
 use tenon_model::disruption::DisruptionReason;
@@ -68,6 +68,7 @@ impl NodeFlags {
 pub(crate) struct ClaimFlags {
     pub(crate) is_in_move: bool,
     pub(crate) is_inherited: bool,
+    pub(crate) is_planned_without_disks: bool,
     pub(crate) do_not_repair: bool,
     /// Whether it was chosen as unhealthy, so that its drain has a deadline of minutes.
     pub(crate) is_under_repair: bool,
@@ -90,6 +91,8 @@ impl ClaimFlags {
         Self {
             is_in_move: annotation(metadata, MOVE).is_some(),
             is_inherited: annotation(metadata, PLANNED_PODS).is_none(),
+            is_planned_without_disks: annotation(metadata, PLANNED_PODS).is_some()
+                && annotation(metadata, DISKS_COUNTED).is_none(),
             do_not_repair: annotation(metadata, DO_NOT_REPAIR) == Some("true"),
             is_under_repair: if_true(condition::DISRUPTION_REASON)
                 .is_some_and(|chosen| chosen.reason == DisruptionReason::Unhealthy.as_str()),

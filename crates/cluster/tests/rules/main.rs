@@ -32,6 +32,7 @@ static CATALOG: LazyLock<Arc<Catalog>> = LazyLock::new(|| {
         zone: zone.into(),
         capacity_type: CapacityType::OnDemand,
         price: Price::ZERO,
+        adjustments: Default::default(),
         available: true,
         reservation: None,
         labels: Default::default(),
@@ -46,7 +47,7 @@ static CATALOG: LazyLock<Arc<Catalog>> = LazyLock::new(|| {
         memory_is_estimated: false,
         is_accelerated: false,
         is_metal: false,
-        surcharge: Price::ZERO,
+        overlaid: Default::default(),
         offerings: vec![offering("a"), offering("b")],
     })))
 });

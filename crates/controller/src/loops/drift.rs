@@ -173,6 +173,7 @@ mod tests {
             zone: "a".into(),
             capacity_type: tenon_model::CapacityType::OnDemand,
             price: Default::default(),
+            adjustments: Default::default(),
             available: false,
             reservation: None,
             labels: Default::default(),
@@ -186,7 +187,7 @@ mod tests {
             memory_is_estimated: false,
             is_accelerated: false,
             is_metal: false,
-            surcharge: tenon_model::Price::ZERO,
+            overlaid: Default::default(),
             offerings: vec![offering],
         }]);
         let drifts = |values: &str| {

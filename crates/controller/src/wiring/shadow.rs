@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use prometheus::{Gauge, Registry};
 use tenon_cluster::Timers;
-use tenon_model::disruption::price_of;
+use tenon_model::disruption::offering_of;
 use tenon_model::{Node, NodeStage, Plan, Price, Snapshot};
 use tenon_runtime::lock;
 use tenon_scheduler::{Progress, Scheduler};
@@ -94,7 +94,7 @@ impl Shadow {
             if pods == 0 { Plan::default() } else { lock(&scheduler).plan(&snapshot, &Progress::default()) }
         });
         let plan = plan.await?;
-        let (nodes, per_hour) = (plan.claims.len(), plan.cost().dollars());
+        let (nodes, per_hour) = (plan.claims.len(), plan.parts().list.dollars());
         let unschedulable: usize = plan.unplaced.iter().map(|group| group.pods.len()).sum();
         if set(&self.launch, [nodes as f64, per_hour, starting_per_hour, unschedulable as f64]) && pods > 0 {
             tracing::info!(pods, nodes, per_hour, starting_per_hour, unschedulable, "would launch");
@@ -127,11 +127,11 @@ impl Shadow {
     }
 }
 
-/// In dollars an hour, of the nodes that are picked and have a price.
+/// The list price of the nodes that are picked and have one, in dollars an hour.
 fn price(snapshot: &Snapshot, is_picked: impl Fn(&Node) -> bool) -> f64 {
     let pool_of = |node: &Node| snapshot.pools.iter().find(|pool| node.pool.as_ref() == Some(&pool.name));
     let picked = snapshot.nodes.iter().filter(|node| is_picked(node));
-    picked.filter_map(|node| price_of(node, pool_of(node)?)).sum::<Price>().dollars()
+    picked.filter_map(|node| Some(offering_of(&**node, &pool_of(node)?.catalog)?.list_price())).sum::<Price>().dollars()
 }
 
 /// Returns whether any has changed.

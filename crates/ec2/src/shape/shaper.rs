@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::{Mutex, PoisonError};
 
 use tenon_api::aws_labels;
-use tenon_model::{InstanceType, Offering, Price, Quantity, Resources, Text, keys};
+use tenon_model::{InstanceType, Offering, Price, PriceParts, Quantity, Resources, Text, keys};
 
 use crate::kubelet::{ComputedReservations, Expressions, KubeletSettings, Variables};
 use crate::names::reason;
@@ -117,7 +117,7 @@ impl Shaper {
             name: shared(&spec.name),
             is_accelerated: aws_labels::is_accelerated(&labels, &allocatable),
             is_metal: aws_labels::is_metal(&spec.name),
-            surcharge,
+            overlaid: Default::default(),
             labels,
             allocatable,
             capacity,
@@ -171,6 +171,6 @@ impl Shaper {
 
 /// Offerings at their instance's price, with a type's surcharge added to each.
 pub fn with_surcharge(mut offerings: Vec<Offering>, surcharge: Price) -> Vec<Offering> {
-    offerings.iter_mut().for_each(|offering| offering.price = offering.price + surcharge);
+    offerings.iter_mut().for_each(|offering| offering.set_parts(PriceParts { surcharge, ..offering.parts() }));
     offerings
 }

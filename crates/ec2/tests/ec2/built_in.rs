@@ -27,7 +27,7 @@ fn every_offering_has_the_list_price_and_valid_labels() {
         assert!(one.offerings.iter().any(|offering| offering.capacity_type == CapacityType::OnDemand), "{}", one.name);
         for offering in &one.offerings {
             let listed = built_in().price(&one.name).unwrap();
-            assert!(listed.nanos() > 0 && offering.price == listed + one.surcharge, "{}", one.name);
+            assert!(listed.nanos() > 0 && offering.price == listed + one.surcharge(), "{}", one.name);
             assert!(offering.zone.starts_with(built_in().region()));
         }
         for (key, value) in one.labels.iter() {

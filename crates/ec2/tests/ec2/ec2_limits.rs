@@ -131,8 +131,8 @@ fn a_burstable_type_costs_the_credits_beyond_its_baseline_too() {
         (&linux, "m7i-flex.large", 0.0),
     ] {
         let known = catalog.get(name).unwrap();
-        assert_eq!(Some(known.surcharge), Price::from_dollars(dollars), "{name}");
-        assert!(known.offerings.iter().all(|it| it.price == built_in().price(name).unwrap() + known.surcharge));
+        assert_eq!(Some(known.surcharge()), Price::from_dollars(dollars), "{name}");
+        assert!(known.offerings.iter().all(|it| it.price == built_in().price(name).unwrap() + known.surcharge()));
     }
     let price = |name| linux.get(name).unwrap().offerings[0].price;
     assert!(price("c6a.large") < price("t3a.medium"));

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::budget::{AllowedDisruptions, DisruptionReason};
 use super::repair::Repair;
 use super::static_pool::StaticPool;
+use crate::catalog::{Catalog, Offering};
 use crate::keys;
 use crate::labels::LabelSource;
 use crate::node::Node;
@@ -58,6 +59,8 @@ pub struct Candidate {
     pub within_consolidate_after: bool,
     /// Whether another controller launched it, and the operator has not let Tenon replace such nodes.
     pub is_inherited: bool,
+    /// Whether Tenon launched it by prices that left out its disks. What they cost is then no reason to move it.
+    pub is_planned_without_disks: bool,
     /// Whether a recent move launched it.
     pub is_recent_replacement: bool,
     /// Whether it has the taint `tenon.sh/last-resort`, as the nodes that go next do.
@@ -177,12 +180,23 @@ pub struct PoolDisruption {
     pub static_pool: Option<StaticPool>,
 }
 
-/// What a node costs now, by its labels. A reservation that has ended leaves it on demand.
-pub fn price_of(node: &Node, pool: &Pool) -> Option<Price> {
-    let offerings = &pool.catalog.get(node.label(keys::INSTANCE_TYPE)?)?.offerings;
+/// The offering that a node runs as, by its labels. A reservation that has ended leaves it on demand.
+pub fn offering_of<'a>(node: &impl LabelSource, catalog: &'a Catalog) -> Option<&'a Offering> {
+    let offerings = &catalog.get(node.label(keys::INSTANCE_TYPE)?)?.offerings;
     let here = || offerings.iter().filter(|offering| node.label(keys::ZONE) == Some(&offering.zone));
+    // An overlay may tell apart offerings that differ only in their tenancy or their reservation.
+    let differences = |offering: &Offering| {
+        let reservation = offering.reservation.iter().map(|it| (&it.label_key, &it.id));
+        let labels = offering.labels.iter().chain(reservation);
+        labels.map(|(key, value)| if node.label(key) == Some(value) { -1 } else { 1 }).sum::<i32>()
+    };
     let sold_as =
-        |kind: &str| here().filter(|offering| offering.capacity_type.as_str() == kind).map(|it| it.price).min();
+        |kind: &str| here().filter(|it| it.capacity_type.as_str() == kind).min_by_key(|it| (differences(it), it.price));
     let kind = node.label(keys::CAPACITY_TYPE)?;
     sold_as(kind).or_else(|| (kind == "reserved").then(|| sold_as("on-demand"))?)
+}
+
+/// A node's effective price now.
+pub fn price_of(node: &Node, pool: &Pool) -> Option<Price> {
+    offering_of(node, &pool.catalog).map(|offering| offering.price)
 }

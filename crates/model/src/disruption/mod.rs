@@ -10,7 +10,7 @@ mod static_pool;
 pub use budget::{AllowedDisruptions, DisruptionReason};
 pub use input::{
     AutoscalerProtection, Candidate, ConsolidationPolicy, DisruptionInput, Pdb, PodUnderPdb, PoolDisruption,
-    ReschedulablePod, price_of,
+    ReschedulablePod, offering_of, price_of,
 };
 pub use moves::{Destination, Move, Score, Strategy, Target, TerminateFirst};
 pub use repair::{Repair, RepairPolicy};

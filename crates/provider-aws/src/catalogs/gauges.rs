@@ -5,7 +5,7 @@ use std::sync::Arc;
 use prometheus::core::{Collector, Desc};
 use prometheus::proto::MetricFamily;
 use prometheus::{GaugeVec, Opts, Registry};
-use tenon_model::{Price, keys};
+use tenon_model::keys;
 
 use super::cache::Catalogs;
 
@@ -47,9 +47,7 @@ impl Collector for CatalogGauges {
                 let labels = [name, offering.capacity_type.as_str(), &offering.zone];
                 let is_available = available.with_label_values(&labels);
                 is_available.set(is_available.get().max(offering.available.into()));
-                let of_instance =
-                    Price::from_nanos(offering.price.nanos().saturating_sub(instance_type.surcharge.nanos()));
-                price.with_label_values(&labels).set(of_instance.dollars());
+                price.with_label_values(&labels).set(offering.list_price().dollars());
             }
         }
         let families = self.gauges.iter().flat_map(Collector::collect).collect();

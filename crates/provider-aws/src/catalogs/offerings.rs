@@ -60,7 +60,7 @@ pub(super) fn catalog(
         }
         // A type that was shaped before differs at most in its offerings.
         if let Some(known) = earlier.and_then(|earlier| earlier.get(name)) {
-            let offerings = with_surcharge(offerings, known.surcharge);
+            let offerings = with_surcharge(offerings, known.surcharge());
             let is_same = known.offerings == offerings;
             types.push(if is_same { known.clone() } else { InstanceType { offerings, ..(**known).clone() }.into() });
             continue;
@@ -125,6 +125,7 @@ fn offerings_of(
                 zone: location.zone.clone(),
                 capacity_type,
                 price: price?,
+                adjustments: Default::default(),
                 available: location.is_open
                     && (capacity_type == CapacityType::Spot || market.prices.is_comparable(name))
                     && !is_sold_out(market, inputs, name, location, capacity_type)
@@ -143,6 +144,7 @@ fn offerings_of(
                 zone: location.zone.clone(),
                 capacity_type: CapacityType::Reserved,
                 price: Price::from_nanos(on_demand.unwrap_or_default().nanos() / RESERVED_DISCOUNT),
+                adjustments: Default::default(),
                 available: is_usable && free > 0,
                 reservation: Some(Reservation {
                     id: reservation.id.as_str().into(),

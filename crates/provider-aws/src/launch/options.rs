@@ -137,7 +137,7 @@ pub(super) fn choose(
     let preferred_zone = wanted.preferred_zone.clone().filter(|_| capacity_type == CapacityType::OnDemand);
     let is_ranked = match capacity_type {
         CapacityType::Spot => !drop_dear_burstable(&mut offers, &min_values),
-        _ => preferred_zone.is_some() || offers.iter().any(|(known, _)| known.surcharge > Price::ZERO),
+        _ => preferred_zone.is_some() || offers.iter().any(|(known, _)| known.surcharge() > Price::ZERO),
     };
     let reservation = offers.first().and_then(|(_, offering)| offering.reservation.clone());
     Ok(FleetOptions {
@@ -161,7 +161,7 @@ fn prefer(offers: &mut Vec<Offer<'_>>, is_wanted: impl Fn(&Offer<'_>) -> bool) -
 /// A spot fleet heeds priorities only as it sees fit, and ignores prices if it has them. So a burstable type that only
 /// looks cheap is left for a later round instead. Says whether `minValues` has allowed that.
 fn drop_dear_burstable(offers: &mut Vec<Offer<'_>>, min_values: &[&MinValues]) -> bool {
-    let is_fixed = |(known, _): &Offer<'_>| known.surcharge == Price::ZERO;
+    let is_fixed = |(known, _): &Offer<'_>| known.surcharge() == Price::ZERO;
     let ceiling = offers.iter().find(|offer| is_fixed(offer)).map(|(_, offering)| offering.price);
     let is_kept = |offer: &Offer<'_>| is_fixed(offer) || ceiling.is_none_or(|most| offer.1.price <= most);
     let kept: Vec<_> = offers.iter().copied().filter(is_kept).collect();
@@ -260,13 +260,14 @@ mod tests {
                 memory_is_estimated: false,
                 is_accelerated: false,
                 is_metal: aws_labels::is_metal(name),
-                surcharge: Price::from_nanos(name.starts_with('t').into()),
+                overlaid: Default::default(),
                 offerings: Vec::new(),
             });
             known.offerings.push(Offering {
                 zone: "a".into(),
                 capacity_type: CapacityType::parse(way).unwrap_or(CapacityType::Reserved),
                 price: Price::from_nanos(price),
+                adjustments: Default::default(),
                 available: true,
                 reservation: way.strip_prefix("cr-").map(|free| Reservation {
                     is_usable: true,
@@ -276,6 +277,10 @@ mod tests {
                 }),
                 labels: Default::default(),
             });
+        }
+        for offering in types.values_mut().filter(|it| it.name.starts_with('t')).flat_map(|it| &mut it.offerings) {
+            let (list, surcharge) = (Price::from_nanos(offering.price.nanos() - 1), Price::from_nanos(1));
+            offering.set_parts(tenon_model::PriceParts { list, instance: list, surcharge, disks: Price::ZERO });
         }
         Catalog::new(types.into_values()).with_cloud_keys(aws_labels::cloud_keys())
     }

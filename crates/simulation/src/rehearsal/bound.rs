@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::PodTemplateSpec;
 use serde::Deserialize;
 use tenon_api::NodePool;
 use tenon_cluster::{Cluster, OwnerKind, Replicas, Source};
-use tenon_model::{Catalog, HoldMode, PreferencePolicy, Price, Settings, keys};
+use tenon_model::{Catalog, HoldMode, PreferencePolicy, Price, PriceParts, Settings, keys};
 use tenon_scheduler::{Progress, Scheduler};
 
 use crate::engine::cloud::Machine;
@@ -20,7 +20,7 @@ use crate::engine::world::World;
 
 pub(super) struct Bound {
     scheduler: Scheduler,
-    /// Each catalog that has been listed, and the same without CPU credits.
+    /// Each catalog that has been listed, and the same at its list prices.
     catalogs: Vec<[Arc<Catalog>; 2]>,
 }
 
@@ -72,16 +72,18 @@ impl Bound {
             _ = index.add_replicas(replicas, (0..count).map(|ordinal| format!("{number}-{ordinal}")));
         }
         let snapshot =
-            index.snapshot(world.clock.now(), |class| Some(self.without_credits(world.cloud.listed_for(class))));
+            index.snapshot(world.clock.now(), |class| Some(self.at_list_prices(world.cloud.listed_for(class))));
         let plan = self.scheduler.plan(&snapshot, &Progress::default());
         self.scheduler.lower_bound(&snapshot, &plan) + fixed.map(|machine| machine.price).sum()
     }
 
-    fn without_credits(&mut self, listed: &Arc<Catalog>) -> Arc<Catalog> {
+    fn at_list_prices(&mut self, listed: &Arc<Catalog>) -> Arc<Catalog> {
         let known = self.catalogs.iter().find(|[other, _]| Arc::ptr_eq(other, listed)).map(|[_, plain]| plain.clone());
         known.unwrap_or_else(|| {
-            let types =
-                listed.instance_types().iter().map(|it| it.without_credits().map_or_else(|| it.clone(), Arc::new));
+            let types = listed
+                .instance_types()
+                .iter()
+                .map(|it| it.repriced(PriceParts::only_listed).map_or_else(|| it.clone(), Arc::new));
             let plain = Arc::new(listed.with_types(types));
             self.catalogs.push([listed.clone(), plain.clone()]);
             plain

@@ -117,7 +117,7 @@ fn cluster_for_moves(input: &Input) -> (Snapshot, DisruptionInput) {
 /// Every plan has the nodes of the static pools, so each bound has them too.
 fn lower_bounds(input: &Input, plan: &Plan, total: Price, scheduler: &mut Scheduler) -> LowerBounds {
     let fixed: Cost = input.static_pools.launches.values().map(Cost::of_claim).sum();
-    let instances = prices::without_surcharges(&input.snapshot).map_or(total, |it| scheduler.lower_bound(&it, plan));
+    let instances = prices::at_list_prices(&input.snapshot).map_or(total, |it| scheduler.lower_bound(&it, plan));
     LowerBounds { instances: instances + fixed.instances, total: total + fixed.total() }
 }
 

@@ -201,6 +201,7 @@ mod tests {
             zone: "z".into(),
             capacity_type: CapacityType::OnDemand,
             price: Price::ZERO,
+            adjustments: Default::default(),
             available: true,
             reservation: None,
             labels: Default::default(),

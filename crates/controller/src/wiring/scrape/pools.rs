@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tenon_api::{NodeClaim, NodeClassRef, ResourceList};
-use tenon_model::{Catalog, Offering, Price, keys};
+use tenon_model::disruption::offering_of;
+use tenon_model::{Catalog, Offering, Price};
 
 use crate::metrics::page::{LabelText, Page};
 use crate::objects::{ClaimExt, ObjectExt};
@@ -40,9 +41,5 @@ pub(super) fn write(page: &mut Page, state: &State, catalog: impl Fn(&NodeClassR
 }
 
 fn price(claim: &NodeClaim, catalog: &Catalog) -> Option<Price> {
-    let is_its = |offering: &&Offering| {
-        *offering.zone == *claim.label(keys::ZONE)
-            && offering.capacity_type.as_str() == claim.label(keys::CAPACITY_TYPE)
-    };
-    catalog.get(claim.label(keys::INSTANCE_TYPE))?.offerings.iter().filter(is_its).map(|offering| offering.price).min()
+    offering_of(&claim.model_labels(), catalog).map(Offering::list_price)
 }

@@ -37,7 +37,7 @@ impl Machine {
             instance,
             claim_uid: claim_uid.into(),
             place: 0,
-            price: sold_as.map_or(Price::ZERO, |(kind, offering)| kind.without_surcharge(offering.price)),
+            price: sold_as.map_or(Price::ZERO, |(_, offering)| offering.list_price()),
             reservation: sold_as.and_then(|(_, offering)| Some(offering.reservation.as_ref()?.id.clone())),
             volume_limits: sold_as.map(|(kind, _)| kind.volume_limits.clone()).unwrap_or_default(),
             user_data: Value::Null,
