@@ -5,7 +5,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 };
 use kube::CustomResourceExt;
 
-use crate::{NodeClaim, NodePool};
+use crate::{CapacityQuota, Commitment, NodeClaim, NodeOverlay, NodePool, OptionalKind};
 
 /// A column of `kubectl get`: its heading, type and JSON path.
 pub type Column = (&'static str, &'static str, &'static str);
@@ -15,7 +15,7 @@ pub const READY: Column = ("Ready", "string", r#".status.conditions[?(@.type=="R
 /// The object's age.
 pub const AGE: Column = ("Age", "date", ".metadata.creationTimestamp");
 
-/// The definitions of NodeClaim and NodePool.
+/// The definitions of every kind but the NodeClasses.
 pub fn crds() -> Vec<CustomResourceDefinition> {
     // The columns are Karpenter's, since scripts read them. The second list shows with `-o wide`.
     let claims = finish(
@@ -50,7 +50,40 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
             ("Memory", "string", ".status.resources.memory"),
         ],
     );
-    vec![claims, pools]
+    vec![claims, pools, overlays(), commitments(), quotas()]
+}
+
+fn overlays() -> CustomResourceDefinition {
+    finish(NodeOverlay::crd(), &[READY, AGE], &[("Weight", "integer", ".spec.weight")])
+}
+
+fn commitments() -> CustomResourceDefinition {
+    let columns = [
+        ("Type", "string", ".spec.type"),
+        ("Dollars", "string", ".spec.dollarsPerHour"),
+        ("Unused", "string", ".status.unusedDollarsPerHour"),
+        READY,
+        AGE,
+    ];
+    finish(Commitment::crd(), &columns, &[("End", "string", ".spec.end")])
+}
+
+/// A cluster may hold objects that Cluster Autoscaler's CRD has stored in the older version, so that is served too.
+fn quotas() -> CustomResourceDefinition {
+    let columns = [
+        ("Nodes", "string", ".status.used.resources.nodes"),
+        ("CPU", "string", ".status.used.resources.cpu"),
+        ("Reconciled", "string", r#".status.conditions[?(@.type=="Reconciled")].status"#),
+        AGE,
+    ];
+    let mut crd = finish(CapacityQuota::crd(), &columns, &[("Memory", "string", ".status.used.resources.memory")]);
+    let stored = crd.spec.versions.first().cloned().unwrap_or_default();
+    for name in CapacityQuota::VERSIONS.iter().filter(|name| **name != stored.name) {
+        let mut older = stored.clone();
+        (older.name, older.storage, older.deprecated) = ((*name).into(), false, Some(true));
+        crd.spec.versions.push(older);
+    }
+    crd
 }
 
 /// Gives a derived definition its columns, and removes what the derive adds too much.

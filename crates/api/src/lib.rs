@@ -1,4 +1,4 @@
-//! The `karpenter.sh/v1` resources: their wire types, their CRDs, their validation, and their meaning in the model.
+//! The custom resources: their wire types, their CRDs, their validation, and their meaning in the model.
 //!
 //! Reading is as lenient as the CRDs, so that one odd object cannot stop a watch: durations and quantities stay text
 //! until they are used. The doc comments of the wire types are also the descriptions in the CRDs.
@@ -6,6 +6,8 @@
 mod amount;
 pub mod aws_labels;
 mod budget;
+mod capacity_quota;
+mod commitment;
 mod crd;
 mod disruption;
 mod duration;
@@ -14,7 +16,9 @@ mod hash;
 pub mod names;
 mod node_claim;
 mod node_class;
+mod node_overlay;
 mod node_pool;
+mod optional;
 mod requirement;
 mod schedule;
 mod schema;
@@ -26,6 +30,8 @@ mod validation;
 
 pub use amount::{Amount, ResourceList, resource_list, resources};
 pub use budget::{BudgetError, ParsedBudget, allowed_disruptions};
+pub use capacity_quota::{CapacityQuota, CapacityQuotaSpec, CapacityQuotaStatus, QuotaLimits, QuotaUsage};
+pub use commitment::{Commitment, CommitmentSpec, CommitmentStatus};
 pub use crd::crds;
 pub use disruption::{Budget, ConsolidationPolicy, Disruption, DisruptionReason};
 pub use duration::{DurationError, DurationText, parse_go_duration};
@@ -33,7 +39,9 @@ pub use error::{FieldError, Invalid};
 pub use hash::HASH_VERSION;
 pub use node_claim::{ClaimResources, NodeClaim, NodeClaimSpec, NodeClaimStatus};
 pub use node_class::{NodeClass, NodeClassRef};
+pub use node_overlay::{NodeOverlay, NodeOverlaySpec, NodeOverlayStatus};
 pub use node_pool::{NodePool, NodePoolSpec, NodePoolStatus, Template, TemplateMetadata, TemplateSpec};
+pub use optional::OptionalKind;
 pub use requirement::{NodeRequirement, claim_requirements, min_values, requirements};
 pub use schedule::Schedule;
 pub use syntax::{check_label_key, check_label_value, check_object_name, is_restricted};

@@ -10,6 +10,7 @@ pub(crate) const MAX_BUDGETS: usize = 50;
 pub(crate) const MAX_KEY_LENGTH: usize = 316;
 pub(crate) const MAX_LABELS: usize = 100;
 pub(crate) const MAX_MIN_VALUES: i64 = 50;
+pub(crate) const MAX_QUOTA_RESOURCES: usize = 20;
 pub(crate) const MAX_REASONS: usize = 50;
 pub(crate) const MAX_REQUIREMENTS: usize = 100;
 pub(crate) const MAX_VALUE_LENGTH: usize = 63;
@@ -168,6 +169,55 @@ pub(crate) fn taints(_: &mut SchemaGenerator) -> Schema {
                     "enum": ["NoSchedule", "PreferNoSchedule", "NoExecute"],
                 },
                 "timeAdded": {"description": "When the taint was added.", "type": "string", "format": "date-time"},
+            },
+        },
+    })
+}
+
+pub(crate) fn quota_resources(schema: &mut Schema) {
+    let is_whole = "type(self[x]) == int ? self[x] >= 0 : (!self[x].startsWith('-') && quantity(self[x]).isInteger())";
+    let rules = [
+        rule(&format!("self.all(x, size(x) <= {MAX_VALUE_LENGTH})"), "a resource's name is too long"),
+        rule(&format!("self.all(x, {is_whole})"), "each limit must be a whole number that is not negative"),
+    ];
+    set(schema, "maxProperties", MAX_QUOTA_RESOURCES);
+    set(schema, RULES, rules);
+}
+
+pub(crate) fn label_selector(_: &mut SchemaGenerator) -> Schema {
+    let expression = json!({
+        "description": "A condition on one label.",
+        "type": "object",
+        "required": ["key", "operator"],
+        "properties": {
+            "key": {"description": "The label's key.", "type": "string"},
+            "operator": {
+                "description": "How the label is compared with the values.",
+                "type": "string",
+                "enum": ["In", "NotIn", "Exists", "DoesNotExist"],
+            },
+            "values": {
+                "description": "A list for In and NotIn, and otherwise nothing.",
+                "type": "array",
+                LIST_TYPE: "atomic",
+                "items": {"type": "string"},
+            },
+        },
+    });
+    json_schema!({
+        "type": "object",
+        "x-kubernetes-map-type": "atomic",
+        "properties": {
+            "matchLabels": {
+                "description": "Labels that must have these values.",
+                "type": "object",
+                "additionalProperties": {"type": "string"},
+            },
+            "matchExpressions": {
+                "description": "Conditions that must all hold.",
+                "type": "array",
+                LIST_TYPE: "atomic",
+                "items": expression,
             },
         },
     })

@@ -20,8 +20,10 @@ pub struct Changes {
     pub nodes: BTreeSet<Text>,
     /// The pools whose usage may have changed.
     pub pools: BTreeSet<Text>,
-    /// A PodDisruptionBudget, or a pool's rules for disruption, has changed.
+    /// A PodDisruptionBudget, a pool's rules for disruption, or the meaning of an optional kind's object has changed.
     pub rules: bool,
+    /// The optional kinds of which an object has changed, if only in its status.
+    pub optional_kinds: BTreeSet<&'static str>,
     /// A pod has left a node of its own accord, as opposed to one that is being drained.
     pub departure: bool,
     /// A pod other than a daemon has been bound. Files report none.

@@ -14,6 +14,7 @@ use crate::expected::{Moves, Nominations, SchedulerProgress};
 use crate::intern::Interner;
 use crate::learnt::Learnt;
 use crate::nodes::{Affected, NodeAndClaim, Nodes, PoolDisruptionRecord, PoolRecord, StartTimeouts};
+use crate::optional::OptionalObjects;
 use crate::pods::{
     Admission, Controllers, DaemonRecord, OwnerKind, PdbRecord, PodEvent, PodEventTimes, PodReader, PodRecord, Pods,
 };
@@ -39,6 +40,7 @@ pub struct Cluster {
     pub(crate) learnt: Learnt,
     pub(crate) pools: Table<PoolRecord>,
     pub(crate) pool_disruption: Table<PoolDisruptionRecord>,
+    pub(crate) optional: OptionalObjects,
     pub(crate) repair_policies: &'static [RepairPolicy],
     pub(crate) pod_events: PodEventTimes,
     pub(crate) scheduler_progress: SchedulerProgress,

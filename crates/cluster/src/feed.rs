@@ -31,7 +31,7 @@ impl Cluster {
     }
 
     /// Takes an object that exists but does not fit its type. A pool launches nothing, a pod that was not bound is
-    /// reported with `cause`, and anything else stays as it was.
+    /// reported with `cause`, an optional kind's object is kept as unreadable, and anything else stays as it was.
     pub fn unreadable<K: Indexed>(&mut self, metadata: &ObjectMeta, cause: &str) {
         let key = self.key::<K>(metadata);
         K::put_unreadable(self, &key, metadata, cause);

@@ -6,6 +6,8 @@ use crate::tree::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Kind {
+    CapacityQuota,
+    Commitment,
     CronJob,
     CsiDriver,
     CsiNode,
@@ -20,6 +22,7 @@ pub(crate) enum Kind {
     NodeClaim,
     /// By its place among the kinds that the caller has named.
     NodeClass(usize),
+    NodeOverlay,
     NodePool,
     Operator(OperatorKind),
     PersistentVolume,
@@ -55,6 +58,7 @@ pub(crate) enum OperatorKind {
 
 /// Each kind with its name and the one API version that is read.
 const KINDS: &[(Kind, &str, &str)] = &[
+    (Kind::Commitment, "Commitment", "tenon.sh/v1alpha1"),
     (Kind::CronJob, "CronJob", "batch/v1"),
     (Kind::CsiNode, "CSINode", "storage.k8s.io/v1"),
     (Kind::CsiStorageCapacity, "CSIStorageCapacity", "storage.k8s.io/v1"),
@@ -65,6 +69,7 @@ const KINDS: &[(Kind, &str, &str)] = &[
     (Kind::Namespace, "Namespace", "v1"),
     (Kind::Node, "Node", "v1"),
     (Kind::NodeClaim, "NodeClaim", "karpenter.sh/v1"),
+    (Kind::NodeOverlay, "NodeOverlay", "karpenter.sh/v1alpha1"),
     (Kind::NodePool, "NodePool", "karpenter.sh/v1"),
     (Kind::PersistentVolume, "PersistentVolume", "v1"),
     (Kind::PersistentVolumeClaim, "PersistentVolumeClaim", "v1"),
@@ -81,6 +86,7 @@ const KINDS: &[(Kind, &str, &str)] = &[
 
 /// Each kind with its name and its group. The few fields that are read of these are the same in every API version.
 const KINDS_OF_ANY_VERSION: &[(Kind, &str, &str)] = &[
+    (Kind::CapacityQuota, "CapacityQuota", "autoscaling.x-k8s.io"),
     (Kind::CsiDriver, "CSIDriver", "storage.k8s.io"),
     (Kind::Service, "Service", ""),
     (Kind::HorizontalPodAutoscaler, "HorizontalPodAutoscaler", "autoscaling"),

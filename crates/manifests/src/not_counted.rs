@@ -9,9 +9,8 @@ use crate::kinds::{Header, group_of};
 use crate::object::Identity;
 use crate::tree::Value;
 
-/// Kinds that add nodes or change their prices, by group and name.
-const ABOUT_NODES: [(&str, &str, &str); 3] = [
-    ("karpenter.sh", "NodeOverlay", "the prices and resources that it sets are not applied"),
+/// Kinds that add nodes, by group and name.
+const ABOUT_NODES: [(&str, &str, &str); 2] = [
     ("autoscaling.x-k8s.io", "CapacityBuffer", "the room that it keeps is not planned"),
     ("autoscaling.x-k8s.io", "ProvisioningRequest", "the room that it asks for is not planned"),
 ];

@@ -6,8 +6,8 @@ use k8s_openapi::api::{apps, core, node, policy, scheduling, storage};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tenon_api::{NodeClaim, NodePool};
-use tenon_cluster::{Indexed, Source};
+use tenon_api::{CapacityQuota, Commitment, NodeClaim, NodeOverlay, NodePool};
+use tenon_cluster::{Indexed, Kept, Source};
 use tenon_model::keys;
 
 use crate::error::{Error, Place, Problem, quoted};
@@ -215,6 +215,9 @@ impl<'t> Reader<'t> {
         }
         self.replica_labels.note(&object);
         match object.identity.kind {
+            Kind::CapacityQuota => self.optional::<CapacityQuota>(&object),
+            Kind::Commitment => self.optional::<Commitment>(&object),
+            Kind::NodeOverlay => self.optional::<NodeOverlay>(&object),
             Kind::CsiDriver => self.built_in::<storage::v1::CSIDriver>(&object),
             Kind::CsiNode => self.built_in::<storage::v1::CSINode>(&object),
             Kind::CsiStorageCapacity => self.built_in::<storage::v1::CSIStorageCapacity>(&object),
@@ -309,6 +312,20 @@ impl<'t> Reader<'t> {
             self.manifests.replaced_pools.entry(object.identity.name.clone()).or_insert(earlier);
         }
         Ok(())
+    }
+
+    /// One that a cluster has and that cannot be read stays in the index as such, as it does in a controller's.
+    fn optional<K: Kept>(&mut self, object: &Object<'_>) -> Result<(), Error> {
+        let name = &object.identity.name;
+        self.manifests.may_have_edits |= self.manifests.cluster.objects::<K>().get(name).is_some();
+        match self.decode::<K>(object, self.own_strictness(), K::meta_mut) {
+            Ok(decoded) => self.index(object, &decoded),
+            Err(error) => {
+                let metadata = ObjectMeta { name: Some(name.clone()), ..ObjectMeta::default() };
+                self.manifests.cluster.unreadable::<K>(&metadata, &error.to_string());
+                Err(error)
+            }
+        }
     }
 
     fn node(&mut self, object: &Object<'_>) -> Result<(), Error> {

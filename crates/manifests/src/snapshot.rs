@@ -27,6 +27,8 @@ const END: &str = "\n]}\n";
 pub struct Listing {
     /// Its group and version.
     pub api_version: &'static str,
+    /// What to list instead where that version is not served. It has the same fields.
+    pub older_api_version: Option<&'static str>,
     /// Its name.
     pub kind: &'static str,
     /// Its name in URLs.
@@ -37,12 +39,16 @@ pub struct Listing {
 }
 
 const fn listing(api_version: &'static str, kind: &'static str, plural: &'static str, mask: fn() -> Json) -> Listing {
-    Listing { api_version, kind, plural, is_optional: false, mask }
+    Listing { api_version, older_api_version: None, kind, plural, is_optional: false, mask }
 }
 
 impl Listing {
     const fn optional(self) -> Self {
         Self { is_optional: true, ..self }
+    }
+
+    const fn or_older(self, api_version: &'static str) -> Self {
+        Self { older_api_version: Some(api_version), ..self }
     }
 
     pub(crate) const fn of_node_class<C: tenon_api::NodeClass>() -> Self {
@@ -72,9 +78,13 @@ pub const LISTINGS: &[Listing] = &[
     listing("storage.k8s.io/v1", "CSIStorageCapacity", "csistoragecapacities", trim::storage_capacity).optional(),
     listing("storage.k8s.io/v1", "VolumeAttachment", "volumeattachments", trim::attachment).optional(),
     listing("karpenter.sh/v1", "NodeClaim", "nodeclaims", trim::node_claim),
-    listing("karpenter.sh/v1", "NodePool", "nodepools", trim::node_pool),
+    listing("karpenter.sh/v1", "NodePool", "nodepools", trim::spec),
+    listing("karpenter.sh/v1alpha1", "NodeOverlay", "nodeoverlays", trim::spec).optional(),
+    listing("tenon.sh/v1alpha1", "Commitment", "commitments", trim::spec).optional(),
+    listing("autoscaling.x-k8s.io/v1beta1", "CapacityQuota", "capacityquotas", trim::spec)
+        .or_older("autoscaling.x-k8s.io/v1alpha1")
+        .optional(),
     // Only the names of these, so that a plan can say that it has left them out.
-    listing("karpenter.sh/v1alpha1", "NodeOverlay", "nodeoverlays", trim::nothing).optional(),
     listing("autoscaling.x-k8s.io/v1beta1", "CapacityBuffer", "capacitybuffers", trim::nothing).optional(),
 ];
 

@@ -6,7 +6,8 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 use tenon_api::names::annotation::{
-    DISRUPTION_COST, DO_NOT_DISRUPT, DO_NOT_REPAIR, POD_DELETION_COST, SAFE_TO_EVICT, SCALE_DOWN_DISABLED,
+    DISRUPTION_COST, DO_NOT_DISRUPT, DO_NOT_REPAIR, MAX_DOLLARS_PER_HOUR, POD_DELETION_COST, SAFE_TO_EVICT,
+    SCALE_DOWN_DISABLED,
 };
 use tenon_cluster::{HOLD_CORDON, MOVE, PLANNED_PODS, REPLACES};
 
@@ -15,6 +16,7 @@ const ANNOTATIONS: &[&str] = &[
     DO_NOT_DISRUPT,
     DO_NOT_REPAIR,
     HOLD_CORDON,
+    MAX_DOLLARS_PER_HOUR,
     MOVE,
     PLANNED_PODS,
     POD_DELETION_COST,
@@ -171,7 +173,7 @@ pub(crate) fn node_claim() -> Value {
     with("spec", json!({"status": with("allocatable capacity lastPodEventTime nodeName providerID", conditions)}))
 }
 
-pub(crate) fn node_pool() -> Value {
+pub(crate) fn spec() -> Value {
     only("spec")
 }
 

@@ -42,7 +42,7 @@ pub use server::{Reply, serve};
 pub use store::Store;
 pub use tasks::{TaskError, Tasks, spawn_joinable};
 pub use text::{error_chain, printable};
-pub use watch::{Change, Malformed, Watched, watch};
+pub use watch::{Access, Change, Malformed, Watched, watch, watch_optional};
 
 /// Locks a mutex. A panic ends the process, so there is nothing to gain from spreading its poison meanwhile.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

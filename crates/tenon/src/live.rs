@@ -106,7 +106,8 @@ impl ClusterArgs {
 
     async fn list(&self, client: &Client, listing: &Listing, file: &mut SnapshotFile) -> Result<Listed, BoxError> {
         let root = if listing.api_version.contains('/') { "apis" } else { "api" };
-        let collection = kube::core::Request::new(format!("/{root}/{}/{}", listing.api_version, listing.plural));
+        let in_version = |version| kube::core::Request::new(format!("/{root}/{version}/{}", listing.plural));
+        let (mut collection, mut older) = (in_version(listing.api_version), listing.older_api_version);
         let (mut params, mut count, status) = (ListParams::default().limit(PAGE_SIZE), 0, StatusLine::new());
         // A cluster that has never run Karpenter or Tenon lacks their kinds.
         let may_be_absent = listing.is_optional || listing.api_version.starts_with("karpenter.");
@@ -114,7 +115,11 @@ impl ClusterArgs {
             status.show(format_args!("reading {}: {count}", listing.plural));
             let page = tokio::time::timeout(self.request_timeout, client.request::<Page>(collection.list(&params)?));
             let page = match page.await.map_err(|_| format!("no answer within {:?}", self.request_timeout))? {
-                Err(error) if status_code(&error) == Some(404) && may_be_absent => return Ok(Listed::All),
+                Err(error) if status_code(&error) == Some(404) && may_be_absent => {
+                    let Some(version) = older.take() else { return Ok(Listed::All) };
+                    collection = in_version(version);
+                    continue;
+                }
                 Err(error) if status_code(&error) == Some(403) && listing.is_optional => return Ok(Listed::Forbidden),
                 Err(kube::Error::Api(status)) => return Err(status.message.into()),
                 page => page?,

@@ -2,6 +2,7 @@
 
 mod kind;
 mod nodes;
+mod optional;
 mod pods;
 mod storage;
 

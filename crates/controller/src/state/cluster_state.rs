@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::Node;
 use tenon_api::{Invalid, NodeClaim, NodePool, UncheckedNodePool};
 use tenon_cluster::{Cluster, Indexed, Source};
 use tenon_model::Text;
-use tenon_runtime::{Change, Store, Watched};
+use tenon_runtime::{Access, Change, Store, Watched};
 
 use super::backoffs::Backoffs;
 use super::changes::Changes;
@@ -29,6 +29,8 @@ pub(crate) struct State {
     pub(crate) claims: Store<NodeClaim>,
     pub(crate) nodes: Store<Node>,
     pub(crate) watches: WatchStatus,
+    /// By optional kind.
+    pub(crate) access: BTreeMap<&'static str, Access>,
     pub(crate) launches: Launches,
     pub(crate) registrations: Registrations,
     pub(crate) holds: Holds,
@@ -52,6 +54,7 @@ impl State {
             claims: Store::default(),
             nodes: Store::default(),
             watches: WatchStatus::new(kinds),
+            access: BTreeMap::new(),
             launches: Launches::default(),
             registrations: Registrations::default(),
             holds: Holds::default(),

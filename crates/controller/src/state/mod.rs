@@ -12,6 +12,7 @@ pub(crate) mod launches;
 pub(crate) mod live_move;
 pub(crate) mod move_state;
 mod moves;
+mod optional;
 pub(crate) mod registrations;
 mod review_holds;
 mod shared;

@@ -10,9 +10,9 @@ use k8s_openapi::api::apps::v1::{DaemonSet, ReplicaSet, StatefulSet};
 use k8s_openapi::api::core::v1::{Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, Service};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::storage::v1::{CSIDriver, CSINode, CSIStorageCapacity, StorageClass, VolumeAttachment};
-use tenon_api::{NodeClaim, NodePool, UncheckedNodePool};
-use tenon_cluster::Indexed;
-use tenon_runtime::{Change, Store, Watched, lock, watch};
+use tenon_api::{CapacityQuota, Commitment, NodeClaim, NodeOverlay, NodePool, UncheckedNodePool};
+use tenon_cluster::{Indexed, Kept};
+use tenon_runtime::{Access, Change, Store, Watched, lock, watch, watch_optional};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
@@ -56,6 +56,9 @@ fn feeds(settings: &Settings) -> Vec<Feed> {
         indexed::<CSIStorageCapacity>(),
         indexed::<VolumeAttachment>(),
         indexed::<PodDisruptionBudget>(),
+        optional::<NodeOverlay>(),
+        optional::<Commitment>(),
+        optional::<CapacityQuota>(),
     ];
     feeds.extend((!settings.default_spreads.is_empty()).then(indexed::<Service>));
     feeds
@@ -68,6 +71,10 @@ pub(super) fn kinds(settings: &Settings) -> BTreeSet<String> {
 fn indexed<K: Watched + Indexed>() -> Feed {
     let kind = K::kind(&()).into_owned();
     Feed { kind, follow: |watches, services| watches.feed(services, into_index::<K>).boxed_local() }
+}
+
+fn optional<K: Kept>() -> Feed {
+    Feed { kind: K::KIND.into(), follow: |watches, services| watches.feed_optional::<K>(services).boxed_local() }
 }
 
 fn written<K: WrittenKind>() -> Feed {
@@ -119,16 +126,40 @@ impl Watches {
     }
 
     async fn feed<K: Watched>(&self, services: &Services, take: impl Fn(&mut State, Change<K>)) {
-        let on_change = |change: Change<K>| {
-            let (state, now) = (&mut *services.state.lock(), services.clock.now());
-            if matches!(change, Change::ListEnded) {
-                self.listed.notify_one();
+        watch(services.writer.client(), |change| self.note(services, change, &take)).await;
+    }
+
+    async fn feed_optional<K: Kept>(&self, services: &Services) {
+        let on_access = |access| {
+            services.state.lock().set_access::<K>(access);
+            // With nothing to list, the kind holds up no loop. The index knows what a forbidden kind means for each.
+            if !matches!(access, Access::Served(_)) {
+                for change in [Change::<K>::ListEnded, Change::Established] {
+                    self.note(services, change, |_, _| {});
+                }
             }
-            state.changes.watch_established |= state.watches.note(&K::kind(&()), &change, now);
-            state.index.set_time(now);
-            take(state, change);
         };
-        watch(services.writer.client(), on_change).await;
+        let on_change = |change| self.note(services, change, into_optional::<K>);
+        watch_optional(services.writer.client(), K::VERSIONS, on_access, on_change).await;
+    }
+
+    fn note<K: Watched>(&self, services: &Services, change: Change<K>, take: impl Fn(&mut State, Change<K>)) {
+        let (state, now) = (&mut *services.state.lock(), services.clock.now());
+        if matches!(change, Change::ListEnded) {
+            self.listed.notify_one();
+        }
+        state.changes.watch_established |= state.watches.note(&K::kind(&()), &change, now);
+        state.index.set_time(now);
+        take(state, change);
+    }
+}
+
+/// A kind that was forbidden stays so until it has been listed, since the index is not whole before that.
+fn into_optional<K: Kept>(state: &mut State, change: Change<K>) {
+    let is_whole = matches!(change, Change::ListEnded);
+    into_index(state, change);
+    if is_whole {
+        state.index.set_forbidden::<K>(false);
     }
 }
 

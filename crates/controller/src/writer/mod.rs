@@ -7,5 +7,6 @@ mod handle;
 pub(crate) mod last_resort;
 pub(crate) mod limits;
 mod objects;
+mod statuses;
 
 pub(crate) use handle::{Outputs, Writer};

@@ -189,7 +189,7 @@ fn patch_for<K: WrittenKind>(before: &K, change: impl Fn(&mut K)) -> serde_json:
     }))
 }
 
-fn difference(before: &Value, after: Value) -> Option<Value> {
+pub(super) fn difference(before: &Value, after: Value) -> Option<Value> {
     match (before, after) {
         (Value::Object(before), Value::Object(after)) => {
             let dropped = before.keys().filter(|key| !after.contains_key(*key));

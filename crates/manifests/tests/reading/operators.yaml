@@ -84,4 +84,4 @@ spec:
 apiVersion: karpenter.sh/v1alpha1
 kind: NodeOverlay
 metadata: {name: discount}
-spec: {priceAdjustment: -30%}
+spec: {requirements: [], priceAdjustment: -30%}

@@ -74,17 +74,38 @@ fn a_bad_object_of_a_cluster_is_a_warning_and_another_version_an_error() {
 }
 
 #[test]
-fn a_clusters_limit_range_holds_for_new_pods_only_and_its_overlays_are_named() {
+fn a_clusters_limit_range_holds_for_new_pods_only_and_its_buffers_are_named() {
     let listing = |kind| LISTINGS.iter().find(|listing| listing.kind == kind).unwrap();
     let limits = json!([{"type": "Container", "defaultRequest": {"ephemeral-storage": "1Gi"}}]);
     let mut base = file("Pod", vec![pod("stuck", "Unschedulable")]);
     base.add(listing("LimitRange"), vec![json!({"metadata": {"name": "a"}, "spec": {"limits": limits}})]);
-    base.add(listing("NodeOverlay"), vec![json!({"metadata": {"name": "discount"}, "spec": {"price": "1"}})]);
+    base.add(listing("CapacityBuffer"), vec![json!({"metadata": {"name": "spare"}, "spec": {"replicas": 1}})]);
     let manifests =
         Manifests::of(&[&Files::of_snapshot(&base).unwrap().with_text("in.yaml", WEB).unwrap()], &Options::default())
             .unwrap();
-    assert_eq!(Vec::from_iter(manifests.not_counted.iter().map(ToString::to_string)), ["NodeOverlay discount"]);
+    assert_eq!(Vec::from_iter(manifests.not_counted.iter().map(ToString::to_string)), ["CapacityBuffer spare"]);
     let pending = snapshot_of(manifests).pending;
     let storage = pending.iter().map(|pod| pod.profile.shape.requests.get("ephemeral-storage").to_string());
     assert_eq!(Vec::from_iter(storage), ["0", "1Gi"]);
+}
+
+#[test]
+fn a_snapshot_holds_the_optional_kinds_and_one_that_is_malformed_or_has_only_a_name_harms_no_other() {
+    let listing = |kind| LISTINGS.iter().find(|listing| listing.kind == kind).unwrap();
+    let object = |name: &str, spec| json!({"metadata": {"name": name}, "spec": spec});
+    let mut base =
+        file("Commitment", vec![object("plan", json!({"type": "ComputeSavingsPlan", "dollarsPerHour": "1"}))]);
+    base.add(
+        listing("NodeOverlay"),
+        vec![object("all", json!({"requirements": []})), json!({"metadata": {"name": "old"}})],
+    );
+    let quotas = [("good", json!({"limits": {"resources": {"nodes": 3}}})), ("bad", json!({"limits": []}))];
+    base.add(listing("CapacityQuota"), quotas.map(|(name, spec)| object(name, spec)).into());
+
+    let Manifests { cluster, not_counted, .. } =
+        Manifests::of(&[&Files::of_snapshot(&base).unwrap()], &Options::default()).unwrap();
+    assert!(not_counted.is_empty());
+    assert!(cluster.commitments().get("plan").is_some() && cluster.overlays().get("all").is_some());
+    assert!(cluster.quotas().get("good").is_some());
+    assert_eq!(Vec::from_iter(cluster.quotas().unreadable().map(|(name, _)| &**name)), ["bad"]);
 }

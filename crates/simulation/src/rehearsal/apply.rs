@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
+use tenon_api::names::annotation::MAX_DOLLARS_PER_HOUR;
 use tenon_manifests::WorkloadManifest;
 
 use super::input::{Applied, Edit, Timing};
@@ -15,8 +16,11 @@ use crate::engine::workload::{Owner, PodTimes, Runs, Strategy, Update, Workload}
 use crate::engine::world::World;
 
 /// The kinds that are stored as they are written.
-pub(super) const PLAIN_KINDS: [(&str, Kind); 8] = [
+pub(super) const PLAIN_KINDS: [(&str, Kind); 11] = [
     ("NodePool", Kind::Pool),
+    ("NodeOverlay", Kind::Overlay),
+    ("Commitment", Kind::Commitment),
+    ("CapacityQuota", Kind::Quota),
     ("Namespace", Kind::Namespace),
     ("Service", Kind::Service),
     ("PodDisruptionBudget", Kind::Pdb),
@@ -34,24 +38,27 @@ pub(super) struct Applier {
     pub(super) digests: BTreeMap<String, u64>,
 }
 
-/// Stores an object of a plain kind, and says whether that changes the spec of one that was there.
-pub(super) fn store(world: &mut World, written: &Value) -> bool {
-    let Some((_, kind)) = PLAIN_KINDS.into_iter().find(|(name, _)| written["kind"] == *name) else { return false };
+/// Stores an object of a plain kind, and says how that changes one that was there and steers the controller.
+pub(super) fn store(world: &mut World, written: &Value) -> Option<&'static str> {
+    let (_, kind) = PLAIN_KINDS.into_iter().find(|(name, _)| written["kind"] == *name)?;
     let mut object = written.clone();
     let bookkeeping =
         json!({"finalizers": null, "ownerReferences": null, "managedFields": null, "deletionTimestamp": null});
     json_patch::merge(&mut object["metadata"], &bookkeeping);
-    if matches!(kind, Kind::Pool | Kind::Pdb) {
+    if kind.steers_controller() || kind == Kind::Pdb {
         json_patch::merge(&mut object, &json!({"status": null}));
     }
     volumes::prepare(kind, &mut object);
     let Some(known) = world.store.get(kind, &object.key()).filter(|known| known.namespace() == object.namespace())
     else {
         world.store.create(kind, object);
-        return false;
+        return None;
     };
     // A claim keeps the volume that it has been given.
-    let is_edit = known["spec"] != object["spec"] && matches!(kind, Kind::Pool | Kind::Pdb | Kind::Service);
+    let is_edit =
+        known["spec"] != object["spec"] && (kind.steers_controller() || matches!(kind, Kind::Pdb | Kind::Service));
+    let cap = |object: &Value| object["metadata"]["annotations"][MAX_DOLLARS_PER_HOUR].clone();
+    let new_cap = (cap(known) != cap(&object)).then(|| cap(&object));
     world.store.update(kind, &object.key(), |known| {
         if is_edit {
             known["spec"] = object["spec"].take();
@@ -60,8 +67,13 @@ pub(super) fn store(world: &mut World, written: &Value) -> bool {
             json!({"labels": object["metadata"]["labels"], "annotations": object["metadata"]["annotations"]});
         metadata.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, it| !it.is_null()));
         json_patch::merge(&mut known["metadata"], &metadata);
+        // Other annotations may be the controller's, and stay. A cap that the manifest lacks is lifted, as in a plan.
+        if let Some(cap) = &new_cap {
+            json_patch::merge(&mut known["metadata"], &json!({"annotations": {MAX_DOLLARS_PER_HOUR: cap}}));
+        }
     });
-    is_edit
+    let change = if is_edit { Some("its spec changes") } else { new_cap.map(|_| "its cap in dollars changes") };
+    change.filter(|_| kind.steers_controller())
 }
 
 /// The cloud sells these catalogs from now on.
@@ -85,8 +97,9 @@ impl Applier {
             }
         }
         for object in applied.objects.stored.iter().map(|it| &it.object) {
-            if store(world, object) && object["kind"] == "NodePool" {
-                edits.push(Edit { object: format!("NodePool {}", object.name()), change: "its spec changes".into() });
+            if let Some(change) = store(world, object) {
+                let object = format!("{} {}", text(&object["kind"]), object.name());
+                edits.push(Edit { object, change: change.into() });
             }
         }
         let claims =

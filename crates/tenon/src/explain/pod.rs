@@ -112,7 +112,7 @@ fn left_out<'a>(input: &'a Input, namespace: &str, pod: &str) -> Option<&'a NotC
     let stem = pod.rsplit_once('-').filter(|(_, ordinal)| ordinal.parse::<u64>().is_ok()).map(|(stem, _)| stem);
     let is_its_maker = |NotCounted { kind, name, .. }: &&NotCounted| match (&**kind, stem) {
         ("Pod", _) => name == pod,
-        ("HorizontalPodAutoscaler" | "ScaledObject" | "NodePool" | "NodeOverlay", _) | (_, None) => false,
+        ("HorizontalPodAutoscaler" | "ScaledObject" | "NodePool", _) | (_, None) => false,
         ("CronJob" | "Deployment" | "Job" | "ReplicaSet" | "ReplicationController" | "StatefulSet", Some(stem)) => {
             name == stem
         }

@@ -1,12 +1,12 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
-metadata: {name: nodeoverlays.karpenter.sh}
+metadata: {name: capacitybuffers.autoscaling.x-k8s.io}
 spec:
-  group: karpenter.sh
+  group: autoscaling.x-k8s.io
   scope: Cluster
-  names: {kind: NodeOverlay, plural: nodeoverlays}
+  names: {kind: CapacityBuffer, plural: capacitybuffers}
   versions:
-  - {name: v1alpha1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}
+  - {name: v1beta1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}
 ---
 apiVersion: v1
 kind: Pod

@@ -7,6 +7,12 @@ pub enum Kind {
     Pool,
     /// NodeClaim.
     Claim,
+    /// NodeOverlay.
+    Overlay,
+    /// Commitment.
+    Commitment,
+    /// CapacityQuota.
+    Quota,
     /// Node.
     Node,
     /// Pod.
@@ -44,10 +50,18 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// Whether users write its spec to steer the controller, which writes its status.
+    pub(crate) fn steers_controller(self) -> bool {
+        matches!(self, Self::Pool | Self::Overlay | Self::Commitment | Self::Quota)
+    }
+
     pub(crate) fn named(plural: &str) -> Option<Self> {
         Some(match plural {
             "nodepools" => Self::Pool,
             "nodeclaims" => Self::Claim,
+            "nodeoverlays" => Self::Overlay,
+            "commitments" => Self::Commitment,
+            "capacityquotas" => Self::Quota,
             "nodes" => Self::Node,
             "pods" => Self::Pod,
             "namespaces" => Self::Namespace,

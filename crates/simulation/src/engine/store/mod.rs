@@ -200,7 +200,7 @@ impl Store {
             collection.forgotten = version;
         }
         collection.changed.notify_waiters();
-        if !matches!(kind, Kind::Pool | Kind::Claim) || change != "MODIFIED" {
+        if !(kind.steers_controller() || kind == Kind::Claim) || change != "MODIFIED" {
             self.wake_controllers.notify_one();
         }
         text

@@ -15,10 +15,8 @@ use super::rights;
 use crate::output::Failure;
 use crate::switch::{CLAIM, CLASS, Kind, POOL, cannot, full_name, karpenter_pods, list};
 
-const UNSUPPORTED: [Kind; 2] = [
-    Kind { group: "karpenter.sh", name: "NodeOverlay", plural: "nodeoverlays" },
-    Kind { group: "autoscaling.x-k8s.io", name: "CapacityBuffer", plural: "capacitybuffers" },
-];
+const UNSUPPORTED: [Kind; 1] =
+    [Kind { group: "autoscaling.x-k8s.io", name: "CapacityBuffer", plural: "capacitybuffers" }];
 
 #[derive(Default)]
 pub(super) struct ClusterState {

@@ -55,7 +55,7 @@ pub(super) fn examine(state: &ClusterState, args: &Args) -> Vec<Finding> {
         (of_claims(state), "no NodeClaim has drifted"),
         (of_unseen_edits(state), "no other NodeClaim differs from its NodePool's template"),
         (of_annotations(state), "no annotation of Cluster Autoscaler's keeps a node"),
-        (of_features(state), "nothing uses NodeOverlay, CapacityBuffer or dynamic resource allocation"),
+        (of_features(state), "nothing uses CapacityBuffer or dynamic resource allocation"),
     ];
     let or_fine = |(found, fine): (Vec<Finding>, &str)| {
         if found.is_empty() {

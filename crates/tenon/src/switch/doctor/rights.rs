@@ -10,12 +10,18 @@ use crate::output::Failure;
 use crate::switch::{AT_ONCE, cannot};
 
 /// A group, its resources, and the verbs on each, in every namespace.
-const EVERYWHERE: [(&str, &str, &str); 14] = [
+const EVERYWHERE: [(&str, &str, &str); 20] = [
     ("karpenter.sh", "nodepools", "get list watch patch"),
     ("karpenter.sh", "nodeclaims", "get list watch create patch delete"),
     ("karpenter.sh", "nodepools/status nodeclaims/status", "patch"),
     ("karpenter.k8s.aws", "ec2nodeclasses", "get list watch patch"),
     ("karpenter.k8s.aws", "ec2nodeclasses/status", "patch"),
+    ("karpenter.sh", "nodeoverlays", "list watch"),
+    ("karpenter.sh", "nodeoverlays/status", "patch"),
+    ("tenon.sh", "commitments", "list watch"),
+    ("tenon.sh", "commitments/status", "patch"),
+    ("autoscaling.x-k8s.io", "capacityquotas", "list watch"),
+    ("autoscaling.x-k8s.io", "capacityquotas/status", "patch"),
     ("", "nodes", "get list watch patch delete"),
     ("", "pods", "list watch delete"),
     ("", "pods/eviction events", "create"),
