@@ -283,9 +283,10 @@ impl<'s, 'a> WhatIf<'s, 'a> {
         sources.iter().for_each(|&node| usage.remove(&self.candidates.snapshot.nodes[node]));
         let nodes = peers.into_iter().map(Arc::new).collect();
         self.replay.undo(checkpoint);
-        let Snapshot { pools, daemons, namespaces, .. } = self.candidates.snapshot;
+        let Snapshot { pools, daemons, namespaces, commitments, .. } = self.candidates.snapshot;
         let (pools, daemons, namespaces) = (pools.clone(), daemons.clone(), namespaces.clone());
-        Snapshot { pools, nodes, pending, ignored: Vec::new(), daemons, namespaces, usage: usage.0 }
+        let commitments = commitments.clone();
+        Snapshot { pools, nodes, pending, ignored: Vec::new(), daemons, namespaces, commitments, usage: usage.0 }
     }
 
     /// Makes the move for good.

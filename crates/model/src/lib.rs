@@ -4,7 +4,9 @@
 //! taking a snapshot copies pointers.
 
 mod catalog;
+mod commitment;
 pub mod disruption;
+mod instance;
 pub mod keys;
 mod labels;
 mod node;
@@ -27,6 +29,8 @@ mod volume;
 mod workload;
 
 pub use catalog::{CapacityType, Catalog, CloudLabelKeys, InstanceType, Offering, Overlaid, PriceGuess, Reservation};
+pub use commitment::{Commitment, Coverage, PlanRates};
+pub use instance::Instance;
 pub use labels::{LabelSource, Labels};
 pub use node::{Expected, MoveId, Node, NodeStage, PodSource};
 pub use overlay::{Overlay, PriceChange};

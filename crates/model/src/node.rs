@@ -75,6 +75,8 @@ pub struct Node {
     pub is_new: bool,
     /// Its labels under canonical keys, with those that registration and initialization are yet to add.
     pub labels: Labels,
+    /// For a claim that is not launched yet, the labels that the cloud gives its likeliest option.
+    pub likely_labels: Option<Labels>,
     /// Its taints, less those that it will shed while starting. A cordon is here as its taint.
     pub taints: Vec<Taint>,
     /// What it has.

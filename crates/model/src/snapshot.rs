@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+use crate::commitment::Commitment;
 use crate::labels::Labels;
 use crate::node::Node;
 use crate::pod::{Daemon, Pod};
@@ -28,6 +29,8 @@ pub struct Snapshot {
     pub daemons: Vec<Daemon>,
     /// Each namespace's labels.
     pub namespaces: BTreeMap<Text, Labels>,
+    /// The commitments that are in force, by name.
+    pub commitments: Vec<Arc<Commitment>>,
     /// The sums over `nodes`, from which the planners read what is left of limits and reservations. Whoever adds or
     /// removes a node, or changes its stage, must keep this in step, as [`Self::with_nodes`] does.
     pub usage: Usage,

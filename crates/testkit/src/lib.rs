@@ -3,6 +3,7 @@
 //! Wherever a label key is given as text, `zone`, `host`, `type`, `capacity` and `pool` stand for the well-known keys.
 
 mod cluster;
+mod commitments;
 mod describe;
 mod nodes;
 mod property;
@@ -12,6 +13,7 @@ mod volumes;
 mod workload;
 
 pub use cluster::Cluster;
+pub use commitments::{random_commitments, random_families, reserved_instances, savings_plan, with_spot};
 pub use describe::{describe, describe_plan};
 pub use nodes::{NodeExt, claim, in_flight, instance_type, node, offering, pool, reserved, snapshot};
 pub use property::{for_all, seeds};

@@ -173,6 +173,7 @@ pub fn in_flight(claim: &PlannedClaim, name: &str, stage: NodeStage) -> Node {
 
     // Any option may yet be launched, so keep the labels that all share, the least room and the most capacity.
     if stage == NodeStage::Unlaunched {
+        node.likely_labels = Some(first.node_labels(&claim.offering));
         node.pending_reservation = claim.offering.reservation.as_ref().map(|reservation| reservation.id.clone());
         for kind in &claim.instance_types {
             for other in kind.offerings.iter().map(|offering| whole(kind, offering)).filter(|l| allowed.allow(l)) {

@@ -134,6 +134,7 @@ impl<'a> NodeAndClaim<'a> {
         if let Some(launch_request) = self.claim.and_then(|claim| claim.launch_request.as_ref()) {
             let expected = expected_nodes.of(launch_request, catalog);
             node.labels = overlaid(&expected.labels, &node.labels);
+            node.likely_labels = expected.likely_labels.clone();
             node.capacity = expected.capacity.clone();
             node.allocatable = expected.allocatable.clone();
             node.volume_limits = expected.volume_limits.clone();

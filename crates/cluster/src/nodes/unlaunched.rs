@@ -9,6 +9,8 @@ use super::records::LaunchRequest;
 pub(super) struct ExpectedNode {
     /// Those that every option has.
     pub(super) labels: Labels,
+    /// Those of the option that a launch tries first.
+    pub(super) likely_labels: Option<Labels>,
     /// The most of any option, so that limits hold.
     pub(super) capacity: Resources,
     /// The least of any option, so that pods fit.
@@ -38,6 +40,7 @@ fn expected_node(launch_request: &LaunchRequest, catalog: Option<&Catalog>) -> E
     // With no option known, the claim's own word is all there is: it has room for what it requests.
     let mut expected = ExpectedNode {
         labels: shared_labels(&options).with(pinned),
+        likely_labels: likely_labels(&options),
         capacity: launch_request.requests.clone(),
         allocatable: options.first().map_or(&launch_request.requests, |(first, _)| &first.allocatable).clone(),
         volume_limits: BTreeMap::new(),
@@ -71,6 +74,13 @@ fn options<'a>(launch_request: &LaunchRequest, catalog: &'a Catalog) -> Options<
         (&**instance_type, instance_type.offerings.iter().filter(is_allowed).collect::<Vec<_>>())
     });
     options.filter(|(_, offerings)| !offerings.is_empty()).collect()
+}
+
+/// A launch takes a reservation before spot, and spot before on-demand.
+fn likely_labels(options: &Options) -> Option<Labels> {
+    let all = options.iter().flat_map(|(kind, offerings)| offerings.iter().map(move |offering| (kind, offering)));
+    let (instance_type, offering) = all.min_by_key(|(_, it)| (!it.available, it.capacity_type, it.price))?;
+    Some(instance_type.node_labels(offering))
 }
 
 fn shared_labels(options: &Options) -> Labels {

@@ -56,7 +56,16 @@ impl Cluster {
         (self.cache, self.learnt) = (cache, learnt);
         MovesOverlay::apply(self, &mut nodes, &mut pending, replaying);
         let namespaces = self.namespaces.iter().map(|(name, labels)| (name.clone(), labels.clone())).collect();
-        Snapshot { usage: Usage::of(&nodes), pools, nodes, pending, ignored, daemons, namespaces }
+        Snapshot {
+            usage: Usage::of(&nodes),
+            pools,
+            nodes,
+            pending,
+            ignored,
+            daemons,
+            namespaces,
+            commitments: Vec::new(),
+        }
     }
 }
 

@@ -1,0 +1,3 @@
+//! Works out what nodes really cost. It is pure, and knows only the model.
+
+pub mod bill;
