@@ -2,11 +2,13 @@
 //!
 //! The stand-in has what moto lacks: client tokens, fleet errors, throttling, lost replies, small pages, late
 //! visibility, reservations, placement groups, prices and image aliases. It serves only the calls that Karpenter's
-//! stock IAM policy allows, under that policy's tag conditions. It does not use the AWS SDK.
+//! stock IAM policy allows, under that policy's tag conditions, and those that a test allows for its [`Purchases`].
+//! It does not use the AWS SDK.
 
 mod ec2;
 mod iam;
 mod moto;
+mod purchases;
 mod server;
 mod services;
 mod tls;
@@ -14,6 +16,7 @@ mod wire;
 mod world;
 
 pub use moto::Moto;
+pub use purchases::Purchases;
 pub use server::StandIn;
 pub use wire::{Params, Tags};
 pub use world::{

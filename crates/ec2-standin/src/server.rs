@@ -147,6 +147,9 @@ async fn read(request: Request<Incoming>) -> io::Result<Parsed> {
         Some("ec2") => query(Protocol::Ec2),
         Some("iam") => query(Protocol::Iam),
         Some("eks") => json("DescribeCluster", json!({"path": head.uri.path()})),
+        Some("savingsplans") => {
+            json(head.uri.path().trim_start_matches('/'), serde_json::from_slice(&body).unwrap_or_default())
+        }
         Some("arc-zonal-shift") => json("GetManagedResource", Value::Null),
         _ => json(
             header("x-amz-target").rsplit('.').next().unwrap_or_default(),

@@ -1,4 +1,4 @@
-//! The services that speak JSON: SSM, Pricing, SQS, EKS and zonal shift.
+//! The services that speak JSON: SSM, Pricing, Savings Plans, SQS, EKS and zonal shift.
 
 use std::time::{Duration, Instant};
 
@@ -16,6 +16,8 @@ pub(crate) fn answer(world: &mut World, action: &str, body: &Value) -> Answer {
     match action {
         "GetParameter" => parameter(world, text("Name")),
         "GetProducts" => Ok(products(world, body)),
+        "DescribeSavingsPlans" => world.purchases.describe_savings_plans(body, world.page_size),
+        "DescribeSavingsPlanRates" => world.purchases.describe_rates(body, world.page_size),
         "DescribeCluster" => cluster(text("path")),
         "GetManagedResource" => Ok(shifts(world)),
         "GetQueueUrl" => {

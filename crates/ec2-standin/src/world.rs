@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tenon_ec2::InstanceSpec;
 
+use crate::purchases::Purchases;
 use crate::{CLUSTER, NODE_ROLE, Params, REGION, Tags};
 
 const TYPES: [&str; 9] = [
@@ -215,6 +216,8 @@ pub struct World {
     pub reservations: BTreeMap<String, Reservation>,
     /// The placement groups.
     pub placement_groups: BTreeMap<String, PlacementGroup>,
+    /// The Reserved Instances and Savings Plans.
+    pub purchases: Purchases,
     /// The launch templates.
     pub templates: BTreeMap<String, Template>,
     /// The instances, terminated ones too.

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::factory::{self, Provider};
-use crate::{catalog, controller, crds, explain, output, plan, simulate, snapshot, switch};
+use crate::{catalog, commitments, controller, crds, explain, output, plan, simulate, snapshot, switch};
 
 const CONTROLLER: &str = "controller";
 
@@ -31,6 +31,8 @@ enum Command {
     Snapshot(snapshot::Args),
     /// Print EC2's instance types and prices as a catalog file
     Catalog(catalog::Args),
+    /// Print the AWS account's Savings Plans and Reserved Instances as Commitment objects
+    Commitments(commitments::Args),
     /// Check a cluster before a switch from Karpenter
     Doctor(switch::doctor::Args),
     /// Take Tenon's marks off a fleet, for a switch back to Karpenter
@@ -57,6 +59,7 @@ pub fn run(providers: &[Provider]) -> ExitCode {
         Command::Explain(args) => output::finish(explain::run(&args)),
         Command::Snapshot(args) => output::finish(snapshot::run(&args)),
         Command::Catalog(args) => output::finish(catalog::run(&args)),
+        Command::Commitments(args) => output::finish(commitments::run(&args)),
         Command::Doctor(args) => output::finish(switch::doctor::run(&args)),
         Command::Handback(args) => output::finish(switch::handback::run(&args)),
         Command::Crds => output::finish(crds::run(providers)),

@@ -4,6 +4,7 @@
 
 mod catalog;
 mod cli;
+mod commitments;
 mod controller;
 mod crds;
 mod explain;

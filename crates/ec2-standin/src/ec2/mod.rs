@@ -20,6 +20,7 @@ pub(crate) fn answer(world: &mut World, action: &str, params: &Params) -> Answer
         "DescribeImages" => discovery::images(world, params),
         "DescribeCapacityReservations" => discovery::reservations(world, params),
         "DescribePlacementGroups" => discovery::placement_groups(world, params),
+        "DescribeReservedInstances" => world.purchases.describe_reserved_instances(params),
         "DescribeLaunchTemplates" => fleet::templates(world, params),
         "CreateLaunchTemplate" => fleet::create_template(world, params),
         "DeleteLaunchTemplate" => fleet::delete_template(world, params),

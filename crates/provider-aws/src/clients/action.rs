@@ -1,4 +1,4 @@
-//! Every call that Tenon makes, with its pace. Karpenter's stock IAM policy allows them all.
+//! Every call that Tenon makes, with its pace. Karpenter's stock IAM policy allows all those of the controller.
 
 use tenon_runtime::Rate;
 
@@ -67,4 +67,9 @@ impl Action {
     pub(crate) const DELETE_PROFILE: Self = Self::background("DeleteInstanceProfile").writing();
     pub(crate) const ADD_ROLE: Self = Self::background("AddRoleToInstanceProfile").writing();
     pub(crate) const REMOVE_ROLE: Self = Self::background("RemoveRoleFromInstanceProfile").writing();
+
+    // Only `tenon commitments` makes these.
+    pub(crate) const RESERVED_INSTANCES: Self = Self::background("DescribeReservedInstances");
+    pub(crate) const SAVINGS_PLANS: Self = Self::background("DescribeSavingsPlans");
+    pub(crate) const SAVINGS_PLAN_RATES: Self = Self::background("DescribeSavingsPlanRates");
 }

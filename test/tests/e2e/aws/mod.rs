@@ -6,6 +6,7 @@ mod cases;
 mod chart;
 mod class_checks;
 mod classes;
+mod commitments;
 mod conformance;
 mod fleets;
 mod hold;
