@@ -10,6 +10,7 @@ pub(crate) const MAX_BUDGETS: usize = 50;
 pub(crate) const MAX_KEY_LENGTH: usize = 316;
 pub(crate) const MAX_LABELS: usize = 100;
 pub(crate) const MAX_MIN_VALUES: i64 = 50;
+pub(crate) const MAX_OVERLAY_WEIGHT: i32 = 10_000;
 pub(crate) const MAX_QUOTA_RESOURCES: usize = 20;
 pub(crate) const MAX_REASONS: usize = 50;
 pub(crate) const MAX_REQUIREMENTS: usize = 100;
@@ -18,6 +19,10 @@ pub(crate) const MAX_WEIGHT: i32 = 100;
 
 pub(crate) const DURATION: &str = "^([0-9]+(s|m|h))+$";
 pub(crate) const DURATION_OR_NEVER: &str = "^(([0-9]+(s|m|h))+|Never)$";
+pub(crate) const OVERLAY_PRICE: &str = r"^[0-9]+(\.[0-9]+)?$";
+pub(crate) const PRICE_ADJUSTMENT: &str = r"^([+-][0-9]*\.?[0-9]+|\+[0-9]*\.?[0-9]+%|-[0-9]{1,2}(\.[0-9]+)?%|-100%)$";
+/// What every instance type has of its own.
+pub(crate) const OWN_RESOURCES: [&str; 4] = [keys::CPU, keys::MEMORY, keys::EPHEMERAL_STORAGE, keys::PODS];
 pub(crate) const QUALIFIED_NAME: &str =
     r"^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*(\/))?([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9]$";
 /// The pattern of a quantity.
@@ -105,15 +110,47 @@ pub(crate) fn template_labels(_: &mut SchemaGenerator) -> Schema {
 }
 
 pub(crate) fn pool_requirements(schema: &mut Schema) {
-    requirements(schema, true);
+    requirements(schema, true, min_values_rule());
 }
 
 pub(crate) fn claim_requirements(schema: &mut Schema) {
-    requirements(schema, false);
+    requirements(schema, false, min_values_rule());
 }
 
-fn requirements(schema: &mut Schema, in_pool: bool) {
-    let for_each = |when: &str, then: &str, message| rule(&format!("self.all(x, {when} ? {then} : true)"), message);
+pub(crate) fn overlay_requirements(schema: &mut Schema) {
+    let own_rule = for_each("x.operator == 'NotIn'", "x.values.size() != 0", "operator NotIn needs at least one value");
+    requirements(schema, false, own_rule);
+    if let Some(Value::Object(fields)) = schema.pointer_mut("/items/properties") {
+        fields.remove("minValues");
+    }
+}
+
+pub(crate) fn overlay_capacity(schema: &mut Schema) {
+    let message = format!("{} come from the instance type", OWN_RESOURCES.join(", "));
+    set(schema, RULES, [rule(&format!("self.all(x, !(x in {OWN_RESOURCES:?}))"), &message)]);
+}
+
+pub(crate) fn one_price_rule(schema: &mut Schema) {
+    set(
+        schema,
+        RULES,
+        [rule("!(has(self.price) && has(self.priceAdjustment))", "cannot have both price and priceAdjustment")],
+    );
+}
+
+fn for_each(when: &str, then: &str, message: &str) -> Value {
+    rule(&format!("self.all(x, {when} ? {then} : true)"), message)
+}
+
+fn min_values_rule() -> Value {
+    for_each(
+        "(x.operator == 'In' && has(x.minValues))",
+        "x.values.size() >= x.minValues",
+        "minValues cannot be more than the number of values",
+    )
+}
+
+fn requirements(schema: &mut Schema, in_pool: bool, own_rule: Value) {
     let rules = [
         for_each("x.operator == 'In'", "x.values.size() != 0", "operator In needs at least one value"),
         for_each(
@@ -121,11 +158,7 @@ fn requirements(schema: &mut Schema, in_pool: bool) {
             "(x.values.size() == 1 && int(x.values[0]) >= 0)",
             "operators Gt, Lt, Gte and Lte need exactly one value, an integer that is not negative",
         ),
-        for_each(
-            "(x.operator == 'In' && has(x.minValues))",
-            "x.values.size() >= x.minValues",
-            "minValues cannot be more than the number of values",
-        ),
+        own_rule,
     ];
     set(schema, "maxItems", MAX_REQUIREMENTS);
     set(schema, LIST_TYPE, "atomic");

@@ -50,6 +50,10 @@ impl Findings {
         self.check(field, if holds { Ok(()) } else { Err(cause) });
     }
 
+    pub(crate) fn add(&mut self, errors: impl IntoIterator<Item = FieldError>) {
+        self.0.extend(errors);
+    }
+
     /// The errors, if there are any.
     pub fn finish(self) -> Result<(), Invalid> {
         if self.0.is_empty() { Ok(()) } else { Err(Invalid(self.0)) }
@@ -108,9 +112,8 @@ impl Findings {
         self.require(format_args!("{field}.group"), !class.group.contains('/'), "must be a group without a version");
     }
 
-    fn requirement(&mut self, field: &str, requirement: &NodeRequirement) {
+    pub(crate) fn requirement_values(&mut self, field: &str, requirement: &NodeRequirement) {
         let (operator, values) = (requirement.operator, requirement.values());
-        self.check(format_args!("{field}.key"), check_pool_key(&requirement.key));
         match operator {
             Operator::Gt | Operator::Lt | Operator::Gte | Operator::Lte => self.require(
                 format_args!("{field}.values"),
@@ -124,6 +127,12 @@ impl Findings {
                 self.check(format_args!("{field}.values[{index}]"), check_label_value(value));
             }),
         }
+    }
+
+    fn requirement(&mut self, field: &str, requirement: &NodeRequirement) {
+        let (operator, values) = (requirement.operator, requirement.values());
+        self.check(format_args!("{field}.key"), check_pool_key(&requirement.key));
+        self.requirement_values(field, requirement);
         let least = requirement.min_values.unwrap_or(1);
         let in_range = (1..=MAX_MIN_VALUES).contains(&least);
         self.require(format_args!("{field}.minValues"), in_range, format_args!("must be from 1 to {MAX_MIN_VALUES}"));

@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use tenon_api::{NodeClaim, NodeClassRef};
 pub use tenon_model::disruption::RepairPolicy;
 use tenon_model::{Catalog, Labels, Resources};
+pub use tenon_pricing::overlay::PoolOverlays;
 
 /// A cloud that sells nodes.
 #[async_trait]
@@ -30,7 +31,15 @@ pub trait CloudProvider: Send + Sync + 'static {
     /// call gives the same instances and launches no more, even if some of the claims have gone meanwhile or have
     /// already been given their instance's labels. Offerings that are sold out are passed over for the claim's others,
     /// and show as unavailable in later catalogs.
-    async fn launch(&self, token: &LaunchToken, claims: &[Arc<NodeClaim>]) -> Vec<Result<Instance, LaunchError>>;
+    ///
+    /// The claims were planned with `overlays` applied to the catalog. The launch applies them too, so that it chooses
+    /// by the same prices, and its instances have the same resources.
+    async fn launch(
+        &self,
+        token: &LaunchToken,
+        claims: &[Arc<NodeClaim>],
+        overlays: &PoolOverlays,
+    ) -> Vec<Result<Instance, LaunchError>>;
 
     /// The instance with this provider ID, or `None` if it is gone.
     async fn instance(&self, provider_id: &str) -> Result<Option<Instance>, CloudError>;

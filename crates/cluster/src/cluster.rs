@@ -1,10 +1,13 @@
 //! The index, and how a change to one record reaches the others.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use tenon_api::{NodeClassRef, NodeOverlay};
 use tenon_model::disruption::RepairPolicy;
-use tenon_model::{Labels, NodeStage, Spread};
+use tenon_model::{Catalog, Labels, NodeStage, Spread};
+use tenon_pricing::overlay::OverlaidCatalogs;
 
 use crate::cache::Cache;
 use crate::changes::Changes;
@@ -14,7 +17,8 @@ use crate::expected::{Moves, Nominations, SchedulerProgress};
 use crate::intern::Interner;
 use crate::learnt::Learnt;
 use crate::nodes::{Affected, NodeAndClaim, Nodes, PoolDisruptionRecord, PoolRecord, StartTimeouts};
-use crate::optional::OptionalObjects;
+use crate::optional::{Kept, OptionalObjects};
+use crate::overlays::{IgnoredOverlay, Overlays};
 use crate::pods::{
     Admission, Controllers, DaemonRecord, OwnerKind, PdbRecord, PodEvent, PodEventTimes, PodReader, PodRecord, Pods,
 };
@@ -41,6 +45,7 @@ pub struct Cluster {
     pub(crate) pools: Table<PoolRecord>,
     pub(crate) pool_disruption: Table<PoolDisruptionRecord>,
     pub(crate) optional: OptionalObjects,
+    pub(crate) overlaid: Overlays,
     pub(crate) repair_policies: &'static [RepairPolicy],
     pub(crate) pod_events: PodEventTimes,
     pub(crate) scheduler_progress: SchedulerProgress,
@@ -76,6 +81,28 @@ impl Cluster {
     pub fn set_default_spreads(&mut self, constraints: Vec<Spread>) {
         self.default_spreads.constraints = constraints;
         self.pods.table.namespaces().for_each(|namespace| _ = self.default_spreads.note_change(namespace));
+    }
+
+    /// Says that the feature gate `NodeOverlay` is on. Until then no overlay is applied.
+    pub fn enable_overlays(&mut self) {
+        self.overlaid.is_enabled = true;
+    }
+
+    /// Applies the overlays to the pools' catalogs as they are now, which a snapshot does too.
+    pub fn update_overlays(&mut self, catalog: impl FnMut(&NodeClassRef) -> Option<Arc<Catalog>>) -> &OverlaidCatalogs {
+        let objects = NodeOverlay::of(&self.optional);
+        self.overlaid.update((objects.revision(), objects.iter()), catalog);
+        &self.overlaid.catalogs
+    }
+
+    /// What that last came to.
+    pub fn overlaid_catalogs(&self) -> &OverlaidCatalogs {
+        &self.overlaid.catalogs
+    }
+
+    /// Why it left an overlay out, if it did.
+    pub fn why_ignored(&self, overlay: &NodeOverlay) -> Option<IgnoredOverlay> {
+        self.overlaid.why_ignored(overlay)
     }
 
     /// Says that a file edits a NodeClass, so that the nodes that run are not what their pools would launch.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tenon_api::{NodeClaim, NodeClassRef, NodeRequirement};
-use tenon_cloudprovider::{CloudProvider, Instance, LaunchError, LaunchToken, NodeClassState};
+use tenon_cloudprovider::{CloudProvider, Instance, LaunchError, LaunchToken, NodeClassState, PoolOverlays};
 use tenon_model::{CapacityType, Catalog, InstanceType, Operator, Text, keys};
 use tokio::time::{Instant, sleep};
 
@@ -34,6 +34,7 @@ pub(crate) struct Caller {
     /// What is launched, and two zones that sell it on demand.
     pub(crate) instance_type: Text,
     pub(crate) zones: [Text; 2],
+    pub(crate) overlays: PoolOverlays,
 }
 
 fn catalog(provider: &dyn CloudProvider, class: &NodeClassRef) -> Result<Arc<Catalog>, String> {
@@ -57,7 +58,7 @@ impl Caller {
         let catalog = eventually(async || catalog(&*provider, &class)).await?;
         let found = catalog.instance_types().iter().find_map(|it| Some((it.name.clone(), two_zones(it)?)));
         let (instance_type, zones) = found.ok_or("no instance type is sold on demand in two zones")?;
-        Ok(Self { provider, class, instance_type, zones })
+        Ok(Self { provider, class, instance_type, zones, overlays: PoolOverlays::default() })
     }
 
     /// Whether the catalog offers the type in a zone; `None` if it does not even list it there.
@@ -103,7 +104,7 @@ impl Caller {
         let token = LaunchToken { id: token.into(), size: batch.len(), places: places.into() };
         let claims: Vec<_> = places.iter().map(|place| Arc::new(batch[*place].clone())).collect();
         eventually(async || {
-            let answers = self.provider.launch(&token, &claims).await;
+            let answers = self.provider.launch(&token, &claims, &self.overlays).await;
             match answers.iter().find(|answer| matches!(answer, Err(LaunchError::Cloud(_)))) {
                 Some(unknown) => Err(format!("a launch keeps failing: {unknown:?}")),
                 None => Ok(answers),

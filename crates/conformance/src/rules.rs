@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use tenon_cloudprovider::{CloudError, Instance, LaunchError, Termination};
-use tenon_model::keys;
+use tenon_cloudprovider::{CloudError, Instance, LaunchError, PoolOverlays, Termination};
+use tenon_model::{Labels, Overlay, Price, PriceChange, Quantity, Requirement, Resources, keys};
 use tokio::time::timeout;
 
 use crate::calls::{BATCH_SIZE, Caller, DEADLINE, eventually};
@@ -25,6 +25,8 @@ pub enum Rule {
     ForeignId,
     /// A terminated instance ends up gone, and the others stay.
     Termination,
+    /// A launch chooses by the prices that the overlays give, and its instances have the overlays' resources.
+    Overlays,
     /// A sold-out offering is passed over or refused, and then shows in the catalog as unavailable.
     SoldOut,
     /// A listing has every instance, or is an error.
@@ -43,12 +45,13 @@ pub struct Violation {
 
 impl Rule {
     /// In the order that they are checked. Those that leave the cloud damaged come last.
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::RepeatedToken,
         Self::RepeatedTokenAfterRestart,
         Self::RepeatedTokenWithClaimsGone,
         Self::ForeignId,
         Self::Termination,
+        Self::Overlays,
         Self::SoldOut,
         Self::PartialListing,
     ];
@@ -63,6 +66,7 @@ impl Rule {
             }
             Self::ForeignId => foreign_id(cloud).await,
             Self::Termination => termination(cloud).await,
+            Self::Overlays => overlays(cloud).await,
             Self::SoldOut => sold_out(cloud).await,
             Self::PartialListing => partial_listing(cloud).await,
         }
@@ -129,6 +133,34 @@ async fn termination(cloud: &mut dyn TestCloud) -> Result<(), String> {
     let (ended, other) = (provider.instance(ids[0]).await, provider.instance(ids[1]).await);
     require(ended == Ok(None), format!("the ended instance is found as {ended:?}"))?;
     require(matches!(other, Ok(Some(_))), format!("a running instance is found as {other:?}"))
+}
+
+async fn overlays(cloud: &mut dyn TestCloud) -> Result<(), String> {
+    let mut caller = Caller::restart(cloud).await?;
+    let capacity = Resources::from_iter([("example.com/device", Quantity::from_units(2))]);
+    // Each zone is the cheaper once, so one of the launches goes against the cloud's own order.
+    for (zone, token) in caller.zones.clone().into_iter().zip(["overlay-a", "overlay-b"]) {
+        let overlay = Overlay {
+            requirements: [(keys::ZONE, Requirement::none_of([zone.clone()]))].into_iter().collect(),
+            price: Price::from_dollars(Price::MAX_DOLLARS).map(PriceChange::Set),
+            capacity: capacity.clone(),
+            ..Overlay::default()
+        };
+        caller.overlays = PoolOverlays::new([overlay], &Labels::default());
+        let mut batch = caller.claims(token, &caller.zones);
+        let requests = tenon_api::ClaimResources { requests: Some(tenon_api::resource_list(&capacity)) };
+        batch.iter_mut().for_each(|claim| claim.spec.resources = Some(requests.clone()));
+        for instance in caller.launched(token, &batch, &WHOLE_BATCH).await? {
+            require(
+                instance.labels.get(keys::ZONE) == Some(&zone),
+                format!("an instance is not in {zone}, the cheaper"),
+            )?;
+            let has_device =
+                [&instance.capacity, &instance.allocatable].iter().all(|it| capacity.first_beyond(it).is_none());
+            require(has_device, "an instance lacks the overlay's resource")?;
+        }
+    }
+    Ok(())
 }
 
 async fn sold_out(cloud: &mut dyn TestCloud) -> Result<(), String> {

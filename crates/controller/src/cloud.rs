@@ -7,8 +7,8 @@ use prometheus::{HistogramVec, IntCounterVec};
 use tenon_api::names::drift;
 use tenon_api::{NodeClaim, NodeClassRef};
 use tenon_cloudprovider::{
-    CloudError, CloudProvider, Drift, DriftKind, Instance, LaunchError, LaunchToken, NodeClassState, RepairPolicy,
-    Termination,
+    CloudError, CloudProvider, Drift, DriftKind, Instance, LaunchError, LaunchToken, NodeClassState, PoolOverlays,
+    RepairPolicy, Termination,
 };
 use tenon_model::Catalog;
 use tenon_runtime::Leadership;
@@ -79,11 +79,12 @@ impl Cloud {
         &self,
         token: &LaunchToken,
         claims: &[Arc<NodeClaim>],
+        overlays: &PoolOverlays,
     ) -> Vec<Result<Instance, LaunchError>> {
         let call = ["nodeclaim.lifecycle", "Create", claims.first().map_or("", |claim| claim.pool())];
         let launch = async {
             self.as_leader()?;
-            let answers = self.provider.launch(token, claims).await;
+            let answers = self.provider.launch(token, claims, overlays).await;
             if answers.len() != claims.len() {
                 let message = format!("the provider gave {} answers for {} claims", answers.len(), claims.len());
                 return Err(failed("LaunchFailed", message));

@@ -9,6 +9,7 @@
 
 mod blocker;
 mod candidates;
+mod disks;
 mod drains;
 mod eligibility;
 mod evicted;

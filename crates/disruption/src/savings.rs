@@ -79,8 +79,9 @@ impl Candidates<'_> {
     /// The most that the move's new nodes may cost together.
     pub(crate) fn ceiling(&self, sources: &[usize], claims: &[PlannedClaim]) -> Result<Price, Blocker> {
         let cost = cost(claims);
+        let uncounted = self.uncounted_disks(sources, claims);
         let (saving, mut needed) =
-            (self.saving(sources, (claims.len(), cost)), self.needed(sources, !claims.is_empty()));
+            (self.saving(sources, (claims.len(), cost)), self.needed(sources, !claims.is_empty()) + uncounted);
         if saving < needed {
             return Err(if saving == Price::ZERO {
                 Blocker::NoCheaperFit(cost)
@@ -89,7 +90,7 @@ impl Candidates<'_> {
             });
         }
         for (pool, for_score_one) in self.savings_for_score_one(sources) {
-            needed = needed.max(from_dollars(Score::LEAST * for_score_one));
+            needed = needed.max(from_dollars(Score::LEAST * for_score_one) + uncounted);
             if saving < needed {
                 return Err(Blocker::Unbalanced(Score { pool: pool.clone(), value: saving.dollars() / for_score_one }));
             }

@@ -25,7 +25,7 @@ pub use choices::{
     Toggle, VolumeType,
 };
 pub use class::{
-    Ami, AmiTerm, BlockDeviceMapping, CapacityReservation, ConnectionTracking, CpuOptions, EC2NodeClass,
+    Ami, AmiTerm, BlockDeviceMapping, CapacityReservation, ConnectionTracking, CpuOptions, DISK_PRICES, EC2NodeClass,
     EC2NodeClassSpec, EC2NodeClassStatus, Ebs, EnclaveOptions, HASH_VERSION, MetadataOptions, NetworkInterface,
     PlacementGroupSelector, ReservationTerm, SecurityGroup, SecurityGroupTerm, StoredClass, Subnet, SubnetTerm, crd,
     serves,

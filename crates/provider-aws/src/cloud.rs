@@ -5,8 +5,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tenon_api::{NodeClaim, NodeClassRef};
 use tenon_cloudprovider::{
-    CloudError, CloudProvider, Drift, DriftKind, Instance, LaunchError, LaunchToken, NodeClassState, RepairPolicy,
-    Termination,
+    CloudError, CloudProvider, Drift, DriftKind, Instance, LaunchError, LaunchToken, NodeClassState, PoolOverlays,
+    RepairPolicy, Termination,
 };
 
 use crate::catalogs::NotReady;
@@ -54,8 +54,13 @@ impl CloudProvider for AwsProvider {
         }
     }
 
-    async fn launch(&self, token: &LaunchToken, claims: &[Arc<NodeClaim>]) -> Vec<Result<Instance, LaunchError>> {
-        self.launcher.launch(token, claims).await
+    async fn launch(
+        &self,
+        token: &LaunchToken,
+        claims: &[Arc<NodeClaim>],
+        overlays: &PoolOverlays,
+    ) -> Vec<Result<Instance, LaunchError>> {
+        self.launcher.launch(token, claims, overlays).await
     }
 
     async fn instance(&self, provider_id: &str) -> Result<Option<Instance>, CloudError> {

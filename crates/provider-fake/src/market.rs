@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tenon_api::{FieldError, NodeClaim};
+use tenon_cloudprovider::PoolOverlays;
 use tenon_model::{CapacityType, Catalog, InstanceType, Offering, Requirements, Resources, Text};
 
 use crate::faults::Faults;
@@ -21,10 +22,11 @@ pub(crate) struct ClaimRequest {
     pub(crate) requirements: Requirements,
     pub(crate) requests: Resources,
     preferred_zone: Option<String>,
+    overlays: PoolOverlays,
 }
 
 impl ClaimRequest {
-    pub(crate) fn of(claim: &NodeClaim) -> Result<Self, FieldError> {
+    pub(crate) fn of(claim: &NodeClaim, overlays: &PoolOverlays) -> Result<Self, FieldError> {
         let requirements = tenon_api::requirements(&claim.spec.requirements);
         let requests = claim.spec.requests().map(tenon_api::resources).transpose();
         Ok(Self {
@@ -36,6 +38,7 @@ impl ClaimRequest {
                 .as_ref()
                 .and_then(|all| all.get(tenon_model::keys::PREFERRED_ZONE))
                 .cloned(),
+            overlays: overlays.clone(),
         })
     }
 }
@@ -108,7 +111,7 @@ impl Market {
         request: &ClaimRequest,
         faults: &Faults,
         now: Instant,
-    ) -> Result<(&InstanceType, &Offering), String> {
+    ) -> Result<(Arc<InstanceType>, Offering), String> {
         let shortage = self.shortage(now);
         // The other labels are the claim's own, and go on the node whatever is bought.
         let decided = request.requirements.iter().filter(|(key, _)| self.base.decides(key));
@@ -116,14 +119,15 @@ impl Market {
         let named = requirements.get(tenon_model::keys::INSTANCE_TYPE);
 
         // The name and the size rule out most types before any offering is looked at.
+        let types = self.base.instance_types().iter().enumerate();
+        let types = types.filter(|(_, listed)| named.is_none_or(|named| named.allows(Some(&listed.name))));
+        let types: Vec<_> = types.map(|(index, listed)| (index, request.overlays.apply_to_type(listed))).collect();
         let mut matching = Vec::new();
-        for (type_index, instance_type) in self.base.instance_types().iter().map(Arc::as_ref).enumerate() {
-            if named.is_none_or(|named| named.allows(Some(&instance_type.name)))
-                && request.requests.first_beyond(&instance_type.allocatable).is_none()
-            {
+        for (type_index, instance_type) in &types {
+            if request.requests.first_beyond(&instance_type.allocatable).is_none() {
                 let offerings = instance_type.offerings.iter().enumerate();
-                let allowed = offerings.filter(|(_, offering)| requirements.allow(&(*offering, instance_type)));
-                matching.extend(allowed.map(|(index, offering)| ((type_index, index), instance_type, offering)));
+                let allowed = offerings.filter(|(_, offering)| requirements.allow(&(*offering, &**instance_type)));
+                matching.extend(allowed.map(|(index, offering)| ((*type_index, index), instance_type, offering)));
             }
         }
         let is_elsewhere = |offering: &Offering| request.preferred_zone.as_deref() != Some(&offering.zone);
@@ -135,7 +139,7 @@ impl Market {
                 continue;
             }
             if !faults.is_sold_out(&instance_type.name, offering) {
-                return Ok((instance_type, offering));
+                return Ok((instance_type.clone(), offering.clone()));
             }
             self.sold_out_until.insert(place, now + SOLD_OUT_FOR);
         }
@@ -191,6 +195,7 @@ mod tests {
             requirements: Requirements::from_labels(&Labels::from_iter(labels.iter().copied())),
             requests: Resources::from_iter([(keys::CPU, Quantity::from_units(cores))]),
             preferred_zone: None,
+            overlays: PoolOverlays::default(),
         }
     }
 

@@ -14,7 +14,7 @@ use kube::runtime::watcher::Event;
 use tenon_api::{NodeClaim, NodeClassRef};
 use tenon_cloudprovider::{
     CloudError, CloudProvider, CountDisruption, Drift, DriftKind, Instance, LaunchError, LaunchToken, NodeClassState,
-    RepairPolicy, Termination,
+    PoolOverlays, RepairPolicy, Termination,
 };
 use tenon_model::{Catalog, keys};
 use tenon_runtime::{Recorder, after, error_chain, lock};
@@ -217,12 +217,17 @@ impl FakeProvider {
         self.kubelets.power_off(&id.to_string());
     }
 
-    async fn launch_one(&self, token: &str, claim: &NodeClaim) -> Result<Instance, LaunchError> {
+    async fn launch_one(
+        &self,
+        token: &str,
+        claim: &NodeClaim,
+        overlays: &PoolOverlays,
+    ) -> Result<Instance, LaunchError> {
         let id = InstanceId::for_launch(token, &claim.name_any());
         if let Some(record) = self.store.get(id).await? {
             return Ok(record.instance(id));
         }
-        let record = self.buy(id, token, claim)?;
+        let record = self.buy(id, token, claim, overlays)?;
         let created = self.store.create(id, &record).await;
         if let Ok(true) = created {
             return Ok(record.instance(id));
@@ -241,8 +246,14 @@ impl FakeProvider {
     }
 
     /// Chooses and takes an offering in one step, so that two launches never share a reservation's last slot.
-    fn buy(&self, id: InstanceId, token: &str, claim: &NodeClaim) -> Result<Record, LaunchError> {
-        let request = ClaimRequest::of(claim).map_err(|error| failed("InvalidNodeClaim", error))?;
+    fn buy(
+        &self,
+        id: InstanceId,
+        token: &str,
+        claim: &NodeClaim,
+        overlays: &PoolOverlays,
+    ) -> Result<Record, LaunchError> {
+        let request = ClaimRequest::of(claim, overlays).map_err(|error| failed("InvalidNodeClaim", error))?;
         // As a real kubelet would be told to, it keeps pods off until the controller has seen the Node.
         let unregistered =
             Taint { key: keys::UNREGISTERED_TAINT.into(), effect: "NoExecute".into(), ..Taint::default() };
@@ -261,9 +272,9 @@ impl FakeProvider {
             launched_at: now,
             boots_at: now.checked_add(self.boot_time).unwrap_or(Timestamp::MAX),
             boot_outcome: BootOutcome::drawn_from(faults),
-            price_per_hour: offering.price.dollars(),
+            price_per_hour: offering.list_price().dollars(),
             labels: instance_type
-                .node_labels(offering)
+                .node_labels(&offering)
                 .iter()
                 .map(|(key, value)| (key.clone(), value.clone()))
                 .collect(),
@@ -331,11 +342,16 @@ impl CloudProvider for FakeProvider {
         NodeClassState::Ready { catalog: lock(&self.state).market.catalog(Instant::now()), generation: None }
     }
 
-    async fn launch(&self, token: &LaunchToken, claims: &[Arc<NodeClaim>]) -> Vec<Result<Instance, LaunchError>> {
+    async fn launch(
+        &self,
+        token: &LaunchToken,
+        claims: &[Arc<NodeClaim>],
+        overlays: &PoolOverlays,
+    ) -> Vec<Result<Instance, LaunchError>> {
         let launch = async |claim: &NodeClaim| {
             self.open()?;
             self.inject("a launch", |faults| &mut faults.failed_launches)?;
-            let instance = self.launch_one(&token.id, claim).await?;
+            let instance = self.launch_one(&token.id, claim, overlays).await?;
             self.inject("to reply to a launch", |faults| &mut faults.lost_replies)?;
             Ok(instance)
         };

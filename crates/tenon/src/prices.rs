@@ -5,7 +5,7 @@ use std::iter::Sum;
 use std::ops::Add;
 use std::sync::Arc;
 
-use tenon_model::disruption::offering_of;
+use tenon_model::disruption::{Move, offering_of};
 use tenon_model::{
     CapacityType, Catalog, InstanceType, Labels, Node, PlannedClaim, Pool, Price, PriceParts, Snapshot, keys,
 };
@@ -43,6 +43,12 @@ impl Cost {
         Some(Self::new(offering.parts(), !guesses_of_node(input, node).is_empty()))
     }
 
+    /// Of the nodes that go, as far as they have a price, and of those that come.
+    pub(crate) fn of_move(input: &Input, found: &Move) -> (Self, Self) {
+        let before = found.remove.iter().filter_map(|&node| Self::of_node(input, &input.snapshot.nodes[node]));
+        (before.sum(), found.launch.iter().map(Self::of_claim).sum())
+    }
+
     /// The effective price, which the planners go by.
     pub(crate) fn total(self) -> Price {
         self.overlaid + self.disks + self.surcharge
@@ -53,12 +59,29 @@ impl Cost {
         if self.is_guessed { "~" } else { "" }
     }
 
-    /// A clause to follow the price of the instances; empty if they are all there is to pay.
-    pub(crate) fn surcharge_clause(self) -> String {
-        if self.surcharge == Price::ZERO {
-            return String::new();
+    /// Whether overlays or disks make the effective price differ from the list price, as CPU credits alone may too.
+    pub(crate) fn is_adjusted(self) -> bool {
+        self.overlaid != self.instances || self.disks > Price::ZERO
+    }
+
+    /// What does so, as in "overlays and disks".
+    pub(crate) fn adjustments(self) -> String {
+        let all = [(self.overlaid != self.instances, "overlays"), (self.disks > Price::ZERO, "disks")];
+        let all = all.into_iter().chain([(self.surcharge > Price::ZERO, "CPU credits")]);
+        let mut names: Vec<_> = all.filter_map(|(counts, name)| counts.then_some(name)).collect();
+        let last = names.pop().unwrap_or_default();
+        if names.is_empty() { last.into() } else { format!("{} and {last}", names.join(", ")) }
+    }
+
+    /// A clause to follow the list price of the instances; empty if that is all there is to pay.
+    pub(crate) fn effective_clause(self) -> String {
+        if self.is_adjusted() {
+            format!(", or {}${} an hour with {}", self.mark(), money(self.total().dollars(), 4), self.adjustments())
+        } else if self.surcharge > Price::ZERO {
+            format!(", and up to ${} an hour for CPU credits", money(self.surcharge.dollars(), 4))
+        } else {
+            String::new()
         }
-        format!(", and up to ${} an hour for CPU credits", money(self.surcharge.dollars(), 4))
     }
 }
 

@@ -28,7 +28,7 @@ pub(crate) struct SchedulingArgs {
     /// Whether pods are steered to the nodes planned for them, which allows tighter packing
     #[arg(long, env = "HOLD", value_name = "MODE", default_value = "auto", ignore_case = true)]
     hold: Holding,
-    /// What each node costs an hour beyond its instance, such as its disk. Steers the packing only
+    /// What each node costs an hour beyond its instance and its EBS volumes, such as an agent. Steers the packing only
     #[arg(long, env = "NODE_FEE", value_name = "DOLLARS", default_value = "0", value_parser = price)]
     node_fee: Price,
     /// How much more a plan may cost for having nodes of moderate size
@@ -105,6 +105,10 @@ impl SchedulingArgs {
             settings.reservations = ReservationMode::Off;
         }
         settings
+    }
+
+    pub(crate) fn applies_overlays(&self) -> bool {
+        self.feature_gates.is_on("NodeOverlay")
     }
 
     pub(crate) fn disruption(&self) -> tenon_disruption::Settings {

@@ -104,11 +104,12 @@ fn json_has_the_fields_that_scripts_rely_on() {
         "nodePool": "default", "instanceType": "small", "zone": "zone-a", "zoneOptions": ["zone-a"], "capacityType": "on-demand",
         "reservationID": null, "pricePerHour": 0.1, "requests": {"cpu": "1500m", "memory": "2Gi", "pods": "1"},
         "instanceTypeOptions": ["small", "large"], "pods": ["default/web-0"],
-        "surchargePerHour": 0.0, "priceIsGuessed": false,
+        "surchargePerHour": 0.0, "disksPerHour": 0.0, "effectivePricePerHour": 0.1, "priceIsGuessed": false,
     });
     let expected = json!({
         "nodeClaims": [claim], "existingNodes": [], "unschedulable": [], "moves": [], "drifted": [], "costPerHour": 0.1,
         "surchargePerHour": 0.0, "costIsGuessed": false, "priceNotes": [], "notCounted": [], "autoscaled": [],
+        "disksPerHour": 0.0, "effectiveCostPerHour": 0.1,
     });
     assert_eq!((run.code, found, run.stderr), (Some(0), expected, String::new()));
     assert!(bound > 0.0 && bound <= 0.1, "{bound}");

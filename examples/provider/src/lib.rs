@@ -8,7 +8,9 @@ use std::{fs, io, time::Duration};
 use async_trait::async_trait;
 use tenon::{Environment, ProviderError, ProviderFactory};
 use tenon_api::{NodeClaim, NodeClassRef};
-use tenon_cloudprovider::{CloudError, CloudProvider, Instance, LaunchError, LaunchToken, NodeClassState, Termination};
+use tenon_cloudprovider::{
+    CloudError, CloudProvider, Instance, LaunchError, LaunchToken, NodeClassState, PoolOverlays, Termination,
+};
 use tenon_model::{CapacityType, Catalog, InstanceType, Offering, Price, Quantity, Resources, Text, keys};
 use tenon_runtime::lock;
 
@@ -127,14 +129,22 @@ impl DirectoryCloud {
         }))
     }
 
-    fn launch_one(&self, token: &str, place: usize, claim: &NodeClaim) -> Result<Instance, LaunchError> {
+    fn launch_one(
+        &self,
+        token: &str,
+        place: usize,
+        claim: &NodeClaim,
+        sold: &InstanceType,
+    ) -> Result<Instance, LaunchError> {
         // The ID follows from the token and the claim's place in its batch, so a repeat finds the first instance.
         let id = format!("{SCHEME}{token}-{place}");
         if let Some(earlier) = self.read(&id)? {
             return Ok(earlier);
         }
         let requirements = tenon_api::requirements(&claim.spec.requirements).map_err(failed)?;
-        let zones = instance_type(&BTreeSet::new()).offerings.into_iter().map(|offering| offering.zone);
+        let mut offerings = sold.offerings.clone();
+        offerings.sort_by_key(|offering| offering.price);
+        let zones = offerings.into_iter().map(|offering| offering.zone);
         for zone in zones.filter(|zone| requirements.get(keys::ZONE).is_none_or(|wanted| wanted.allows(Some(zone)))) {
             if self.directory.join(format!("sold-out-{zone}")).try_exists().map_err(failed)? {
                 self.update_catalog(|sold_out| sold_out.extend([zone]));
@@ -164,8 +174,19 @@ impl CloudProvider for DirectoryCloud {
         NodeClassState::Ready { catalog: lock(&self.market).1.clone(), generation: None }
     }
 
-    async fn launch(&self, token: &LaunchToken, claims: &[Arc<NodeClaim>]) -> Vec<Result<Instance, LaunchError>> {
-        token.places.iter().zip(claims).map(|(place, claim)| self.launch_one(&token.id, *place, claim)).collect()
+    async fn launch(
+        &self,
+        token: &LaunchToken,
+        claims: &[Arc<NodeClaim>],
+        overlays: &PoolOverlays,
+    ) -> Vec<Result<Instance, LaunchError>> {
+        // The overlays decide which offering is the cheapest, and may add resources.
+        let sold = overlays.apply_to_type(&Arc::new(instance_type(&BTreeSet::new())));
+        let launch = |(place, claim): (&usize, &Arc<NodeClaim>)| {
+            let instance = self.launch_one(&token.id, *place, claim, &sold)?;
+            Ok(Instance { capacity: sold.capacity.clone(), allocatable: sold.allocatable.clone(), ..instance })
+        };
+        token.places.iter().zip(claims).map(launch).collect()
     }
 
     async fn instance(&self, provider_id: &str) -> Result<Option<Instance>, CloudError> {

@@ -44,7 +44,8 @@ impl<'a> Cloud<'a> {
             Arc::new(serde_json::from_value::<NodeClaim>(claim).unwrap())
         };
         let token = LaunchToken { id: token.into(), size: names.len(), places: (0..names.len()).collect() };
-        self.cluster.runtime().block_on(self.provider.launch(&token, &names.iter().map(claim).collect::<Vec<_>>()))
+        let claims: Vec<_> = names.iter().map(claim).collect();
+        self.cluster.runtime().block_on(self.provider.launch(&token, &claims, &Default::default()))
     }
 
     fn launched(&self, token: &str, names: &[&str]) -> Vec<Instance> {

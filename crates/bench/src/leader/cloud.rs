@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use tenon_api::{NodeClaim, NodeClassRef};
-use tenon_cloudprovider::{CloudError, CloudProvider, Instance, LaunchError, LaunchToken, NodeClassState, Termination};
+use tenon_cloudprovider::{
+    CloudError, CloudProvider, Instance, LaunchError, LaunchToken, NodeClassState, PoolOverlays, Termination,
+};
 use tenon_model::Catalog;
 
 pub(super) struct Cloud(pub(super) Arc<Catalog>);
@@ -27,7 +29,12 @@ impl CloudProvider for Cloud {
         NodeClassState::Ready { catalog: self.0.clone(), generation: None }
     }
 
-    async fn launch(&self, _: &LaunchToken, claims: &[Arc<NodeClaim>]) -> Vec<Result<Instance, LaunchError>> {
+    async fn launch(
+        &self,
+        _: &LaunchToken,
+        claims: &[Arc<NodeClaim>],
+        _: &PoolOverlays,
+    ) -> Vec<Result<Instance, LaunchError>> {
         vec![Err(closed().into()); claims.len()]
     }
 

@@ -48,6 +48,7 @@ impl Kind for NodePool {
     fn put(cluster: &mut Cluster, key: &Key, pool: Option<&Self>, errors: &mut FieldErrors) {
         let record = pool.and_then(|pool| PoolRecord::read(pool).map_err(|invalid| errors.add(invalid)).ok().flatten());
         cluster.changes.rules |= cluster.pool_disruption.put(key, pool.map(PoolDisruptionRecord::read)).is_some();
+        cluster.overlaid.put_pool(&key.name, pool);
         if cluster.pools.put(key, record).is_some() {
             cluster.cache.pools.remove(&key.name);
             cluster.learnt.note_pool(&key.name);

@@ -32,6 +32,13 @@ impl Cluster {
         now: Timestamp,
         mut catalog: impl FnMut(&NodeClassRef) -> Option<Arc<Catalog>>,
     ) -> Snapshot {
+        // The overlays and the pools must see one catalog for a class, though the provider may change it meanwhile.
+        let mut known = HashMap::<NodeClassRef, Option<Arc<Catalog>>>::new();
+        let mut catalog = |class: &NodeClassRef| match known.get(class) {
+            Some(answer) => answer.clone(),
+            None => known.entry(class.clone()).or_insert(catalog(class)).clone(),
+        };
+        self.update_overlays(&mut catalog);
         self.update_default_spreads();
         let daemons = self.daemons.iter().map(|(name, set)| set.daemon(name, &self.pods, &mut self.interner));
         let mut daemons: Vec<_> = daemons.collect();
@@ -44,7 +51,6 @@ impl Cluster {
             cluster: self,
             now,
             ask: &mut catalog,
-            catalogs: HashMap::new(),
             expected_nodes: ExpectedNodes::default(),
             successors: Vec::new(),
         };
@@ -73,7 +79,6 @@ struct Builder<'a> {
     cluster: &'a Cluster,
     now: Timestamp,
     ask: &'a mut dyn FnMut(&NodeClassRef) -> Option<Arc<Catalog>>,
-    catalogs: HashMap<&'a NodeClassRef, Option<Arc<Catalog>>>,
     learnt: &'a mut Learnt,
     /// For each pool, its NodeClass and its own catalog.
     pool_catalogs: HashMap<&'a Text, (&'a NodeClassRef, Arc<Catalog>)>,
@@ -83,22 +88,23 @@ struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    fn catalog(&mut self, class: &'a NodeClassRef) -> Option<Arc<Catalog>> {
-        self.catalogs.entry(class).or_insert_with(|| (self.ask)(class)).clone()
+    /// The provider's, with the pool's overlays.
+    fn catalog(&mut self, pool: &str, class: &NodeClassRef) -> Option<Arc<Catalog>> {
+        Some(self.cluster.overlaid.catalog(pool, class, (self.ask)(class)?))
     }
 
     fn catalog_of(&mut self, pair: NodeAndClaim<'a>) -> Option<Arc<Catalog>> {
         let class = &pair.claim?.class;
         match pair.pool().and_then(|pool| self.pool_catalogs.get(pool)) {
             Some((of_pool, catalog)) if *of_pool == class => Some(catalog.clone()),
-            _ => self.catalog(class),
+            _ => self.catalog(pair.pool().map_or("", |pool| pool), class),
         }
     }
 
     fn pools(&mut self, cache: &mut Cache) -> Vec<Arc<Pool>> {
         let known = std::mem::take(&mut cache.pools);
         let pools = self.cluster.pools.iter().filter_map(|(name, record)| {
-            let providers = self.catalog(&record.class)?;
+            let providers = self.catalog(name, &record.class)?;
             let (catalog, has_learnt) = self.learnt.catalog(&record.pool, &providers, self.now);
             if has_learnt {
                 cache.forget_new_nodes_of(name);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::api::storage::v1::CSINode;
-use tenon_api::NodePool;
+use tenon_api::{NodeOverlay, NodePool};
 use tenon_model::{InstanceType, LabelSource, Snapshot, keys};
 
 use crate::claims::{LAUNCHED, claim, reached};
@@ -55,6 +55,19 @@ fn a_figure_is_learnt_for_the_types_of_which_the_catalog_says_the_same() {
     assert_eq!(types(&snapshot).map(|it| it.volume_limits["disk"]), [5, 24]);
     assert_eq!(storage(&snapshot), ["16Gi", "16Gi"]);
     assert!(Arc::ptr_eq(&world.add(small("three", "a", DISK)).snapshot().pools[0], &snapshot.pools[0]));
+}
+
+#[test]
+fn a_node_that_lacks_an_overlays_resource_does_not_take_it_from_the_next() {
+    let mut world = world();
+    world.0.enable_overlays();
+    world.add(small("one", "a", DISK)).snapshot();
+    world.add(named::<NodeOverlay>("keys", "spec: {requirements: [], price: '2', capacity: {example.com/key: 3}}"));
+    let snapshot = world.snapshot();
+    let found =
+        types(&snapshot).map(|it| (it.allocatable.get("example.com/key").units(), it.offerings[0].price.dollars()));
+    assert_eq!((found, storage(&snapshot)), ([(3, 2.0); 2], ["16Gi", "16Gi"].map(String::from)));
+    assert!(Arc::ptr_eq(&world.snapshot().pools[0], &snapshot.pools[0]));
 }
 
 #[test]

@@ -1,11 +1,15 @@
 //! Turns a claim of a plan into a NodeClaim.
 
+use std::sync::Arc;
+
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
-use tenon_api::names::annotation::MIN_VALUES_RELAXED;
+use tenon_api::names::annotation::{
+    CAPACITY_OVERLAY_APPLIED, DISKS_COUNTED, MIN_VALUES_RELAXED, PRICE_OVERLAY_APPLIED,
+};
 use tenon_api::{NodeClaim, NodeClaimSpec, NodePool, claim_requirements, resource_list};
 use tenon_cluster::{PLANNED_PODS, planned_pods};
-use tenon_model::{Labels, PlannedClaim, Snapshot, keys};
+use tenon_model::{InstanceType, Labels, PlannedClaim, Price, Snapshot, keys};
 use tenon_runtime::Random;
 
 use crate::hashes;
@@ -30,7 +34,18 @@ pub(crate) fn from_plan(name: String, pool: &NodePool, planned: &PlannedClaim, s
     claim
         .annotations_mut()
         .extend(planned.preferred_zone().map(|zone| (keys::PREFERRED_ZONE.into(), zone.to_string())));
+    if planned.offering.parts().disks > Price::ZERO {
+        claim.annotations_mut().insert(DISKS_COUNTED.into(), "true".into());
+    }
+    mark_overlays(&mut claim, planned.instance_types.iter());
     claim
+}
+
+/// Says on a claim what overlays have changed of the types that it may be.
+pub(super) fn mark_overlays<'a>(claim: &mut NodeClaim, types: impl Iterator<Item = &'a Arc<InstanceType>>) {
+    let marks = types
+        .flat_map(|it| [(PRICE_OVERLAY_APPLIED, it.overlaid.price), (CAPACITY_OVERLAY_APPLIED, it.overlaid.capacity)]);
+    claim.annotations_mut().extend(marks.filter(|(_, is_set)| *is_set).map(|(key, _)| (key.into(), "true".into())));
 }
 
 /// A claim for no pods in particular. Its empty list of them is what tells it from an inherited one.

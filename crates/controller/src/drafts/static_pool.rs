@@ -1,11 +1,13 @@
 //! A pool that has a fixed number of nodes, and its claims.
 
+use std::sync::Arc;
+
 use tenon_api::{NodeClaim, NodePool, ResourceList, claim_requirements};
 use tenon_model::UsageKind::{InMove, Launching, Leaving, Staying};
-use tenon_model::{Requirements, disruption, keys};
+use tenon_model::{InstanceType, Overlaid, Requirements, disruption, keys};
 use tenon_runtime::Random;
 
-use super::planned::{blank, name};
+use super::planned::{blank, mark_overlays, name};
 use crate::services::Services;
 use crate::state::decision_input::static_pool;
 
@@ -18,7 +20,8 @@ pub(crate) struct StaticPool<'a> {
 impl<'a> StaticPool<'a> {
     /// `None` unless the pool is static and can launch.
     pub(crate) fn of(services: &'a Services, object: &'a NodePool) -> Option<Self> {
-        Some(Self { services, object, fixed: static_pool(&services.cloud, &services.settings, object)? })
+        let fixed = static_pool(&mut services.state.lock().index, &services.cloud, &services.settings, object)?;
+        Some(Self { services, object, fixed })
     }
 
     pub(crate) fn replicas(&self) -> usize {
@@ -44,6 +47,13 @@ impl<'a> StaticPool<'a> {
         let requirements =
             claim_requirements(&pool.requirements.intersect(&Requirements::from_labels(&labels)), &pool.min_values);
         let name = name(&services.state, object, random, is_taken);
-        blank(name, object, &labels, object.spec.template.spec.claim_spec(requirements, ResourceList::new()))
+        let spec = object.spec.template.spec.claim_spec(requirements, ResourceList::new());
+        let mut claim = blank(name, object, &labels, spec);
+        let is_allowed = |listed: &&Arc<InstanceType>| {
+            listed.offerings.iter().any(|offering| pool.requirements.allow(&((offering, &***listed), &labels)))
+        };
+        let overlaid = pool.catalog.instance_types().iter().filter(|listed| listed.overlaid != Overlaid::default());
+        mark_overlays(&mut claim, overlaid.filter(is_allowed));
+        claim
     }
 }

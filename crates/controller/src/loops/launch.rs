@@ -134,7 +134,9 @@ async fn launch(services: &Services, id: &str, pod_events: &Limiter) -> Result<(
     let token = LaunchToken { id: id.into(), size: annotation.size, places: claims.iter().map(place).collect() };
     let catalog = || services.cloud.catalog(&first.spec.node_class_ref);
     let before = catalog();
-    let answers = services.cloud.launch(&token, &claims).await;
+    let overlays =
+        services.state.lock().index.update_overlays(|class| services.cloud.catalog(class)).of_pool(first.pool());
+    let answers = services.cloud.launch(&token, &claims, &overlays).await;
     let learnt = before.as_ref().map(Arc::as_ptr) != catalog().as_ref().map(Arc::as_ptr);
 
     claims.iter().zip(&answers).for_each(|(claim, answer)| tell_pods(services, claim, answer, pod_events));

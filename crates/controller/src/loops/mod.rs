@@ -11,6 +11,7 @@ pub(crate) mod launch;
 pub(crate) mod lifecycle;
 pub(crate) mod moves;
 pub(crate) mod orphans;
+pub(crate) mod overlays;
 pub(crate) mod pools;
 pub(crate) mod provisioning;
 mod queues;

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use tenon_api::names::condition::DRIFTED;
 use tenon_api::{NodeClaim, NodePool};
 use tenon_cloudprovider::{DriftKind, NodeClassState};
-use tenon_cluster::{Replaying, Timers};
+use tenon_cluster::{Cluster, Replaying, Timers};
 use tenon_model::disruption::{Candidate, DisruptionInput, DisruptionReason, StaticPool};
 use tenon_model::{Snapshot, Text};
 use tenon_runtime::{after, conditions};
@@ -61,7 +61,8 @@ impl DecisionInput {
         let (mass_drift, inherited_drift) = Default::default();
         let mut input = Self { snapshot, disruption, pools, replacements, next_change, mass_drift, inherited_drift };
         for (name, rules) in &mut input.disruption.pools {
-            rules.static_pool = state.pools.get(name).and_then(|pool| static_pool(cloud, settings, pool));
+            rules.static_pool =
+                state.pools.get(name).and_then(|pool| static_pool(&mut state.index, cloud, settings, pool));
         }
         input.add_inheritance(state, cloud, settings);
         input.add_breakers(state, cloud, settings);
@@ -172,9 +173,15 @@ impl DecisionInput {
 }
 
 /// `None` unless the pool is static and can launch.
-pub(crate) fn static_pool(cloud: &Cloud, settings: &Settings, pool: &NodePool) -> Option<StaticPool> {
+pub(crate) fn static_pool(
+    index: &mut Cluster,
+    cloud: &Cloud,
+    settings: &Settings,
+    pool: &NodePool,
+) -> Option<StaticPool> {
     let replicas = pool.spec.replicas.filter(|_| settings.static_capacity && !pool.is_deleting())?;
-    let catalog = cloud.catalog(&pool.spec.template.spec.node_class_ref)?;
+    let listed = cloud.catalog(&pool.spec.template.spec.node_class_ref)?;
+    let catalog = index.update_overlays(|class| cloud.catalog(class)).catalog(pool.name(), listed);
     Some(StaticPool { pool: pool.to_pool(catalog).ok()?, replicas: usize::try_from(replicas).ok()? })
 }
 

@@ -65,6 +65,9 @@ impl Controller {
         state.index.set_start_timeouts(tenon_cluster::StartTimeouts { registration, initialization });
         state.index.set_default_spreads(settings.default_spreads.clone());
         state.holds.owners.clone_from(&settings.hold_owners);
+        if settings.applies_overlays {
+            state.index.enable_overlays();
+        }
         if settings.node_repair == NodeRepair::Budgeted {
             state.index.set_repair_policies(cloud.repair_policies());
         }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use kube::Client;
+use tenon_api::{NodeOverlay, OptionalKind};
 use tokio_util::sync::CancellationToken;
 
 use crate::loops::deletion_costs::DeletionCosts;
@@ -15,6 +16,7 @@ use crate::loops::hold::Hold;
 use crate::loops::launch::Launch;
 use crate::loops::lifecycle::Lifecycle;
 use crate::loops::moves::Moves;
+use crate::loops::overlays::Overlays;
 use crate::loops::pools::Pools;
 use crate::loops::provisioning::Provisioning;
 use crate::loops::static_pools::StaticPools;
@@ -44,6 +46,7 @@ pub(super) struct Loops<'a> {
     static_pools: StaticPools<'a>,
     termination: Termination<'a>,
     pools: Pools<'a>,
+    overlays: Overlays<'a>,
 }
 
 impl<'a> Loops<'a> {
@@ -62,6 +65,7 @@ impl<'a> Loops<'a> {
             static_pools: StaticPools::new(services),
             termination: Termination::new(services),
             pools: Pools::new(services),
+            overlays: Overlays::new(services),
         }
     }
 
@@ -93,6 +97,7 @@ impl<'a> Loops<'a> {
             self.static_pools.run(stop).boxed_local(),
             self.drift.run(stop).boxed_local(),
             self.pools.run(stop).boxed_local(),
+            self.overlays.run(stop).boxed_local(),
             orphans::run(services, stop).boxed_local(),
             stop.run_until_cancelled(retired_series::sweep(services)).map(drop).boxed_local(),
         ]);
@@ -191,6 +196,11 @@ impl<'a> Loops<'a> {
             .for_each(|it| self.static_pools.wake_after(it, NOW));
         changes.pools_of_claims.iter().filter(is_static).for_each(|pool| self.static_pools.wake_after(pool, GATHERING));
 
+        // Whether two overlays conflict depends on the pools and on their catalogs.
+        let has_overlays = changes.index.optional_kinds.contains(NodeOverlay::KIND);
+        if has_overlays || !changes.pools.is_empty() || !changes.templates.is_empty() {
+            self.overlays.wake(state);
+        }
         if !changes.templates.is_empty() {
             let claims = state.claims.iter().filter(|claim| changes.templates.contains(claim.pool()));
             claims.for_each(|claim| self.drift.wake(claim.name()));

@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod checked;
+mod disks;
 mod drains;
 mod moves;
 mod patience;

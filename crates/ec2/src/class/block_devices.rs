@@ -9,7 +9,7 @@ use super::disks::{BlockDeviceMapping, Ebs, GIB};
 use crate::choices::{AmiFamily, VolumeType};
 
 /// What a Custom image's disk is taken to hold when the class does not say.
-const ASSUMED_GIB: i64 = 20;
+pub(super) const ASSUMED_GIB: i64 = 20;
 
 impl AmiFamily {
     /// The devices of the family's images and their default sizes in GiB. It boots from the first, and the last holds

@@ -1,6 +1,7 @@
 //! The EC2NodeClass resource. The doc comments of its types are also the descriptions in the CRD.
 
 mod block_devices;
+mod disk_prices;
 mod disks;
 mod hash;
 mod machine;
@@ -18,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use tenon_api::toolkit::{AGE, READY, finish_crd};
 use tenon_api::{FieldError, NodeClassRef};
 
+pub use disk_prices::DISK_PRICES;
 pub use disks::{BlockDeviceMapping, Ebs};
 pub use hash::HASH_VERSION;
 pub use machine::{ConnectionTracking, CpuOptions, EnclaveOptions, MetadataOptions, NetworkInterface};

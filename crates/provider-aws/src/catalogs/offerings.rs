@@ -7,7 +7,7 @@ use tenon_ec2::names::label;
 use tenon_ec2::{
     CapacityReservation, ReservationState, ShapeSettings, Shaper, Tenancies, Unusable, image_for, with_surcharge,
 };
-use tenon_model::{CapacityType, Catalog, InstanceType, Labels, Offering, Price, Reservation, Text};
+use tenon_model::{CapacityType, Catalog, InstanceType, Labels, Offering, Price, PriceParts, Reservation, Text};
 
 use super::inputs::CatalogInputs;
 use super::observed_memory::{ObservedMemory, is_plausible};
@@ -49,12 +49,15 @@ pub(super) fn catalog(
     let is_placeable = |listed: &ListedType| {
         inputs.group.as_ref().is_none_or(|group| listed.spec.placement_strategies.contains(&group.strategy))
     };
-    let mut types = Vec::new();
+    let (mut types, disks) = (Vec::new(), inputs.class.spec.disks_price(settings.dollar));
     for (name, listed) in market.types.iter().filter(|(_, listed)| is_placeable(listed)) {
         // A type that is ruled out may have nodes from an earlier release, which would drift if it were not listed.
         let is_ruled_out = shaper.incompatibility(&listed.spec).is_some();
         let mut offerings = offerings_of(market, inputs, name, listed, &locations);
-        offerings.iter_mut().for_each(|offering| offering.available &= !is_ruled_out);
+        for offering in &mut offerings {
+            offering.available &= !is_ruled_out;
+            offering.set_parts(PriceParts { disks, ..offering.parts() });
+        }
         if offerings.is_empty() {
             continue;
         }
@@ -245,6 +248,15 @@ mod tests {
             assert!(catalog(&market, &inputs, &settings(), Some(&first)).unwrap() == first);
             assert!(launchable(&market, &inputs, &settings()).unwrap().get(ruled_out).is_none());
         }
+    }
+
+    #[test]
+    fn every_offering_has_the_price_of_the_classs_disks_beside_its_list_price() {
+        let disk = json!({"deviceName": "/dev/xvda", "ebs": {"volumeSize": "730Gi", "volumeType": "gp3"}});
+        let catalog = catalog(&market(), &inputs(&json!({"blockDeviceMappings": [disk]})), &settings(), None).unwrap();
+        let prices =
+            catalog.get("m5.large").unwrap().offerings.iter().map(|it| [it.list_price(), it.price].map(Price::nanos));
+        assert_eq!(prices.collect::<Vec<_>>(), [[1, 80_000_001]; 2]);
     }
 
     #[test]

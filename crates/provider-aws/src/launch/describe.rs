@@ -1,7 +1,7 @@
 //! Describes a launched instance to its claim.
 
 use tenon_api::NodeClaim;
-use tenon_cloudprovider::{CloudError, Instance, LaunchError};
+use tenon_cloudprovider::{CloudError, Instance, LaunchError, PoolOverlays};
 use tenon_ec2::names::{annotation, resource};
 use tenon_ec2::{HASH_VERSION, InterfaceType};
 
@@ -16,13 +16,16 @@ pub(super) async fn describe(
     catalogs: &Catalogs,
     instances: &Instances,
     claim: &NodeClaim,
+    overlays: &PoolOverlays,
     mut instance: Ec2Instance,
 ) -> Result<Instance, LaunchError> {
     if instance.state() != InstanceState::Present {
         return Err(LaunchError::InsufficientCapacity(format!("instance {} has ended since its launch", instance.id)));
     }
     let (inputs, instance_type) = match catalogs.get(&claim.spec.node_class_ref.name) {
-        Ok(ReadyClass { inputs, catalog }) => (inputs, catalog.get(&instance.instance_type).cloned()),
+        Ok(ReadyClass { inputs, catalog }) => {
+            (inputs, catalog.get(&instance.instance_type).map(|listed| overlays.apply_to_type(listed)))
+        }
         Err(NotReady::Unknown) => return Err(failed("NodeClassReadinessUnknown", "the instance waits for its class")),
         // The claim must own its instance even so, or nothing would end it.
         Err(NotReady::Failed { .. }) => return Ok(annotated(instance.to_instance(), instance, None)),

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use tenon_api::NodeClaim;
-use tenon_cloudprovider::{CloudError, Instance, LaunchError, LaunchToken};
+use tenon_cloudprovider::{CloudError, Instance, LaunchError, LaunchToken, PoolOverlays};
 use tenon_runtime::{Backoff, Clock, EventType};
 use tokio::time::{Instant, sleep};
 
@@ -41,6 +41,7 @@ const CLASS_POLL: Duration = Duration::from_millis(100);
 struct Launch<'a> {
     launcher: &'a Launcher,
     token: &'a str,
+    overlays: &'a PoolOverlays,
     claims: BTreeMap<usize, &'a NodeClaim>,
     state: &'a mut LaunchState,
     /// The latest shortage that EC2 has reported.
@@ -71,6 +72,7 @@ impl Launcher {
         &self,
         token: &LaunchToken,
         claims: &[Arc<NodeClaim>],
+        overlays: &PoolOverlays,
     ) -> Vec<Result<Instance, LaunchError>> {
         if token.places.iter().any(|place| *place >= launch_tag::MAX_PLACES) {
             return vec![Err(failed("LaunchFailed", "the batch is too large for one launch")); claims.len()];
@@ -89,6 +91,7 @@ impl Launcher {
         let mut launch = Launch {
             launcher: self,
             token: &token.id,
+            overlays,
             claims: placed().collect(),
             state: &mut state,
             shortage: None,
@@ -97,7 +100,7 @@ impl Launcher {
         let failure = launch.fill().await.err().unwrap_or_else(|| failed("LaunchFailed", "the claim got no instance"));
         let answers = placed().map(|(place, claim)| {
             let instance = state.assigned.get(&place).cloned().ok_or_else(|| failure.clone());
-            async move { describe::describe(&self.catalogs, &self.instances, claim, instance?).await }
+            async move { describe::describe(&self.catalogs, &self.instances, claim, overlays, instance?).await }
         });
         join_all(answers.collect::<Vec<_>>()).await
     }
@@ -158,8 +161,8 @@ impl<'a> Launch<'a> {
             NotReady::Failed { message, .. } => LaunchError::NodeClassNotReady(message),
             NotReady::Unknown => failed("NodeClassReadinessUnknown", format!("EC2NodeClass {class} is not ready yet")),
         })?;
-        let wanted =
-            ClaimRequest::of(claim).map_err(|error| failed("InstanceTypeResolutionFailed", error.to_string()))?;
+        let wanted = ClaimRequest::of(claim, self.overlays)
+            .map_err(|error| failed("InstanceTypeResolutionFailed", error.to_string()))?;
         let partitions = inputs.group.as_ref().map_or(0, |group| group.partitions);
         let options = options::choose(&catalog, &wanted, partitions, launcher.max_instance_types).map_err(|why| {
             LaunchError::InsufficientCapacity(

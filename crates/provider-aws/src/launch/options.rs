@@ -4,7 +4,9 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use tenon_api::names::annotation::PRICE_OVERLAY_APPLIED;
 use tenon_api::{FieldError, NodeClaim};
+use tenon_cloudprovider::PoolOverlays;
 use tenon_ec2::names::label;
 use tenon_model::{
     CapacityType, Catalog, InstanceType, LabelSource, MinValues, Offering, Price, Requirements, Reservation, Resources,
@@ -23,10 +25,13 @@ pub(super) struct ClaimRequest {
     requests: Resources,
     min_values: Vec<MinValues>,
     preferred_zone: Option<Text>,
+    overlays: PoolOverlays,
+    /// Whether it was planned with a price that an overlay had set.
+    has_overlaid_price: bool,
 }
 
 impl ClaimRequest {
-    pub(super) fn of(claim: &NodeClaim) -> Result<Self, FieldError> {
+    pub(super) fn of(claim: &NodeClaim, overlays: &PoolOverlays) -> Result<Self, FieldError> {
         let requirements = tenon_api::requirements(&claim.spec.requirements);
         let requests = claim.spec.requests().map(tenon_api::resources).transpose();
         Ok(Self {
@@ -34,6 +39,8 @@ impl ClaimRequest {
             requests: requests.map_err(|error| error.within("spec.resources.requests"))?.unwrap_or_default(),
             min_values: tenon_api::min_values(&claim.spec.requirements),
             preferred_zone: annotation(claim, tenon_model::keys::PREFERRED_ZONE).map(Text::from),
+            overlays: overlays.clone(),
+            has_overlaid_price: annotation(claim, PRICE_OVERLAY_APPLIED) == Some("true"),
         })
     }
 }
@@ -43,7 +50,7 @@ impl ClaimRequest {
 pub(crate) struct TypeInZone {
     pub(crate) instance_type: Arc<InstanceType>,
     pub(crate) zone: Text,
-    /// With any surcharge.
+    /// The effective price.
     pub(crate) price: Price,
 }
 
@@ -96,9 +103,11 @@ pub(super) fn choose(
 ) -> Result<FleetOptions, String> {
     // First the offerings that suit the claim, and of those the ones that can be had.
     let requirements = decided_by(catalog, &wanted.requirements);
-    let fitting = catalog.instance_types().iter().filter(|it| wanted.requests.first_beyond(&it.allocatable).is_none());
     let named = requirements.get(tenon_model::keys::INSTANCE_TYPE);
-    let fitting = fitting.filter(|known| named.is_none_or(|named| named.allows(Some(&known.name))));
+    let types =
+        catalog.instance_types().iter().filter(|known| named.is_none_or(|named| named.allows(Some(&known.name))));
+    let types: Vec<_> = types.map(|listed| wanted.overlays.apply_to_type(listed)).collect();
+    let fitting = types.iter().filter(|it| wanted.requests.first_beyond(&it.allocatable).is_none());
     let offers = fitting.flat_map(|known| known.offerings.iter().map(move |offering| (known, offering)));
     let mut offers: Vec<Offer<'_>> =
         offers.filter(|(known, offering)| requirements.allow(&(*offering, &***known))).collect();
@@ -135,7 +144,8 @@ pub(super) fn choose(
     let partition = pin_partition(&mut offers, partitions);
     // EC2 does better to pick the zone of a spot instance, since it knows where one will last.
     let preferred_zone = wanted.preferred_zone.clone().filter(|_| capacity_type == CapacityType::OnDemand);
-    let is_ranked = match capacity_type {
+    let is_overlaid = wanted.has_overlaid_price || offers.iter().any(|(_, it)| it.parts().instance != it.list_price());
+    let needs_ranks = match capacity_type {
         CapacityType::Spot => !drop_dear_burstable(&mut offers, &min_values),
         _ => preferred_zone.is_some() || offers.iter().any(|(known, _)| known.surcharge() > Price::ZERO),
     };
@@ -145,7 +155,7 @@ pub(super) fn choose(
         reservation,
         is_dedicated,
         partition,
-        is_ranked,
+        is_ranked: is_overlaid || needs_ranks,
         preferred_zone,
         types_in_zones: bounded(types_in_zones(&offers, most_types.max(needed)), needed),
     })
@@ -239,7 +249,7 @@ fn bounded(mut options: Vec<TypeInZone>, needed: usize) -> Vec<TypeInZone> {
 
 #[cfg(test)]
 mod tests {
-    use tenon_model::{Requirement, keys};
+    use tenon_model::{Overlay, PriceChange, Requirement, keys};
 
     use tenon_api::aws_labels;
 
@@ -315,6 +325,29 @@ mod tests {
         assert_eq!(ranked, ["cheap b", "cheap a", "dear b", "dear a"]);
         assert!(options.is_ranked);
         assert!(!choose(&in_two_zones("spot"), &wanted, 0, 60).unwrap().is_ranked);
+    }
+
+    #[test]
+    fn a_fleet_is_ranked_by_the_overlaid_prices_or_if_its_claim_has_the_mark() {
+        let dearer = Overlay {
+            requirements: [(SIZE, Requirement::one_of(["s"]))].into_iter().collect(),
+            price: Some(PriceChange::Add(Price::from_nanos(5))),
+            ..Overlay::default()
+        };
+        let overlaid =
+            ClaimRequest { overlays: PoolOverlays::new([dearer], &Default::default()), ..Default::default() };
+        let marked = ClaimRequest { has_overlaid_price: true, ..ClaimRequest::default() };
+        let plain = ClaimRequest::default();
+        for way in ["on-demand", "spot"] {
+            let catalog = catalog(&[("a", "s", way, 1), ("b", "l", way, 2), ("c", "l", way, 2)]);
+            let ranks = |wanted| {
+                let options = choose(&catalog, wanted, 0, 60).unwrap();
+                let each = options.types_in_zones.iter();
+                let each = each.map(|it| format!("{}{}", it.instance_type.name, options.priority(it)));
+                options.is_ranked.then(|| each.collect::<String>())
+            };
+            assert_eq!([&overlaid, &marked, &plain].map(ranks), [Some("b0c0a2".into()), Some("a0b1c1".into()), None]);
+        }
     }
 
     #[test]

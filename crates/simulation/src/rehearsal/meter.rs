@@ -9,6 +9,7 @@ use tenon_api::names::condition::DISRUPTION_REASON;
 use tenon_model::Price;
 use tokio::time::Instant;
 
+use super::effective::EffectivePrices;
 use crate::engine::history::Step;
 use crate::engine::object::{Object, items, key, text};
 use crate::engine::store::{Kind, PodSummary};
@@ -23,6 +24,8 @@ pub struct Figures {
     pub mean_cost_per_hour: f64,
     /// The part of that for instances that had no Node yet.
     pub booting_cost_per_hour: f64,
+    /// The mean of the effective prices: after overlays, and with disks and surcharges.
+    pub mean_effective_cost_per_hour: f64,
     /// The mean bill over the `meanBound` of the events, if they have one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub over_bound: Option<f64>,
@@ -91,6 +94,7 @@ pub(super) struct Tally {
     seconds: u64,
     cost: f64,
     booting_cost: f64,
+    effective_cost: f64,
     nodes: u64,
     launched: usize,
     evictions: usize,
@@ -115,6 +119,7 @@ impl Tally {
             (self.seconds + other.seconds, self.nodes + other.nodes, self.waited + other.waited);
         (self.cost, self.booting_cost) = (self.cost + other.cost, self.booting_cost + other.booting_cost);
         (self.launched, self.evictions) = (self.launched + other.launched, self.evictions + other.evictions);
+        self.effective_cost += other.effective_cost;
         self.sole_evictions += other.sole_evictions;
         other.waits.iter().for_each(|(wait, pods)| *self.waits.entry(*wait).or_default() += pods);
     }
@@ -133,6 +138,7 @@ impl Tally {
         Figures {
             mean_cost_per_hour: mean(self.cost),
             booting_cost_per_hour: mean(self.booting_cost),
+            mean_effective_cost_per_hour: mean(self.effective_cost),
             over_bound: None,
             mean_nodes: mean(self.nodes as f64),
             launched: self.launched,
@@ -147,6 +153,7 @@ impl Tally {
 #[derive(Default)]
 pub(super) struct Meter {
     tally: Tally,
+    prices: EffectivePrices,
     /// When each pod was made that is of this tally and still waits, by its key.
     waiting: HashMap<String, Instant>,
     /// The controller's latest word on each pod that waits, and on each Node that stays, by key.
@@ -173,6 +180,7 @@ impl Meter {
         let (cost, nodes, tally) = (bill(world).dollars(), world.cloud.running().count(), &mut self.tally);
         (tally.seconds, tally.nodes) = (tally.seconds + 1, tally.nodes + nodes as u64);
         (tally.cost, tally.booting_cost) = (tally.cost + cost, tally.booting_cost + booting.dollars());
+        tally.effective_cost += self.prices.sum(world).effective().dollars();
         Point { second: 0, cost_per_hour: cost, nodes: nodes as f64, pending: count_pending(world) }
     }
 

@@ -9,6 +9,7 @@ mod apply;
 mod bound;
 mod cluster;
 mod edits;
+mod effective;
 mod fleet;
 mod input;
 mod meter;

@@ -14,6 +14,7 @@ mod inherited;
 mod launches;
 mod lifecycle;
 mod newer_karpenter;
+mod overlays;
 mod patience;
 mod planted;
 mod pools;

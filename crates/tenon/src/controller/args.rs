@@ -179,21 +179,21 @@ impl Args {
                 (true, true) => NodeRepair::Legacy,
             },
             static_capacity: self.scheduling.feature_gates.is_on("StaticCapacity"),
+            applies_overlays: self.scheduling.applies_overlays(),
             manages_deletion_costs: self.scheduling.feature_gates.is_on("PodDeletionCostManagement"),
         }
     }
 
     /// Whoever has turned a feature on should not be left to find out that it does nothing.
     pub(super) fn warn_of_unsupported(&self) {
-        let gates = ["NodeOverlay", "CapacityBuffer"];
-        let gates = gates.map(|gate| (gate, self.scheduling.feature_gates.is_on(gate)));
         let terminates_first = self.scheduling.feature_gates.is_on("TerminateFirstRepair");
-        let others = [
+        let settings = [
+            ("CapacityBuffer", self.scheduling.feature_gates.is_on("CapacityBuffer")),
             ("TerminateFirstRepair with --legacy-node-repair", terminates_first && self.disruption.legacy_node_repair),
             ("--ignore-dra-requests=false", self.unused.ignore_dra_requests == Some(false)),
             ("--enable-profiling", self.unused.enable_profiling == Some(true)),
         ];
-        for (setting, _) in gates.into_iter().chain(others).filter(|(_, is_on)| *is_on) {
+        for (setting, _) in settings.into_iter().filter(|(_, is_on)| *is_on) {
             tracing::warn!(setting, "the controller does not support this setting yet, so it has no effect");
         }
     }

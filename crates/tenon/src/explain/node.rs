@@ -33,6 +33,8 @@ pub(super) struct Explanation {
     launch: Vec<String>,
     price_per_hour: Option<f64>,
     surcharge_per_hour: Option<f64>,
+    disks_per_hour: Option<f64>,
+    effective_price_per_hour: Option<f64>,
     price_is_guessed: bool,
     #[serde(skip)]
     cost: Vec<String>,
@@ -62,13 +64,13 @@ pub(super) fn explain(input: &Input, settings: &Settings, name: &str) -> Result<
     let outcome = tenon_disruption::explain(&snapshot, &disruption_input, settings, index);
     let (stays, reason, advice) = match &outcome {
         // An empty node goes whatever it costs.
-        Ok(found) if found.reason == DisruptionReason::Empty => (false, described(found, is_priced), None),
+        Ok(found) if found.reason == DisruptionReason::Empty => (false, described(input, found, is_priced), None),
         Ok(_) | Err(Blocker::Unpriced) if !guesses.is_empty() && !must_go => (
             true,
             format!("no saving can be worked out from a guessed price: {}", guesses.join("; ")),
             Some("Pass --catalog with its real price, which the controller has and may act on.".into()),
         ),
-        Ok(found) => (false, described(found, is_priced), None),
+        Ok(found) => (false, described(input, found, is_priced), None),
         Err(Blocker::Unpriced) if let Some((reason, advice)) = missing_offering(input, node) => {
             (true, reason, Some(advice))
         }
@@ -92,6 +94,8 @@ pub(super) fn explain(input: &Input, settings: &Settings, name: &str) -> Result<
         launch: claim.map_or_else(|| vec![without_claim(node).into()], launch),
         price_per_hour: price.map(|price| price.instances.dollars()),
         surcharge_per_hour: price.map(|price| price.surcharge.dollars()),
+        disks_per_hour: price.map(|price| price.disks.dollars()),
+        effective_price_per_hour: price.map(|price| price.total().dollars()),
         price_is_guessed: !guesses.is_empty(),
         cost: cost(input, node),
     })
@@ -119,7 +123,7 @@ fn waiting(node: &Candidate, seconds: u64) -> Vec<String> {
     surplus.into_iter().chain(wait.into_iter().flatten()).collect()
 }
 
-fn described(found: &Move, has_known_price: bool) -> String {
+fn described(input: &Input, found: &Move, has_known_price: bool) -> String {
     let types: Vec<_> = found.launch.iter().filter_map(|claim| Some(&*claim.instance_types.first()?.name)).collect();
     let to = if types.is_empty() { "other nodes".into() } else { format!("a new {}", types.join(" and a new ")) };
     let pods = match found.evictions {
@@ -133,7 +137,16 @@ fn described(found: &Move, has_known_price: bool) -> String {
     if !has_known_price || found.launch.iter().any(|claim| Cost::of_claim(claim).is_guessed) {
         return format!("it is {reason}{pods}");
     }
-    format!("it is {reason}{pods}, which saves ${} an hour", money(found.saving.dollars(), 4))
+    let (before, after) = Cost::of_move(input, found);
+    let listed = (before.is_adjusted() || after.is_adjusted()).then(|| {
+        let [before, after] = [before, after].map(|cost| money(cost.instances.dollars(), 4));
+        format!("; the list price goes from ${before} to ${after}")
+    });
+    format!(
+        "it is {reason}{pods}, which saves ${} an hour{}",
+        money(found.saving.dollars(), 4),
+        listed.unwrap_or_default()
+    )
 }
 
 /// The reason and the advice for a node whose type is in the catalog, though not as the node was launched.
@@ -281,7 +294,7 @@ fn cost(input: &Input, node: &Node) -> Vec<String> {
     let what = if what.is_empty() { String::new() } else { format!(" ({})", what.join(", ")) };
     let price = match Cost::of_node(input, node) {
         Some(cost) => {
-            let (mark, hourly, more) = (cost.mark(), cost.instances.dollars(), cost.surcharge_clause());
+            let (mark, hourly, more) = (cost.mark(), cost.instances.dollars(), cost.effective_clause());
             format!("{mark}${} an hour, {mark}${} a month{more}", money(hourly, 4), money(hourly * HOURS_PER_MONTH, 2))
         }
         None => "No price is known".into(),

@@ -112,7 +112,7 @@ fn left_out<'a>(input: &'a Input, namespace: &str, pod: &str) -> Option<&'a NotC
     let stem = pod.rsplit_once('-').filter(|(_, ordinal)| ordinal.parse::<u64>().is_ok()).map(|(stem, _)| stem);
     let is_its_maker = |NotCounted { kind, name, .. }: &&NotCounted| match (&**kind, stem) {
         ("Pod", _) => name == pod,
-        ("HorizontalPodAutoscaler" | "ScaledObject" | "NodePool", _) | (_, None) => false,
+        ("HorizontalPodAutoscaler" | "ScaledObject" | "NodePool" | "NodeOverlay", _) | (_, None) => false,
         ("CronJob" | "Deployment" | "Job" | "ReplicaSet" | "ReplicationController" | "StatefulSet", Some(stem)) => {
             name == stem
         }
@@ -156,7 +156,7 @@ fn place(input: &Input, plan: &Plan, pod: usize) -> String {
             claim.offering.zone,
             cost.mark(),
             money(cost.instances.dollars(), 4),
-            cost.surcharge_clause(),
+            cost.effective_clause(),
         ))
     });
     existing.chain(new).collect()

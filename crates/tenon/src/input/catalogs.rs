@@ -7,7 +7,7 @@ use tenon_api::{NodeClassRef, NodePool};
 use tenon_ec2::names::label::TENANCY;
 use tenon_ec2::{EC2NodeClass, EC2NodeClassSpec, EC2NodeClassStatus, FeatureGates, Subnet, Tenancies};
 use tenon_manifests::{Manifests, Printable};
-use tenon_model::{Catalog, Labels, PriceGuess};
+use tenon_model::{Catalog, Labels, PriceGuess, PriceParts};
 
 use super::auto_mode;
 use super::zones::{self, Zone};
@@ -73,6 +73,7 @@ impl Catalogs {
             catalog::tell_source();
         }
         fit_other_kinds(&mut by_class, given.is_none());
+        count_disks(&mut by_class, manifests);
         Ok(Self { by_class, are_built_in: given.is_none(), have_todays_list_prices })
     }
 
@@ -90,6 +91,7 @@ impl Catalogs {
             all.append(&mut self.by_class);
             self.by_class = all;
         }
+        count_disks(&mut self.by_class, manifests);
         Ok(self)
     }
 
@@ -198,6 +200,22 @@ fn in_zones(class: Option<&EC2NodeClass>, zones: &[Zone]) -> EC2NodeClass {
     };
     *known = zones.iter().map(subnet).collect();
     class
+}
+
+/// No catalog in a file has disks, so they come from the classes of the input, wherever its types come from.
+fn count_disks(by_class: &mut BTreeMap<NodeClassRef, Arc<Catalog>>, manifests: &Manifests) {
+    let (classes, mut priced) = (manifests.node_classes::<EC2NodeClass>(), BTreeMap::new());
+    for (reference, catalog) in by_class.iter_mut().filter(|(reference, _)| tenon_ec2::serves(reference)) {
+        let Some(disks) = classes.get(&*reference.name).map(|class| class.spec.disks_price(1.0)) else { continue };
+        let with_disks = || {
+            let types = catalog.instance_types().iter();
+            let types = types.map(|it| it.repriced(|parts| PriceParts { disks, ..parts }).map_or(it.clone(), Arc::new));
+            let copy = catalog.with_types(types);
+            // The original is kept so that no other catalog gets its address.
+            (if copy == **catalog { catalog.clone() } else { Arc::new(copy) }, catalog.clone())
+        };
+        *catalog = priced.entry((Arc::as_ptr(catalog), disks)).or_insert_with(with_disks).0.clone();
+    }
 }
 
 /// Does what can be done for the classes that are not EC2NodeClasses, and says what cannot.

@@ -3,6 +3,7 @@
 mod auto_mode;
 mod catalogs;
 mod class_edits;
+mod overlays;
 mod static_pools;
 mod zones;
 
@@ -147,6 +148,11 @@ pub(crate) struct Parsed {
 }
 
 impl Parsed {
+    /// For a simulation, whose own controller applies them.
+    pub(crate) fn note_ignored_overlays(&mut self, is_gate_on: bool) {
+        overlays::apply(&mut self.manifests, &self.catalogs, is_gate_on);
+    }
+
     /// For a simulation, the objects that have been read since the last call.
     pub(crate) fn take_objects(&mut self) -> Applied {
         let drifted_classes = class_edits::drifted(&self.manifests);
@@ -163,6 +169,7 @@ impl InputArgs {
         let (namespace, texts) = (texts.namespace.clone(), manifests.may_have_edits.then_some(texts));
         manifests.cluster.set_default_spreads(scheduling.scheduler_config.default_spreads());
         let now = manifests.taken_at.unwrap_or_else(Timestamp::now);
+        overlays::apply(&mut manifests, &catalogs, scheduling.applies_overlays());
         let static_pools = StaticPools::launch(&mut manifests, &catalogs, scheduling, now)?;
         warn_of_not_counted(&manifests);
         let mut snapshot = manifests.cluster.snapshot(now, |class| catalogs.of(class));

@@ -44,7 +44,9 @@ impl StaticPools {
         let objects: Vec<NodePool> = manifests.pools.values().filter(is_static).cloned().collect();
         let mut all = Self::default();
         for object in &objects {
-            let catalog = catalogs.of(&object.spec.template.spec.node_class_ref);
+            let (name, overlaid) = (object.metadata.name.as_deref(), manifests.cluster.overlaid_catalogs());
+            let listed = catalogs.of(&object.spec.template.spec.node_class_ref);
+            let catalog = listed.map(|listed| overlaid.catalog(name.unwrap_or_default(), listed));
             let Some(pool) = catalog.and_then(|catalog| object.to_pool(catalog).ok()).map(Arc::new) else { continue };
             all.pools.push(pool.clone());
             if !scheduling.feature_gates.is_turned_off(GATE) {

@@ -41,6 +41,7 @@ pub(super) fn play(args: &InputArgs, scheduling: &SchedulingArgs, input: &Input)
             disruption: scheduling.disruption(),
             default_spreads: scheduling.scheduler_config.default_spreads(),
             static_capacity: scheduling.feature_gates.is_on("StaticCapacity"),
+            applies_overlays: scheduling.applies_overlays(),
             ..Settings::default()
         };
         let (deployment, taken_at, status) =

@@ -99,7 +99,7 @@ fn chips(out: &mut dyn Write, workloads: &[(String, usize)], hues: &Hues) -> io:
 
 fn side(out: &mut dyn Write, heading: &str, side: &Side, hues: &Hues) -> io::Result<()> {
     let cost: Cost = side.tiles.iter().filter_map(|tile| tile.price).sum();
-    let (mark, hourly, credits) = (cost.mark(), cost.instances.dollars(), cost.surcharge_clause());
+    let (mark, hourly, effective) = (cost.mark(), cost.instances.dollars(), cost.effective_clause());
     let (nodes, monthly) = (counted(side.tiles.len(), "node"), money(hourly * HOURS_PER_MONTH, 2));
     let unpriced = match side.tiles.iter().filter(|tile| tile.price.is_none()).count() {
         0 => String::new(),
@@ -107,7 +107,7 @@ fn side(out: &mut dyn Write, heading: &str, side: &Side, hues: &Hues) -> io::Res
     };
     writeln!(
         out,
-        "<section><h2>{heading}</h2><p>{nodes} · {mark}${} an hour · {mark}${monthly} a month{credits}{unpriced}</p>",
+        "<section><h2>{heading}</h2><p>{nodes} · {mark}${} an hour · {mark}${monthly} a month{effective}{unpriced}</p>",
         money(hourly, 4)
     )?;
     if !side.pending.is_empty() {

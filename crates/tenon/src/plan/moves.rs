@@ -9,6 +9,7 @@ use tenon_model::Price;
 use super::needs::Need;
 use super::report::{Move, Report};
 use crate::output::{BOLD, Palette};
+use crate::prices::Cost;
 use crate::words::{HOURS_PER_MONTH, counted, grouped, money};
 
 /// The moves after these share one row.
@@ -81,12 +82,26 @@ pub(super) fn summary(report: &Report<'_>) -> Option<String> {
         }
     };
     Some(
-        [Some(savings(report, fleet.total().dollars())), credits, left_out]
+        [Some(savings(report, fleet.total().dollars())), credits, list_prices(report, fleet), left_out]
             .into_iter()
             .flatten()
             .collect::<Vec<_>>()
             .join("\n"),
     )
+}
+
+/// Where overlays or disks set them apart from the effective prices.
+fn list_prices(report: &Report<'_>, fleet: Cost) -> Option<String> {
+    let mut launched = report.moves.iter().flat_map(|one| &one.launch);
+    (fleet.is_adjusted() || launched.any(|claim| claim.cost.is_adjusted())).then(|| {
+        let before = fleet.instances.dollars();
+        let after = before - report.moves.iter().map(|one| one.list_saving_per_hour).sum::<f64>();
+        let [before, after] = [before, after.max(0.0)].map(|dollars| money(dollars, 4));
+        match report.moves.len() {
+            0 => format!("At list prices, their instances cost ${before} an hour."),
+            _ => format!("At list prices, their instances would cost ${after} an hour in place of ${before}."),
+        }
+    })
 }
 
 fn savings(report: &Report<'_>, bill: f64) -> String {

@@ -87,6 +87,8 @@ pub(super) struct Move<'p> {
     pub(super) saving_is_unknown: bool,
     /// The part of the saving that is in surcharges. Below zero if they rise.
     pub(super) surcharge_saving_per_hour: f64,
+    /// What it takes off the list prices of the instances. Below zero if they rise.
+    pub(super) list_saving_per_hour: f64,
     pub(super) evictions: usize,
     pub(super) needs: Vec<Need>,
 }
@@ -164,11 +166,9 @@ impl<'p> Report<'p> {
             nodes.partition(|node| prices::guesses_of_node(input, node).is_empty());
         self.fleet_cost = Some(known.into_iter().filter_map(|node| Cost::of_node(input, node)).sum());
         self.nodes_with_guessed_prices = Some(guessed.into_iter().map(|node| &*node.name).collect());
-        let surcharge_saving = |found: &tenon_model::disruption::Move| {
-            let before: Cost =
-                found.remove.iter().filter_map(|&node| Cost::of_node(input, &snapshot.nodes[node])).sum();
-            let after: Cost = found.launch.iter().map(Cost::of_claim).sum();
-            (before.surcharge.nanos() as f64 - after.surcharge.nanos() as f64) / 1e9
+        let saved = |found, part: fn(Cost) -> Price| {
+            let (before, after) = Cost::of_move(input, found);
+            (part(before).nanos() as f64 - part(after).nanos() as f64) / 1e9
         };
         let present = input.disruption_input(Timers::Heeded);
         self.moves.extend(moves.iter().map(|found| Move {
@@ -177,7 +177,8 @@ impl<'p> Report<'p> {
             launch: found.launch.iter().map(|claim| Claim::new(snapshot, claim)).collect(),
             saving_per_hour: found.saving,
             saving_is_unknown: found.remove.iter().any(|&node| Cost::of_node(input, &snapshot.nodes[node]).is_none()),
-            surcharge_saving_per_hour: surcharge_saving(found),
+            surcharge_saving_per_hour: saved(found, |cost| cost.surcharge),
+            list_saving_per_hour: saved(found, |cost| cost.instances),
             evictions: found.evictions,
             needs: needs::of(snapshot, &present, found),
         }));
@@ -201,7 +202,9 @@ impl<'p> Report<'p> {
             let nodes = counted(may_be_spot, "node");
             format!("{nodes} shown as on-demand may be spot, which usually costs far less; --catalog gives its prices.")
         });
-        self.price_notes = guesses.chain(spot).chain(prices::region_note(input, zones)).collect();
+        let has_disks = self.cost.disks + self.fleet_cost.unwrap_or_default().disks > Price::ZERO;
+        let disks = has_disks.then(|| format!("Disks are counted at {}.", tenon_ec2::DISK_PRICES));
+        self.price_notes = guesses.chain(spot).chain(prices::region_note(input, zones)).chain(disks).collect();
     }
 }
 
@@ -255,17 +258,23 @@ fn dollars<S: Serializer>(price: &Price, serializer: S) -> Result<S::Ok, S::Erro
 }
 
 fn price_of_claim<S: Serializer>(cost: &Cost, serializer: S) -> Result<S::Ok, S::Error> {
-    cost_fields(cost, ["pricePerHour", "priceIsGuessed"], serializer)
+    cost_fields(cost, ["pricePerHour", "effectivePricePerHour", "priceIsGuessed"], serializer)
 }
 
 fn cost_of_plan<S: Serializer>(cost: &Cost, serializer: S) -> Result<S::Ok, S::Error> {
-    cost_fields(cost, ["costPerHour", "costIsGuessed"], serializer)
+    cost_fields(cost, ["costPerHour", "effectiveCostPerHour", "costIsGuessed"], serializer)
 }
 
-fn cost_fields<S: Serializer>(cost: &Cost, [price, is_guessed]: [&str; 2], serializer: S) -> Result<S::Ok, S::Error> {
+fn cost_fields<S: Serializer>(
+    cost: &Cost,
+    [price, effective, is_guessed]: [&str; 3],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
     let mut fields = serializer.serialize_map(None)?;
     fields.serialize_entry(price, &cost.instances.dollars())?;
     fields.serialize_entry("surchargePerHour", &cost.surcharge.dollars())?;
+    fields.serialize_entry("disksPerHour", &cost.disks.dollars())?;
+    fields.serialize_entry(effective, &cost.total().dollars())?;
     fields.serialize_entry(is_guessed, &cost.is_guessed)?;
     fields.end()
 }

@@ -51,7 +51,7 @@ pub(super) fn conclusions(report: &Report<'_>) -> Vec<String> {
     let has_pods = report.node_claims.len() + report.existing_nodes.len() + report.unschedulable.len() > 0;
     let (own, edit) =
         ((has_pods || report.edit.is_none()).then(|| summary(report)), report.edit.as_ref().map(effect::summary));
-    let of_plan = [own, credits(report), gap(report), drift, edit, moves::summary(report)];
+    let of_plan = [own, credits(report), effective(report), gap(report), drift, edit, moves::summary(report)];
     let of_plan = of_plan.iter().flatten().flat_map(|text| text.lines()).map(String::from);
     let left_out = report.kinds_not_counted.as_ref().map(|kinds| format!("Not counted: {kinds}."));
     of_plan.chain(report.price_notes.iter().cloned()).chain(left_out).collect()
@@ -65,12 +65,24 @@ fn credits(report: &Report<'_>) -> Option<String> {
     })
 }
 
+fn effective(report: &Report<'_>) -> Option<String> {
+    let (cost, hourly) = (report.cost, report.cost.total().dollars());
+    cost.is_adjusted().then(|| {
+        let (mark, hourly, monthly) = (cost.mark(), money(hourly, 4), money(hourly * HOURS_PER_MONTH, 2));
+        format!(
+            "With {}, the effective price is {mark}${hourly} an hour, {mark}${monthly} a month.",
+            cost.adjustments()
+        )
+    })
+}
+
 /// The bound takes nodes to be divisible, so it says nothing of a single one.
 fn gap(report: &Report<'_>) -> Option<String> {
     let (cost, bound) = (report.cost.total().dollars(), report.lower_bounds.total.dollars());
     (bound > 0.0 && report.node_claims.len() > 1).then(|| {
         let percent = (cost / bound - 1.0).max(0.0) * 100.0;
-        let that = if report.cost.surcharge > Price::ZERO { "With them, that" } else { "That" };
+        let that =
+            if report.cost.surcharge > Price::ZERO && !report.cost.is_adjusted() { "With them, that" } else { "That" };
         format!("{that} is {percent:.1}% above the lower bound of ${} an hour.", money(bound, 4))
     })
 }
@@ -99,7 +111,7 @@ impl<'p> Group<'p> {
         self.cost = self.cost + claim.cost;
     }
 
-    fn row(&self, names: [&str; 3]) -> Vec<String> {
+    fn row(&self, names: [&str; 3], has_effective: bool) -> Vec<String> {
         let zones = match self.zones.first() {
             _ if self.pinned == 0 => "any".to_owned(),
             Some(zone) if self.zones.len() == 1 => Printable(zone).to_string(),
@@ -115,7 +127,8 @@ impl<'p> Group<'p> {
             format!("{mark}{}", money(hourly, 4)),
             format!("{mark}{}", money(hourly * HOURS_PER_MONTH, 2)),
         ];
-        names.iter().map(|name| Printable(name).to_string()).chain(figures).collect()
+        let effective = has_effective.then(|| format!("{mark}{}", money(self.cost.total().dollars(), 4)));
+        names.iter().map(|name| Printable(name).to_string()).chain(figures).chain(effective).collect()
     }
 
     fn bar(&self, resource: &str) -> String {
@@ -140,12 +153,14 @@ fn new_nodes(report: &Report<'_>, palette: Palette) -> Vec<String> {
 
     let mut table = Table::new();
     table.load_style(presets::NOTHING);
-    table.set_header(["POOL", "TYPE", "CAPACITY", "ZONE", "NODES", "PODS", "CPU", "MEMORY", "$/HOUR", "$/MONTH"]);
-    table.add_rows(groups.iter().map(|(names, group)| group.row(*names)));
-    let total_line = (groups.len() > 1).then(|| table.add_row(total.row(["TOTAL", "", ""])).row_count());
+    let has_effective = groups.iter().any(|(_, group)| group.cost.is_adjusted());
+    let headers = ["POOL", "TYPE", "CAPACITY", "ZONE", "NODES", "PODS", "CPU", "MEMORY", "$/HOUR", "$/MONTH"];
+    table.set_header(headers.into_iter().chain(has_effective.then_some("EFFECTIVE $/HOUR")));
+    table.add_rows(groups.iter().map(|(names, group)| group.row(*names, has_effective)));
+    let total_line = (groups.len() > 1).then(|| table.add_row(total.row(["TOTAL", "", ""], has_effective)).row_count());
     for (index, column) in table.column_iter_mut().enumerate() {
         column.set_padding((0, 2));
-        if matches!(index, 4 | 5 | 8 | 9) {
+        if matches!(index, 4 | 5 | 8..) {
             column.set_cell_alignment(CellAlignment::Right);
         }
     }

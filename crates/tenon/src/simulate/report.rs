@@ -25,10 +25,13 @@ pub(super) struct Named {
 
 type Cell = fn(&Outcome) -> String;
 
+/// The title of a row that is shown only if it differs from the list prices.
+const EFFECTIVE: &str = "  at effective prices";
 /// What is compared.
-const ROWS: [(&str, Cell); 13] = [
+const ROWS: [(&str, Cell); 14] = [
     ("Mean bill, $/hour", |it| money(it.total.mean_cost_per_hour, 4)),
     ("  while booting", |it| money(it.total.booting_cost_per_hour, 4)),
+    (EFFECTIVE, |it| money(it.total.mean_effective_cost_per_hour, 4)),
     ("Lower bound, $/hour", |it| money(it.lower_bound_per_hour, 4)),
     ("Mean nodes", |it| money(it.total.mean_nodes, 1)),
     ("Launches", |it| grouped(it.total.launched)),
@@ -54,7 +57,10 @@ impl Report {
 
     /// Each with its title, and a cell for each run.
     pub(super) fn rows(&self) -> impl Iterator<Item = (&'static str, Vec<String>)> {
-        ROWS.into_iter().map(|(title, cell)| (title, self.all().map(|it| cell(&it.outcome)).collect()))
+        let differs = |it: &Named| it.outcome.total.mean_effective_cost_per_hour != it.outcome.total.mean_cost_per_hour;
+        let has_effective = self.all().any(differs);
+        let rows = ROWS.into_iter().filter(move |(title, _)| has_effective || *title != EFFECTIVE);
+        rows.map(|(title, cell)| (title, self.all().map(|it| cell(&it.outcome)).collect()))
     }
 
     /// The workloads that have no place, each with the reason.

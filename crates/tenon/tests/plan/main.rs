@@ -4,6 +4,7 @@
 mod advice;
 mod catalogs;
 mod explanations;
+mod overlays;
 mod pods;
 mod prices;
 mod static_pools;

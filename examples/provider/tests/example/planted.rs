@@ -5,7 +5,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use async_trait::async_trait;
 use tenon_api::{NodeClaim, NodeClassRef};
-use tenon_cloudprovider::{CloudError, CloudProvider, Instance, LaunchError, LaunchToken, NodeClassState, Termination};
+use tenon_cloudprovider::{
+    CloudError, CloudProvider, Instance, LaunchError, LaunchToken, NodeClassState, PoolOverlays, Termination,
+};
 use tenon_conformance::{Rule, TestCloud};
 
 use crate::directory::Directory;
@@ -23,6 +25,7 @@ enum Fault {
     ForeignIsNotFound,
     ForeignIsTerminated,
     TerminatesNothing,
+    IgnoresOverlays,
     NeverUpdatesCatalog,
     /// A shortage is reported as something that may pass.
     ShortageIsUnknownOutcome,
@@ -52,14 +55,22 @@ impl CloudProvider for FaultyProvider {
         if self.fault == Fault::NeverUpdatesCatalog { self.first_state.clone() } else { self.sound.node_class(class) }
     }
 
-    async fn launch(&self, token: &LaunchToken, claims: &[Arc<NodeClaim>]) -> Vec<Result<Instance, LaunchError>> {
+    async fn launch(
+        &self,
+        token: &LaunchToken,
+        claims: &[Arc<NodeClaim>],
+        overlays: &PoolOverlays,
+    ) -> Vec<Result<Instance, LaunchError>> {
         let (mut token, call) = (token.clone(), self.calls.fetch_add(1, Ordering::Relaxed));
+        let overlays = if self.fault == Fault::IgnoresOverlays { &PoolOverlays::default() } else { overlays };
         match self.fault {
             Fault::IgnoresToken => token.id += &format!("-{}-{call}", self.process),
             Fault::ForgetsToken => token.id += &format!("-{}", self.process),
             Fault::IgnoresPlaces => token.places = (0..claims.len()).collect(),
             Fault::LeaksOnRepeat if call > 0 => {
-                self.sound.launch(&LaunchToken { id: format!("{}-leak", token.id), ..token.clone() }, claims).await;
+                self.sound
+                    .launch(&LaunchToken { id: format!("{}-leak", token.id), ..token.clone() }, claims, overlays)
+                    .await;
             }
             _ => {}
         }
@@ -69,7 +80,7 @@ impl CloudProvider for FaultyProvider {
             }
             _ => error,
         };
-        self.sound.launch(&token, claims).await.into_iter().map(|answer| answer.map_err(blur)).collect()
+        self.sound.launch(&token, claims, overlays).await.into_iter().map(|answer| answer.map_err(blur)).collect()
     }
 
     async fn instance(&self, provider_id: &str) -> Result<Option<Instance>, CloudError> {
@@ -132,7 +143,7 @@ async fn each_planted_fault_breaks_its_own_rules_and_no_other() {
     use Rule::{
         ForeignId, PartialListing, RepeatedToken, RepeatedTokenAfterRestart, RepeatedTokenWithClaimsGone, SoldOut,
     };
-    let planted: [(Fault, &[Rule]); 11] = [
+    let planted: [(Fault, &[Rule]); 12] = [
         (Fault::IgnoresToken, &[RepeatedToken, RepeatedTokenAfterRestart, RepeatedTokenWithClaimsGone]),
         (Fault::ForgetsToken, &[RepeatedTokenAfterRestart, RepeatedTokenWithClaimsGone]),
         (Fault::LeaksOnRepeat, &[RepeatedToken, RepeatedTokenWithClaimsGone]),
@@ -140,6 +151,7 @@ async fn each_planted_fault_breaks_its_own_rules_and_no_other() {
         (Fault::ForeignIsNotFound, &[ForeignId]),
         (Fault::ForeignIsTerminated, &[ForeignId]),
         (Fault::TerminatesNothing, &[Rule::Termination]),
+        (Fault::IgnoresOverlays, &[Rule::Overlays]),
         (Fault::NeverUpdatesCatalog, &[SoldOut]),
         (Fault::ShortageIsUnknownOutcome, &[SoldOut]),
         (Fault::HidesListingError, &[PartialListing]),

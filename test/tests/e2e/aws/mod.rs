@@ -12,6 +12,7 @@ mod fleets;
 mod hold;
 mod launching;
 mod moto;
+mod overlays;
 mod switching;
 
 use std::sync::{Arc, MutexGuard};

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, Taint};
 use kube::ResourceExt;
 use tenon_api::NodeClaim;
+use tenon_api::names::annotation::DISKS_COUNTED;
 use tenon_api::names::{DO_NOT_SYNC_TAINTS_LABEL, condition};
 use tenon_model::{Quantity, keys};
 use tenon_runtime::conditions::{self, ConditionStatus};
@@ -25,8 +26,8 @@ use crate::state::registrations::Outcome;
 use crate::token;
 
 /// These are about the claim alone.
-const PRIVATE_ANNOTATIONS: [&str; 4] =
-    [token::ANNOTATION, tenon_cluster::PLANNED_PODS, tenon_cluster::REPLACES, keys::PREFERRED_ZONE];
+const PRIVATE_ANNOTATIONS: [&str; 5] =
+    [token::ANNOTATION, tenon_cluster::PLANNED_PODS, tenon_cluster::REPLACES, keys::PREFERRED_ZONE, DISKS_COUNTED];
 
 pub(crate) struct Lifecycle<'a> {
     services: &'a Services,

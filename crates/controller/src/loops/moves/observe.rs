@@ -8,8 +8,8 @@ use tenon_api::NodeClaim;
 use tenon_api::names::condition::{DISRUPTION_REASON, DRIFTED, INITIALIZED, INSTANCE_TERMINATING};
 use tenon_cluster::{AwaitedSuccessor, PdbInfo, PodInfo, Workload};
 use tenon_disruption::check_protections;
-use tenon_model::disruption::{DisruptionReason, ReschedulablePod, price_of};
-use tenon_model::{Pod, Pool, Price, Resources, keys};
+use tenon_model::disruption::{DisruptionReason, ReschedulablePod, offering_of};
+use tenon_model::{Offering, Pod, PriceParts, Resources, keys};
 
 use super::memory::{BatchMemory, Memory};
 use super::observed::{Evicted, MissingSuccessor, Observed, Refusal, Replacement, ReplacementStatus, Source};
@@ -22,7 +22,9 @@ use crate::writer::drain::{self, Policy, Step};
 
 /// All but the replay, which is made elsewhere.
 pub(super) fn observe(services: &Services, moved: &MoveState, memory: &mut Memory) -> Observed {
-    let (state, now) = (&*services.state.lock(), services.clock.now());
+    let mut state = services.state.lock();
+    state.index.update_overlays(|class| services.cloud.catalog(class));
+    let (state, now) = (&*state, services.clock.now());
     let observer = Observer { services, state, moved, now };
     let uses_budget = |name: &String| state.claims.get(name).is_some_and(|claim| !claim.is(INSTANCE_TERMINATING));
     let is_launching = moved.phase == MovePhase::Launching;
@@ -44,11 +46,12 @@ pub(super) fn observe(services: &Services, moved: &MoveState, memory: &mut Memor
     }
 }
 
-/// What a launched claim costs by the catalog of the moment.
-pub(super) fn price(services: &Services, claim: &NodeClaim) -> Option<Price> {
+/// What a launched claim costs by the catalog of the moment, with its pool's overlays.
+pub(super) fn price(services: &Services, state: &State, claim: &NodeClaim) -> Option<PriceParts> {
     claim.provider_id()?;
-    let pool = Pool { catalog: services.cloud.catalog(&claim.spec.node_class_ref)?, ..Pool::default() };
-    price_of(&tenon_model::Node { labels: claim.model_labels(), ..Default::default() }, &pool)
+    let listed = services.cloud.catalog(&claim.spec.node_class_ref)?;
+    let catalog = state.index.overlaid_catalogs().catalog(claim.pool(), listed);
+    offering_of(&claim.model_labels(), &catalog).map(Offering::parts)
 }
 
 /// The successors of the batch's evicted pods whose workloads have fewer bound pods than they had and want, each with
@@ -141,7 +144,7 @@ impl Observer<'_> {
             (None, None) if !has_created && self.state.claims.get(name).is_none() => ReplacementStatus::Draft,
             (None, None) => ReplacementStatus::Gone("could not be created, or has been deleted".into()),
         };
-        let price = claim.and_then(|claim| price(self.services, &claim)).map(Price::dollars);
+        let price = claim.and_then(|claim| price(self.services, self.state, &claim)).map(|it| it.effective().dollars());
         Replacement { claim: name.into(), status, price }
     }
 

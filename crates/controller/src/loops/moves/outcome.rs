@@ -1,11 +1,12 @@
 //! Logs, counts and publishes how a move begins and ends, and backs off after a failure.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tenon_api::NodeClaim;
 use tenon_model::Price;
-use tenon_model::disruption::{DisruptionReason, Strategy};
+use tenon_model::disruption::{DisruptionReason, Move, Strategy};
 use tenon_runtime::EventType;
 
 use super::memory::BatchMemory;
@@ -41,11 +42,22 @@ pub(super) fn announce(services: &Services, moved: &MoveState) {
         }
     }
     if *reason == DisruptionReason::Underutilized && !replacements.is_empty() {
-        let message = format!("it can be replaced by {}, which saves ${saving:.4} an hour", replacements.join(", "));
+        let listed = at_list_prices(services, &claims, &plan.planned).unwrap_or_default();
+        let message =
+            format!("it can be replaced by {}, which saves ${saving:.4} an hour{listed}", replacements.join(", "));
         claims.iter().for_each(|claim| {
             services.writer.publish_on_node(claim, EventType::Normal, "ConsolidationCandidate", &message)
         });
     }
+}
+
+/// A clause on the instances' list prices, if those tell of another saving than the move's.
+fn at_list_prices(services: &Services, sources: &[Arc<NodeClaim>], planned: &Move) -> Option<String> {
+    let prices = sources.iter().map(|claim| Some(observe::price(services, &services.state.lock(), claim)?.list));
+    let before: Price = prices.sum::<Option<_>>()?;
+    let after: Price = planned.launch.iter().map(|claim| claim.offering.list_price()).sum();
+    (after + planned.saving != before)
+        .then(|| format!("; the list price goes from ${:.4} to ${:.4}", before.dollars(), after.dollars()))
 }
 
 /// For a source that the move has just deleted.

@@ -56,7 +56,8 @@ impl Performer<'_> {
             MoveAction::Finish => {
                 self.taint_replacements(false).await;
                 let replacements = services.state.lock().replacements_of(moved);
-                let cost = replacements.iter().map(|claim| observe::price(services, claim)).sum::<Option<Price>>();
+                let prices = replacements.iter().map(|claim| observe::price(services, &services.state.lock(), claim));
+                let cost = prices.map(|parts| Some(parts?.effective())).sum::<Option<Price>>();
                 outcome::succeed(services, moved, &self.memory.pools, cost);
                 self.memory.is_finished = true;
             }

@@ -50,8 +50,10 @@ pub(super) fn drafts<'a>(
     }
     if !drafts.is_empty() {
         let pods: usize = planned.values().map(|claim| claim.pods.len()).sum();
-        let dollars_an_hour = planned.values().map(|claim| claim.offering.price).sum::<tenon_model::Price>().dollars();
-        tracing::info!(claims = drafts.len(), pods, dollars_an_hour, "planned new nodes");
+        let price: tenon_model::PriceParts = planned.values().map(|claim| claim.offering.parts()).sum();
+        let effective_dollars_an_hour = (price.effective() != price.list).then(|| price.effective().dollars());
+        let dollars_an_hour = price.list.dollars();
+        tracing::info!(claims = drafts.len(), pods, dollars_an_hour, effective_dollars_an_hour, "planned new nodes");
     }
     let place = |(name, claim): (String, &'a PlannedClaim)| Placement {
         pods: &claim.pods,

@@ -1,10 +1,11 @@
 //! One instance.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde_json::Value;
 use tenon_cloudprovider::Instance;
-use tenon_model::{InstanceType, Offering, Price, Text};
+use tenon_model::{InstanceType, Offering, Price, PriceParts, Text};
 use tokio::time::Instant;
 
 pub(crate) struct Machine {
@@ -13,8 +14,10 @@ pub(crate) struct Machine {
     pub(crate) claim_uid: String,
     /// Its place in its token's batch.
     pub(crate) place: usize,
-    /// What it costs an hour, without any CPU credits.
+    /// Its list price.
     pub(crate) price: Price,
+    /// Its type with only the offering that it was sold as, at that offering's price before any overlay.
+    pub(crate) sold_as: Option<Arc<InstanceType>>,
     /// The capacity reservation that it takes a slot of.
     pub(crate) reservation: Option<Text>,
     pub(crate) volume_limits: BTreeMap<Text, u32>,
@@ -38,6 +41,11 @@ impl Machine {
             claim_uid: claim_uid.into(),
             place: 0,
             price: sold_as.map_or(Price::ZERO, |(_, offering)| offering.list_price()),
+            sold_as: sold_as.map(|(kind, offering)| {
+                let (mut offering, parts) = (offering.clone(), offering.parts());
+                offering.set_parts(PriceParts { instance: parts.list, ..parts });
+                Arc::new(InstanceType { offerings: vec![offering], ..kind.clone() })
+            }),
             reservation: sold_as.and_then(|(_, offering)| Some(offering.reservation.as_ref()?.id.clone())),
             volume_limits: sold_as.map(|(kind, _)| kind.volume_limits.clone()).unwrap_or_default(),
             user_data: Value::Null,

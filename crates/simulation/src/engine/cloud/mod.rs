@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 use tenon_api::{NodeClaim, NodeClassRef};
+use tenon_cloudprovider::PoolOverlays;
 use tenon_model::{Catalog, InstanceType, Offering, Price, Requirements, Text, keys};
 use tokio::time::Instant;
 
@@ -150,7 +151,11 @@ impl Cloud {
     }
 
     /// The offerings that a claim allows, cheapest first.
-    pub(crate) fn options(&self, claim: &NodeClaim) -> Option<Vec<(Arc<InstanceType>, Offering)>> {
+    pub(crate) fn options(
+        &self,
+        claim: &NodeClaim,
+        overlays: &PoolOverlays,
+    ) -> Option<Vec<(Arc<InstanceType>, Offering)>> {
         let (all, listed) =
             (tenon_api::requirements(&claim.spec.requirements).ok()?, self.listed_for(&claim.spec.node_class_ref));
         let decided = all.iter().filter(|(key, _)| listed.decides(key));
@@ -158,9 +163,9 @@ impl Cloud {
         let requests = claim.spec.requests().map(tenon_api::resources).transpose().ok()?.unwrap_or_default();
         let is_named = |kind: &InstanceType| all.get(keys::INSTANCE_TYPE).is_none_or(|it| it.allows(Some(&kind.name)));
         let mut options = Vec::new();
-        for kind in listed.instance_types() {
-            if is_named(kind) && requests.first_beyond(&kind.allocatable).is_none() {
-                let allowed = kind.offerings.iter().filter(|it| requirements.allow(&(*it, &**kind)));
+        for kind in listed.instance_types().iter().filter(|it| is_named(it)).map(|it| overlays.apply_to_type(it)) {
+            if requests.first_beyond(&kind.allocatable).is_none() {
+                let allowed = kind.offerings.iter().filter(|it| requirements.allow(&(*it, &*kind)));
                 options.extend(allowed.map(|offering| (kind.clone(), offering.clone())));
             }
         }
@@ -171,9 +176,13 @@ impl Cloud {
     }
 
     /// Those of them that can be had. The others show as unavailable from now on.
-    pub(crate) fn options_in_stock(&mut self, claim: &NodeClaim) -> Vec<(Arc<InstanceType>, Offering)> {
+    pub(crate) fn options_in_stock(
+        &mut self,
+        claim: &NodeClaim,
+        overlays: &PoolOverlays,
+    ) -> Vec<(Arc<InstanceType>, Offering)> {
         let is_offered = |it: &Offering| (it.available || it.reservation.is_some()) && self.shortages.has_slot(it);
-        let offered = self.options(claim).into_iter().flatten().filter(|(_, offering)| is_offered(offering));
+        let offered = self.options(claim, overlays).into_iter().flatten().filter(|(_, offering)| is_offered(offering));
         let (sold_out, in_stock): (Vec<_>, _) =
             offered.partition(|(kind, offering)| self.sold_out.iter().any(|it| names(it, kind, offering)));
         sold_out.iter().for_each(|(kind, offering)| self.mark_unavailable(kind, offering));

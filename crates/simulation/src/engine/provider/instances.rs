@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use tenon_api::NodeClaim;
-use tenon_cloudprovider::{Instance, LaunchError, Termination};
+use tenon_cloudprovider::{Instance, LaunchError, PoolOverlays, Termination};
 use tenon_model::keys;
 use tokio::time::Instant;
 
@@ -18,7 +18,13 @@ use crate::engine::world::World;
 const TOKEN_MEMORY: Duration = Duration::from_secs(20 * 60);
 
 /// A repeated launch gives the first one's instance, even if that has gone.
-pub(super) fn launch(world: &mut World, token: &str, place: usize, claim: &NodeClaim) -> Result<Instance, LaunchError> {
+pub(super) fn launch(
+    world: &mut World,
+    token: &str,
+    place: usize,
+    claim: &NodeClaim,
+    overlays: &PoolOverlays,
+) -> Result<Instance, LaunchError> {
     let World { cloud, rng, .. } = world;
     cloud.machines.retain(|_, machine| machine.gone_at.is_none_or(|end| end.elapsed() < TOKEN_MEMORY));
     let is_repeat = |machine: &&Machine| machine.instance.token.as_deref() == Some(token) && machine.place == place;
@@ -29,12 +35,12 @@ pub(super) fn launch(world: &mut World, token: &str, place: usize, claim: &NodeC
         return Err(LaunchError::NodeClassNotReady("it is out of order".into()));
     }
     // As with spot capacity, any option may be the one that is launched.
-    let options = cloud.options_in_stock(claim);
+    let options = cloud.options_in_stock(claim, overlays);
     let choice = if rng.happens(cloud.any_option_odds) { rng.pick(options) } else { options.into_iter().next() };
     let (kind, offering) = choice.ok_or_else(|| LaunchError::InsufficientCapacity("all is sold out".into()))?;
 
     let [name, uid] = [&claim.metadata.name, &claim.metadata.uid].map(|text| text.as_deref().unwrap_or_default());
-    if world.cloud.options(claim).iter().flatten().any(|(_, other)| other.price < offering.price) {
+    if world.cloud.options(claim, overlays).iter().flatten().any(|(_, other)| other.price < offering.price) {
         world.publish(Step::DearerOption);
     }
     world.publish(Step::Launch(name, uid));

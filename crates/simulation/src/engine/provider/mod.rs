@@ -10,8 +10,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tenon_api::{NodeClaim, NodeClassRef};
 use tenon_cloudprovider::{
-    CloudError, CloudProvider, Drift, DriftKind, Instance, LaunchError, LaunchToken, NodeClassState, RepairPolicy,
-    Termination,
+    CloudError, CloudProvider, Drift, DriftKind, Instance, LaunchError, LaunchToken, NodeClassState, PoolOverlays,
+    RepairPolicy, Termination,
 };
 use tenon_runtime::lock;
 use tokio::time::{Instant, sleep};
@@ -101,10 +101,16 @@ impl CloudProvider for Provider {
         }
     }
 
-    async fn launch(&self, token: &LaunchToken, claims: &[Arc<NodeClaim>]) -> Vec<Result<Instance, LaunchError>> {
+    async fn launch(
+        &self,
+        token: &LaunchToken,
+        claims: &[Arc<NodeClaim>],
+        overlays: &PoolOverlays,
+    ) -> Vec<Result<Instance, LaunchError>> {
         let (id, orders): (_, Vec<_>) = (token.id.clone(), token.places.iter().copied().zip(claims.to_vec()).collect());
+        let overlays = overlays.clone();
         let launch = move |world: &mut World| {
-            orders.iter().map(|(place, claim)| instances::launch(world, &id, *place, claim)).collect()
+            orders.iter().map(|(place, claim)| instances::launch(world, &id, *place, claim, &overlays)).collect()
         };
         self.write(launch).await.unwrap_or_else(|error| vec![Err(error.into()); claims.len()])
     }
