@@ -11,6 +11,8 @@ use crate::schema::{MAX_OVERLAY_WEIGHT, MAX_REQUIREMENTS, OWN_RESOURCES};
 use crate::validation::Findings;
 use crate::{FieldError, Invalid, NodeRequirement, OptionalKind, ResourceList, check_label_key, is_restricted, schema};
 
+/// Each is copied to every type that the overlay selects.
+const MAX_RESOURCES: usize = 100;
 /// A launch on EC2 goes by the type's own figures for these, so another figure would plan nodes that cannot be had.
 const EC2_RESOURCES: [&str; 5] = [
     "aws.amazon.com/neuron",
@@ -114,6 +116,9 @@ impl NodeOverlaySpec {
 
     fn resources(&self) -> Result<Resources, FieldError> {
         let Some(list) = &self.capacity else { return Ok(Resources::default()) };
+        if list.len() > MAX_RESOURCES {
+            return Err(FieldError::new("spec.capacity", format_args!("may have at most {MAX_RESOURCES} entries")));
+        }
         let resources = crate::resources(list).map_err(|error| error.within("spec.capacity"))?;
         for (name, amount) in resources.iter() {
             let fail = |cause: String| FieldError::new(format_args!("spec.capacity[{}]", quoted(name)), cause);

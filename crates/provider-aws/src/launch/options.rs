@@ -132,8 +132,11 @@ pub(super) fn choose(
         // EC2 may pick any option, so dear ones go, unless `minValues` needs the breadth.
         if min_values.is_empty() {
             prefer(&mut offers, |(known, _)| !is_special(known));
-            let listed = offers.iter().find(|(_, offering)| offering.capacity_type == CapacityType::OnDemand);
-            let ceiling = listed.map(|(_, offering)| offering.price);
+        }
+        // No breadth is a reason to buy spot if an overlay has made all of it dearer than on-demand.
+        let cheapest = |way| offers.iter().find(|(_, it)| it.capacity_type == way).map(|(_, it)| it.price);
+        let ceiling = cheapest(CapacityType::OnDemand);
+        if min_values.is_empty() || (has_overlaid_price(&offers) && cheapest(CapacityType::Spot) > ceiling) {
             offers.retain(|(_, it)| {
                 it.capacity_type != CapacityType::Spot || ceiling.is_none_or(|most| it.price <= most)
             });
@@ -144,7 +147,7 @@ pub(super) fn choose(
     let partition = pin_partition(&mut offers, partitions);
     // EC2 does better to pick the zone of a spot instance, since it knows where one will last.
     let preferred_zone = wanted.preferred_zone.clone().filter(|_| capacity_type == CapacityType::OnDemand);
-    let is_overlaid = wanted.has_overlaid_price || offers.iter().any(|(_, it)| it.parts().instance != it.list_price());
+    let is_overlaid = wanted.has_overlaid_price || has_overlaid_price(&offers);
     let needs_ranks = match capacity_type {
         CapacityType::Spot => !drop_dear_burstable(&mut offers, &min_values),
         _ => preferred_zone.is_some() || offers.iter().any(|(known, _)| known.surcharge() > Price::ZERO),
@@ -159,6 +162,10 @@ pub(super) fn choose(
         preferred_zone,
         types_in_zones: bounded(types_in_zones(&offers, most_types.max(needed)), needed),
     })
+}
+
+fn has_overlaid_price(offers: &[Offer<'_>]) -> bool {
+    offers.iter().any(|(_, offering)| offering.parts().instance != offering.list_price())
 }
 
 /// Keeps only the wanted offers if there are any, and says whether there were.
@@ -348,6 +355,23 @@ mod tests {
             };
             assert_eq!([&overlaid, &marked, &plain].map(ranks), [Some("b0c0a2".into()), Some("a0b1c1".into()), None]);
         }
+    }
+
+    #[test]
+    fn spot_that_an_overlay_makes_dearer_than_on_demand_is_passed_over_in_spite_of_min_values() {
+        let dear_spot = Overlay {
+            requirements: [(keys::CAPACITY_TYPE, Requirement::one_of(["spot"]))].into_iter().collect(),
+            price: Some(PriceChange::Add(Price::from_nanos(50))),
+            ..Overlay::default()
+        };
+        let wanted = ClaimRequest {
+            overlays: PoolOverlays::new([dear_spot], &Default::default()),
+            min_values: vec![MinValues { key: SIZE.into(), count: 2 }],
+            ..ClaimRequest::default()
+        };
+        let lines =
+            [("a", "s", "spot", 1), ("b", "l", "spot", 2), ("a", "s", "on-demand", 8), ("b", "l", "on-demand", 9)];
+        assert_eq!([4, 2].map(|count| chosen(&lines[..count], &wanted, 60).unwrap()), ["on-demand a b", "spot a b"]);
     }
 
     #[test]

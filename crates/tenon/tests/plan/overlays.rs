@@ -108,6 +108,7 @@ fn an_invalid_overlay_gets_its_field_and_the_cause() {
         (json!({"priceAdjustment": "-150%"}), "spec.priceAdjustment: \"-150%\" is neither"),
         (json!({"price": "1000000"}), "spec.price: \"1000000\" is not a number of dollars"),
         (json!({"price": "1", "priceAdjustment": "+1"}), "cannot have both"),
+        (json!({"capacity": Value::from_iter((0..101).map(|it| (format!("a/{it}"), 1)))}), "at most 100"),
         (json!({"weight": 0}), "spec.weight: must be from 1 to 10000"),
         (json!({"capacity": {"cpu": 1}}), "comes from the instance type"),
         (json!({"capacity": {"example.com/key": "-1"}}), "negative"),
