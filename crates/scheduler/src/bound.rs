@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashSet;
 use tenon_model::{Plan, Price};
+use tenon_pricing::bill::Fleet;
 
 use crate::assign::PodBatch;
 use crate::pack::{self, ItemSpec};
@@ -9,13 +10,27 @@ use crate::pack_input::PackInput;
 use crate::pass::Pass;
 use crate::topology::ALWAYS;
 
-/// Pods may be split at will. Only their labels, taints, volumes and one-to-a-node rules are kept.
+/// For the new nodes at their prices.
 pub(crate) fn of(mut pass: Pass, plan: &Plan) -> Price {
+    let dollars = pack::lower_bound(&relaxed(&mut pass, plan).specs, &mut pass.launchable, &pass.quotas);
+    Price::from_nanos((dollars * 1e9) as u64)
+}
+
+/// For the bill of the fleet with them.
+pub(crate) fn of_bill(mut pass: Pass, plan: &Plan) -> Price {
+    let Some(fleet) = pass.fleet.take() else { return Fleet::staying(pass.snapshot).settle().total() + of(pass, plan) };
+    let dollars =
+        pack::lower_bound_of_bill(&relaxed(&mut pass, plan).specs, &mut pass.launchable, &pass.quotas, &fleet);
+    Price::from_nanos((dollars * 1e9).round() as u64)
+}
+
+/// Pods may be split at will. Only their labels, taints, volumes and one-to-a-node rules are kept.
+fn relaxed(pass: &mut Pass, plan: &Plan) -> PackInput {
     let mut is_launched_for = vec![false; pass.snapshot.pending.len()];
     for &pod in plan.claims.iter().flat_map(|claim| &claim.pods) {
         is_launched_for.get_mut(pod).into_iter().for_each(|known| *known = true);
     }
-    let (shared, mut batches) = (spreads_that_share_a_node(&pass, plan), Vec::new());
+    let (shared, mut batches) = (spreads_that_share_a_node(pass, plan), Vec::new());
     for (index, class) in pass.classes.iter().enumerate() {
         let pods: Vec<usize> = class.pods.iter().copied().filter(|&pod| is_launched_for[pod]).collect();
         let Some(step) = pass.relaxations[index].last().filter(|_| !pods.is_empty()) else { continue };
@@ -33,8 +48,7 @@ pub(crate) fn of(mut pass: Pass, plan: &Plan) -> Price {
         };
         batches.push(PodBatch { spec, pods });
     }
-    let dollars = pack::lower_bound(&PackInput::new(batches).specs, &mut pass.launchable, &pass.quotas);
-    Price::from_nanos((dollars * 1e9) as u64)
+    PackInput::new(batches)
 }
 
 /// The counters of the spreads over host names of which some claim has two pods. Those are no one-to-a-node rules here.

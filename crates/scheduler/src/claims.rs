@@ -64,9 +64,10 @@ fn listing(pass: &mut Pass, node: &PackedNodeWithPods, spare: &mut Remaining, to
 
     // The widest choice is all that suits every pod. If that lists nothing as good as the packed node, narrow it.
     let sets = &mut pass.launchable.sets;
-    let suitable = node.offering_sets.iter().fold(pass.launchable.templates[part.template].bits, |bits, &offerings| {
-        sets.both(bits, sets.bits_of(offerings, part.template))
-    });
+    let all = pass.launchable.templates[part.template].bits;
+    let all = node.packed.covered.map_or(all, |covered| sets.both(all, covered));
+    let suitable =
+        node.offering_sets.iter().fold(all, |bits, &offerings| sets.both(bits, sets.bits_of(offerings, part.template)));
     let listing = (list(pass, TemplateOfferings { bits: suitable, ..part }, node, &allowance))
         .or_else(|| list(pass, part, node, &allowance))
         .or_else(|| {

@@ -45,6 +45,7 @@ mod vector;
 use std::sync::Arc;
 
 use tenon_model::{HoldMode, Plan, Price, Refusal, Settings, Snapshot, Text};
+use tenon_pricing::bill::Fleet;
 
 use existing::ExistingNodes;
 use offerings::{CatalogIndex, Launchable, LaunchableSource, Pricing};
@@ -75,16 +76,21 @@ impl Scheduler {
 
     /// A place or a reason for every pending pod.
     pub fn plan(&mut self, snapshot: &Snapshot, progress: &Progress) -> Plan {
-        self.run(snapshot, progress, Purpose::Provisioning)
+        self.run(snapshot, None, progress, Purpose::Provisioning)
     }
 
     /// As [`Self::plan`], but no pod is given to a node of the snapshot. Their pods and their capacity still count.
     /// No care is taken to part replicas or to take zones in turn.
     pub fn plan_new_nodes(&mut self, snapshot: &Snapshot, progress: &Progress) -> Plan {
-        self.run(snapshot, progress, Purpose::Sizing)
+        self.plan_new_nodes_beside(snapshot, None, progress)
     }
 
-    fn run(&mut self, snapshot: &Snapshot, progress: &Progress, purpose: Purpose) -> Plan {
+    /// The same, for a snapshot that shows only some of the nodes. `fleet` has all that draw on its commitments.
+    pub fn plan_new_nodes_beside(&mut self, snapshot: &Snapshot, fleet: Option<&Fleet>, progress: &Progress) -> Plan {
+        self.run(snapshot, fleet, progress, Purpose::Sizing)
+    }
+
+    fn run(&mut self, snapshot: &Snapshot, fleet: Option<&Fleet>, progress: &Progress, purpose: Purpose) -> Plan {
         progress.begin(snapshot.pending.len());
         let existing = ExistingNodes::new(if purpose == Purpose::Provisioning { &snapshot.nodes } else { &[] });
         self.index_catalogs(snapshot);
@@ -93,19 +99,28 @@ impl Scheduler {
             pricing: Pricing::WithMargins,
             last: self.launchable.take(),
         };
-        let mut pass = Pass::new(snapshot, &self.settings, source, existing, progress);
+        let mut pass = Pass::new(snapshot, &self.settings, source, existing, fleet, progress);
         let plan = pass.plan(purpose);
         self.launchable = Some(pass.launchable);
         progress.set_queue_depth(0);
-        plan.unwrap_or_else(|| first_pods::plan(snapshot, |fewer| self.run(fewer, progress, purpose)))
+        plan.unwrap_or_else(|| first_pods::plan(snapshot, |fewer| self.run(fewer, fleet, progress, purpose)))
     }
 
     /// No new nodes that hold the pods of the plan's claims can cost less. The best plan may well cost more, most of
     /// all where nodes are few, or where weights or preferences come before price.
     pub fn lower_bound(&mut self, snapshot: &Snapshot, plan: &Plan) -> Price {
+        bound::of(self.pass_for_bound(snapshot, &Progress::default()), plan)
+    }
+
+    /// The same for the bill under the snapshot's commitments, of its nodes that stay together with any such new ones.
+    pub fn lower_bound_of_bill(&mut self, snapshot: &Snapshot, plan: &Plan) -> Price {
+        bound::of_bill(self.pass_for_bound(snapshot, &Progress::default()), plan)
+    }
+
+    fn pass_for_bound<'a>(&'a mut self, snapshot: &'a Snapshot, progress: &'a Progress) -> Pass<'a> {
         self.index_catalogs(snapshot);
         let source = LaunchableSource { catalog_indexes: &self.catalog_indexes, pricing: Pricing::Listed, last: None };
-        bound::of(Pass::new(snapshot, &self.settings, source, ExistingNodes::new(&[]), &Progress::default()), plan)
+        Pass::new(snapshot, &self.settings, source, ExistingNodes::new(&[]), None, progress)
     }
 
     /// Each pool's name and why it launches no node for a pending pod that the plan leaves out, the nearest pool first.
@@ -115,7 +130,8 @@ impl Scheduler {
         let source =
             LaunchableSource { catalog_indexes: &self.catalog_indexes, pricing: Pricing::WithMargins, last: None };
         let progress = Progress::default();
-        let mut pass = Pass::new(snapshot, &self.settings, source, ExistingNodes::new(&snapshot.nodes), &progress);
+        let mut pass =
+            Pass::new(snapshot, &self.settings, source, ExistingNodes::new(&snapshot.nodes), None, &progress);
         let quota_left = pass.quota_left();
         diagnose::refusals(&mut pass, pod, &quota_left)
     }

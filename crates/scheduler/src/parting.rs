@@ -178,13 +178,13 @@ impl Parting<'_, '_> {
             return false;
         }
         let (part, meets_min_values, rest) = (*part, option.meets_min_values, whole.minus(&load));
-        let options = self.pass.launchable.node_options(part);
+        let (options, covered) = (self.pass.launchable.node_options(part), self.nodes[node].packed.covered);
         let cheapest = |load: &Vector| {
             let is_plain =
                 |it: &&NodeOption| !it.is_special && !it.is_reserved && it.meets_min_values >= meets_min_values;
             let option = options.iter().filter(is_plain).find(|option| load.fits(&option.room))?.clone();
             let charges = self.pass.quotas.charges(&self.pass.launchable, part.template, &option);
-            Some(PackedNode { part, option, charges, contents: Vec::new() })
+            Some(PackedNode { part, option, charges, contents: Vec::new(), covered })
         };
         let halves = cheapest(&rest).zip(cheapest(&load));
         let Some((first, second)) = halves.filter(|(first, second)| self.are_no_dearer([first, second], node)) else {

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use tenon_model::{Effect, PodShape, Settings, Snapshot, Taint, keys};
+use tenon_pricing::bill::Fleet;
 
 use crate::best_single_node::BestSingleNodes;
 use crate::class::{Class, classify, sizes_together};
@@ -21,6 +22,8 @@ pub(crate) struct Pass<'a> {
     pub(crate) progress: &'a Progress,
     pub(crate) launchable: Launchable,
     pub(crate) quotas: Quotas,
+    /// The nodes that stay, if there are commitments.
+    pub(crate) fleet: Option<Fleet>,
     pub(crate) best_nodes: BestSingleNodes,
     pub(crate) topology: Topology,
     pub(crate) existing: ExistingNodes<'a>,
@@ -35,11 +38,13 @@ pub(crate) struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
+    /// Commitments are applied to `fleet`, or without one to the snapshot's nodes.
     pub(crate) fn new(
         snapshot: &'a Snapshot,
         settings: &'a Settings,
         source: LaunchableSource,
         existing: ExistingNodes<'a>,
+        fleet: Option<&Fleet>,
         progress: &'a Progress,
     ) -> Self {
         let classes = classify(snapshot);
@@ -65,12 +70,15 @@ impl<'a> Pass<'a> {
             snapshot.pools.iter().map(|pool| &pool.taints).chain(snapshot.nodes.iter().map(|node| &node.taints));
         let has_soft_taints =
             taints.any(|taints| taints.iter().any(|taint: &Taint| taint.effect == Effect::PreferNoSchedule));
+        let fleet =
+            (!snapshot.commitments.is_empty()).then(|| fleet.cloned().unwrap_or_else(|| Fleet::staying(snapshot)));
         let mut pass = Self {
             snapshot,
             settings,
             progress,
             quotas,
-            best_nodes: BestSingleNodes::default(),
+            best_nodes: BestSingleNodes::new(fleet.as_ref()),
+            fleet,
             topology: Topology::new(snapshot, &classes, &mut launchable, settings.preferences, progress),
             existing,
             relaxations: shapes.iter().map(|shape| relaxation(shape, settings.preferences, has_soft_taints)).collect(),

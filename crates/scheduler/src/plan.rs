@@ -124,8 +124,14 @@ impl Pass<'_> {
     }
 
     /// Lower is better.
-    fn rank(&self, outcome: &Outcome) -> (UnplacedByPriority, f64) {
-        (self.count_unplaced(outcome), outcome.new_nodes.iter().map(|node| node.packed.option.cost).sum())
+    fn rank(&self, outcome: &Outcome) -> (UnplacedByPriority, [f64; 2]) {
+        let nodes = || outcome.new_nodes.iter().map(|node| &node.packed);
+        let bill = self.fleet.clone().map(|mut fleet| {
+            nodes().for_each(|it| fleet.add(&self.launchable.instance(it.part.template, it.option.offering_id)));
+            let settlement = fleet.settle();
+            [settlement.dollars, settlement.used_dollars]
+        });
+        (self.count_unplaced(outcome), bill.unwrap_or_else(|| [nodes().map(|node| node.option.cost).sum(), 0.0]))
     }
 
     /// The rounds only ever lower a spread's total, and may go too far: whole nodes seldom match an even share. So this
@@ -167,8 +173,14 @@ impl Pass<'_> {
             let mut placements = Some(assign(self, &caps)).filter(|_| !self.progress.gives_up())?;
             let input = PackInput::new(std::mem::take(&mut placements.batches));
             self.progress.set_queue_depth(input.pods());
-            let packed_nodes =
-                pack::pack(&input.specs, &mut self.launchable, &self.quotas, self.settings, self.progress);
+            let packed_nodes = pack::pack(
+                &input.specs,
+                &mut self.launchable,
+                &self.quotas,
+                self.fleet.as_ref(),
+                self.settings,
+                self.progress,
+            );
             let new_nodes = input.assign_pods(packed_nodes);
             if new_nodes.iter().map(|node| node.pods.len()).sum::<usize>() == input.pods() {
                 break (placements, new_nodes);

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use tenon_model::{Daemon, Labels, PodShape, Pool, Requirement, Requirements, Settings, Text, Toleration, keys};
+use tenon_model::{
+    Commitment, Daemon, Labels, PodShape, Pool, Requirement, Requirements, Settings, Text, Toleration, keys,
+};
 
 use super::catalog_index::CatalogIndex;
 use super::labelling;
-use super::options::{NodeOption, Pricing, TypeOptions};
+use super::options::{Coverage, CoveredOption, NodeOption, Pricing, TypeOptions};
 use super::sets::{OfferingBits, OfferingSet, OfferingSets, TemplateOfferings};
 use crate::collections::FxIndexSet;
 use crate::node_match::{SoftTaints, first_untolerated};
@@ -66,6 +68,7 @@ pub(crate) struct Launchable {
     pub(super) groups: FxIndexSet<TemplateGroup>,
     pub(super) cache: Cache,
     pub(super) daemons: Vec<Daemon>,
+    pub(super) commitments: Vec<Arc<Commitment>>,
     /// For each pool.
     pub(super) label_sets: Vec<Vec<Labels>>,
 }
@@ -79,6 +82,10 @@ pub(super) struct Cache {
     pub(super) domains: FxHashMap<Text, Domains>,
     pub(super) node_options: FxHashMap<(usize, OfferingBits), Arc<[NodeOption]>>,
     pub(super) type_options: FxHashMap<(usize, OfferingBits), Arc<TypeOptions>>,
+    /// By catalog.
+    pub(super) coverage: FxHashMap<usize, Arc<Coverage>>,
+    /// As `node_options`, and by stock.
+    pub(super) covered_options: FxHashMap<(usize, OfferingBits, usize), Arc<[CoveredOption]>>,
 }
 
 impl Launchable {

@@ -4,6 +4,7 @@
 //! catalog.
 
 mod catalog_index;
+mod covered;
 mod labelling;
 mod launchable;
 mod node_options;
@@ -15,6 +16,6 @@ mod type_options;
 pub(crate) use catalog_index::CatalogIndex;
 pub(crate) use labelling::contradiction;
 pub(crate) use launchable::Launchable;
-pub(crate) use options::{NodeOption, Pricing, Shortfall, TypeOption};
+pub(crate) use options::{CoveredOption, NodeOption, Pricing, Shortfall, TypeOption};
 pub(crate) use sets::{OfferingBits, OfferingSet, TemplateOfferings};
 pub(crate) use source::LaunchableSource;

@@ -74,7 +74,7 @@ impl Launchable {
     }
 
     /// The cheapest node with at least this room that leaves as much choice as `minValues` asks.
-    fn covered(&self, template: usize, type_options: &TypeOptions, room: &Vector) -> Option<NodeOption> {
+    pub(super) fn covered(&self, template: usize, type_options: &TypeOptions, room: &Vector) -> Option<NodeOption> {
         let plain = type_options.cover(|type_option| !type_option.is_special && room.fits(&type_option.room));
         let cover = plain.or_else(|_| type_options.cover(|type_option| room.fits(&type_option.room))).ok()?;
         let as_option = |type_option: &TypeOption| NodeOption {
@@ -95,7 +95,7 @@ impl Launchable {
         self.group(template).limited.iter().map(|name| capacity.get(name).millis().max(0))
     }
 
-    fn node_option(&self, template: usize, offering_id: usize) -> NodeOption {
+    pub(super) fn node_option(&self, template: usize, offering_id: usize) -> NodeOption {
         let catalog_index = self.catalog_index(template);
         let offering = catalog_index.offering(offering_id);
         let is_reserved = offering.reservation.is_some();

@@ -1,7 +1,8 @@
 //! What a new node offers to pods, and what a claim for it may list.
 
-use tenon_model::Text;
+use tenon_model::{Price, Text};
 
+use super::sets::OfferingBits;
 use crate::vector::Vector;
 
 /// What counts in the cost and the room of an offering.
@@ -40,6 +41,28 @@ impl NodeOption {
             && self.meets_min_values >= costlier.meets_min_values
             && self.limit_usage.iter().zip(&costlier.limit_usage).all(|(own, other)| own <= other)
     }
+}
+
+/// A node that a stock of commitments covers.
+#[derive(Clone, Debug)]
+pub(crate) struct CoveredOption {
+    /// At its price without the commitments.
+    pub(crate) option: NodeOption,
+    /// What it takes of the stock.
+    pub(crate) draw: f64,
+    /// The part of its price that is paid all the same.
+    pub(crate) extras: Price,
+}
+
+/// What the stocks of commitments cover of one catalog.
+#[derive(Debug)]
+pub(super) struct Coverage {
+    /// For each stock.
+    pub(super) bits: Vec<OfferingBits>,
+    /// For each stock, what each offering takes of it.
+    pub(super) draws: Vec<Vec<f64>>,
+    /// For each on-demand offering.
+    pub(super) extras: Vec<Price>,
 }
 
 /// One instance type that a claim may list.

@@ -47,6 +47,7 @@ impl LaunchableSource<'_> {
                     < MOST_REMEMBERED
                 && launchable.cache.tolerated.iter().all(|known| known.len() < MOST_REMEMBERED)
                 && (&launchable.pools, &launchable.daemons) == (&snapshot.pools, &snapshot.daemons)
+                && launchable.commitments == snapshot.commitments
                 && (&launchable.dimensions, &launchable.label_sets) == (&dimensions, &label_sets)
         };
         self.last
@@ -82,6 +83,7 @@ impl Launchable {
             groups: FxIndexSet::default(),
             cache: Cache::default(),
             daemons: snapshot.daemons.clone(),
+            commitments: snapshot.commitments.clone(),
             label_sets,
         };
 

@@ -36,7 +36,7 @@ impl Launchable {
     }
 
     /// What a claim would allow if it named the zones and capacity types of these offerings.
-    fn spanned_by(&self, template: usize, offering_ids: &[usize]) -> FixedBitSet {
+    pub(super) fn spanned_by(&self, template: usize, offering_ids: &[usize]) -> FixedBitSet {
         let mut spanned = self.sets.bitset(self.templates[template].bits).clone();
         for key in [keys::ZONE, keys::CAPACITY_TYPE] {
             let column = self.catalog_index(template).column(key);

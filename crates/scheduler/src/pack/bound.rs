@@ -20,16 +20,9 @@ const MOST_SCOPES: usize = 40;
 
 /// In dollars an hour.
 pub(super) fn of(problem: &PackProblem, quota_left: &Remaining) -> f64 {
-    // Price all tiers together, since weights do not bind the bound.
     let problem = &refined(problem);
-    let buyables: Vec<usize> = (0..problem.buyables.len()).collect();
-    let counts: Vec<u32> = problem.items.iter().map(|item| item.count).collect();
-    let tier = TierProblem::new(problem, &buyables, &counts, SizePenalty::default(), 0.0);
+    let (tier, pricer) = priced(problem, quota_left);
     let all = &tier.wanted;
-    let (costs, worths): (Vec<f64>, Vec<f64>) =
-        tier.bin_types.iter().map(|bin_type| (bin_type.cost, bin_type.worth)).unzip();
-    let mut pricer = Pricer::new(&tier, all, &costs, &worths, MOST_SCOPES);
-    pricer.update(&tier, all, quota_left);
 
     // Scale the prices down until no paid node is worth more than it costs, which makes them valid.
     let (mut scale, mut slots) = (1.0_f64, Vec::new());
@@ -43,6 +36,24 @@ pub(super) fn of(problem: &PackProblem, quota_left: &Remaining) -> f64 {
     }
     let pods: f64 = all.iter().map(|entry| pricer.value(&tier.items[entry.item]) * f64::from(entry.count)).sum();
     (scale * pods - surplus(&slots, scale, quota_left)).max(0.0)
+}
+
+/// What one more unit of each quota would save, if it is a reservation or a stock.
+pub(super) fn quota_prices(problem: &PackProblem, quota_left: &Remaining) -> Vec<f64> {
+    let (_, pricer) = priced(&refined(problem), quota_left);
+    (0..quota_left.0.len()).map(|quota| pricer.quota_price(quota)).collect()
+}
+
+/// Prices all tiers together, since weights do not bind the bound.
+fn priced<'p>(problem: &'p PackProblem, quota_left: &Remaining) -> (TierProblem<'p>, Pricer) {
+    let buyables: Vec<usize> = (0..problem.buyables.len()).collect();
+    let counts: Vec<u32> = problem.items.iter().map(|item| item.count).collect();
+    let tier = TierProblem::new(problem, &buyables, &counts, SizePenalty::default(), 0.0);
+    let (costs, worths): (Vec<f64>, Vec<f64>) =
+        tier.bin_types.iter().map(|bin_type| (bin_type.cost, bin_type.worth)).unzip();
+    let mut pricer = Pricer::new(&tier, &tier.wanted, &costs, &worths, MOST_SCOPES);
+    pricer.update(&tier, &tier.wanted, quota_left);
+    (tier, pricer)
 }
 
 /// The same problem, in which an item may use only the nodes that are large enough for it, and a node has only the room

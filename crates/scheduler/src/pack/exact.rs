@@ -1,12 +1,10 @@
 //! The cheapest packing of a few units, by dynamic programming over their subsets and over what is left of the quotas.
 
+use super::subsets::Subsets;
 use super::tier::{Bin, Entry, TierProblem};
 use crate::collections::FxIndexMap;
 use crate::quotas::Remaining;
 
-/// The most subsets, and the most pairs of a subset and a subset of that. Ten distinct pods are within both.
-const MOST_SUBSETS: usize = 1024;
-const MOST_PAIRS: usize = 120_000;
 /// The most nodes that are tried where quotas are short. Each amount that may be left multiplies the work.
 const MOST_STEPS: usize = 200_000;
 
@@ -15,7 +13,7 @@ const PER_NODE: f64 = 1e-12;
 
 /// Charges the nodes to `quota_left`. `None` if there are too many units, or if no packing is within the quotas.
 pub(super) fn solve(tier: &TierProblem, remaining: &[Entry], quota_left: &mut Remaining) -> Option<Vec<Bin>> {
-    let subsets = Subsets::of(remaining)?;
+    let subsets = Subsets::of(remaining.iter().map(|entry| entry.count))?;
     let bin = |subset: usize| {
         let entries = remaining.iter().zip(subsets.counts(subset)).map(|(entry, count)| Entry { count, ..*entry });
         tier.together(&entries.filter(|entry| entry.count > 0).collect::<Vec<_>>())
@@ -57,42 +55,6 @@ fn options(tier: &TierProblem, bin: &Bin, quota_left: &Remaining, tracks_quotas:
         }
     }
     options
-}
-
-/// A subset goes by a number whose digits are its counts.
-struct Subsets {
-    count: usize,
-    /// For each entry, the weight of its digit and the number of values that this takes.
-    digits: Vec<(usize, usize)>,
-}
-
-impl Subsets {
-    fn of(remaining: &[Entry]) -> Option<Self> {
-        let (mut subsets, mut pairs) = (Self { count: 1, digits: Vec::new() }, 1_usize);
-        for values in remaining.iter().map(|entry| entry.count as usize + 1) {
-            subsets.digits.push((subsets.count, values));
-            subsets.count = subsets.count.checked_mul(values).filter(|count| *count <= MOST_SUBSETS)?;
-            pairs = Some(pairs * values * (values + 1) / 2).filter(|pairs| *pairs <= MOST_PAIRS)?;
-        }
-        Some(subsets)
-    }
-
-    fn counts(&self, subset: usize) -> impl Iterator<Item = u32> {
-        self.digits.iter().map(move |(stride, values)| (subset / stride % values) as u32)
-    }
-
-    /// The subsets of `subset` that have a unit of its first entry. Some node must, and it may as well be the first.
-    fn first_nodes(&self, subset: usize) -> Vec<usize> {
-        let mut first_nodes = vec![0];
-        let present = self.digits.iter().zip(self.counts(subset)).filter(|(_, count)| *count > 0);
-        for (rank, (&(stride, _), count)) in present.enumerate() {
-            let known = std::mem::take(&mut first_nodes);
-            for taken in usize::from(rank == 0)..=count as usize {
-                first_nodes.extend(known.iter().map(|first_node| first_node + taken * stride));
-            }
-        }
-        first_nodes
-    }
 }
 
 /// The least cost of a subset, and its first node.

@@ -12,7 +12,7 @@ use crate::quotas::Remaining;
 /// nothing.
 const WEIGHT_SHARE: f64 = 0.01;
 
-/// A slot that is valued at what it could save gets this edge, so that it wins a tie with a paid node.
+/// A slot or a stock that is valued at what it could save gets this edge, so that it wins a tie with a paid node.
 const SLOT_DISCOUNT: f64 = 0.97;
 
 /// Pricing takes time with the cube of this.
@@ -181,8 +181,9 @@ impl<'f> Packer<'f> {
         left: &mut Vec<Entry>,
     ) -> Option<usize> {
         let TierProblem { bin_types, items, .. } = self.tier;
-        let free = bin_types.iter().take_while(|bin_type| bin_type.is_free && params.slots_first);
-        let free: Vec<_> = free.filter(|bin_type| quota_left.allows(&bin_type.buyable.charges)).collect();
+        let is_first = self.tier.has_slots && params.slots_first;
+        let free = bin_types.iter().take_while(|it| is_first && (it.is_free || it.buyable.stock.is_some()));
+        let free: Vec<_> = free.filter(|it| it.is_free && quota_left.allows(&it.buyable.charges)).collect();
         if !free.is_empty() {
             let fits = |entry: &Entry| free.iter().any(|bin_type| bin_type.may_launch_for(&items[entry.item]));
             if let Some(position) = remaining.iter().position(fits) {
@@ -268,7 +269,8 @@ impl<'f> Packer<'f> {
             let group = bin_type.buyable.group;
             let room = self.pricer.room(bin_type) + WEIGHT_SHARE * bin_type.worth;
             let is_valued = bin_type.buyable.slot.is_some() && !params.slots_first;
-            self.effective_costs[index] = self.costs[index].max(if is_valued { room * SLOT_DISCOUNT } else { 0.0 });
+            let cost = self.costs[index] + self.pricer.stock_price(bin_type) * SLOT_DISCOUNT;
+            self.effective_costs[index] = cost.max(if is_valued { room * SLOT_DISCOUNT } else { 0.0 });
             if bin_type.may_launch_for(item) && quota_left.allows(&bin_type.buyable.charges) {
                 let backlog = self.backlogs[group];
                 let share = (room / backlog.value).min(1.0);

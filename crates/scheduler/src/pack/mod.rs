@@ -3,6 +3,7 @@
 //!
 //! ```text
 //! problem   splits the items into problems that share no node; those that share no limit get a thread each
+//! prepaid   packs those whose nodes commitments could cover, for the lowest bill
 //! tier      one problem's nodes of equal pool weight, and the items that they can take
 //! exact     packs a few items at the least cost
 //! greedy    packs any number node by node, with `prices` to value items and `fill` to fill one node
@@ -16,11 +17,13 @@ mod bound;
 mod exact;
 mod fill;
 mod greedy;
+mod prepaid;
 mod prices;
 mod problem;
 mod scarcity;
 mod search;
 mod simplex;
+mod subsets;
 mod swarm;
 mod tier;
 mod window;
@@ -31,6 +34,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
 use tenon_model::{HoldMode, Settings};
+use tenon_pricing::bill::Fleet;
 
 pub(crate) use problem::{ItemSpec, PackedNode};
 
@@ -39,6 +43,7 @@ use crate::progress::Progress;
 use crate::quotas::{Quotas, Remaining};
 use crate::unplaced::UnplacedByPriority;
 use greedy::{PackParams, Packer, Packing};
+use prepaid::Prepaid;
 use problem::PackProblem;
 use scarcity::Precedence;
 use tier::{Bin, Entry, SizePenalty, TierProblem};
@@ -54,22 +59,39 @@ const MOST_PODS: usize = 20_000;
 /// Fewer pods than this are packed sooner than a thread starts.
 const PODS_FOR_THREADS: u64 = 64;
 
-/// Packs as many units of the specs as the quotas allow.
+/// Packs as many units of the specs as the quotas allow. `fleet` has the nodes that exist, if there are commitments.
 pub(crate) fn pack(
     specs: &[(ItemSpec, u32)],
     launchable: &mut Launchable,
     quotas: &Quotas,
+    fleet: Option<&Fleet>,
     settings: &Settings,
     progress: &Progress,
 ) -> Vec<PackedNode> {
-    let families = problem::problems(specs, launchable, quotas);
+    let mut families = problem::problems(specs, launchable, quotas);
     let job = Job { problems: families.iter().map(Vec::len).sum(), quota_left: &quotas.initial, settings, progress };
+    let prepaid = fleet.and_then(|fleet| Prepaid::take_from(&mut families, fleet, launchable, quotas, settings));
     let pods: u64 = specs.iter().map(|(_, count)| u64::from(*count)).sum();
     let threads = match settings.threads {
         _ if families.len() < 2 || pods < PODS_FOR_THREADS => 1,
         threads => threads.or_else(|| thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
     };
-    in_parallel(&families, threads, |problems| job.run(problems)).into_iter().flatten().collect()
+    let nodes = in_parallel(&families, threads, |problems| job.run(problems)).into_iter().flatten();
+    let run = |problems: &[PackProblem], quota_left: &Remaining, effort: u32| {
+        Job { quota_left, settings: &Settings { effort, ..settings.clone() }, ..job }.run(problems)
+    };
+    nodes.chain(prepaid.map(|prepaid| prepaid.pack(launchable, progress, &run)).unwrap_or_default()).collect()
+}
+
+/// With nodes for all the units, the fleet's bill is no lower than this, in dollars an hour.
+pub(crate) fn lower_bound_of_bill(
+    specs: &[(ItemSpec, u32)],
+    launchable: &mut Launchable,
+    quotas: &Quotas,
+    fleet: &Fleet,
+) -> f64 {
+    let problems = problem::problems(specs, launchable, quotas).into_iter().flatten().collect();
+    prepaid::lower_bound(problems, fleet, launchable, quotas)
 }
 
 /// No packing of all the units costs less, in dollars an hour.
@@ -237,5 +259,6 @@ fn packed_node(tier: &TierProblem, bin: &Bin) -> PackedNode {
         option: buyable.option.clone(),
         charges: buyable.charges.clone(),
         contents: bin.entries.iter().map(|entry| (source(entry), entry.count)).collect(),
+        covered: None,
     }
 }

@@ -12,7 +12,7 @@ use crate::collections::{FxIndexMap, FxIndexSet};
 use crate::quotas::Remaining;
 use crate::vector::DIMENSIONS;
 
-/// The slots of any more reservations are left out of the prices.
+/// The slots of any more reservations, and any more stocks of commitments, are left out of the prices.
 const MOST_RESERVATIONS: usize = 24;
 /// Pods that fit nothing but a full reservation would leave the programme with no answer, so it may go beyond the
 /// slots at this many times their worth.
@@ -51,7 +51,7 @@ pub(super) struct Pricer {
     covering: Covering,
     /// The bin type of each column. A reserved one has two: one within its slots, and one beyond them.
     bin_types: Vec<usize>,
-    /// The reservations whose slots have rows, after those of the scopes.
+    /// The reservations and stocks that have rows, after those of the scopes.
     quota_ids: Vec<usize>,
     dimensions: usize,
     /// The narrowest first.
@@ -95,7 +95,8 @@ impl Pricer {
         let mut scopes: Vec<PriceScope> = weights.into_keys().take(most_scopes).map(scope).collect();
         scopes.sort_by_key(|scope| scope.groups.count_ones(..));
 
-        // A column for each type worth buying, and one more for each reservation while its slots last.
+        // A column for each type worth buying, and one more for each reserved or covered type while its slots or its
+        // stock last.
         let mut quota_ids: FxIndexSet<usize> = FxIndexSet::default();
         let mut bin_types = efficient(tier, worths);
         let beyond = |bin_type: usize| if tier.bin_types[bin_type].buyable.slot.is_some() { BEYOND_SLOTS } else { 1.0 };
@@ -103,16 +104,17 @@ impl Pricer {
             bin_types.iter().map(|&bin_type| worths[bin_type] * beyond(bin_type)).collect();
         let mut slots = Vec::new();
         for (index, bin_type) in tier.bin_types.iter().enumerate() {
-            let Some(quota) = bin_type.buyable.slot else { continue };
+            let slot = bin_type.buyable.slot.map(|quota| (quota, 1));
+            let Some((quota, amount)) = slot.or(bin_type.buyable.stock) else { continue };
             if quota_ids.len() < MOST_RESERVATIONS || quota_ids.contains(&quota) {
-                slots.push((bin_types.len(), quota_ids.insert_full(quota).0));
+                slots.push((bin_types.len(), quota_ids.insert_full(quota).0, amount));
                 bin_types.push(index);
                 column_costs.push(costs[index]);
             }
         }
 
-        // A row for each dimension of each scope and one for its number of nodes; then one for each reservation's
-        // slots.
+        // A row for each dimension of each scope and one for its number of nodes; then one for each reservation and
+        // each stock.
         let mut rows = Vec::new();
         for (scope, dimension) in
             scopes.iter().flat_map(|scope| (0..=tier.dimensions).map(move |dimension| (scope, dimension)))
@@ -125,7 +127,7 @@ impl Pricer {
             rows.push(bin_types.iter().map(|&bin_type| entry(&tier.bin_types[bin_type])).collect());
         }
         let mut limits = vec![vec![0.0; bin_types.len()]; quota_ids.len()];
-        slots.into_iter().for_each(|(column, quota)| limits[quota][column] = -1.0);
+        slots.into_iter().for_each(|(column, quota, amount)| limits[quota][column] = -amount as f64);
         rows.append(&mut limits);
 
         // Look up once which scopes each offering set pays and each group earns.
@@ -203,6 +205,18 @@ impl Pricer {
         self.demand.iter().enumerate().map(|(row, demand)| demand * self.covering.price(row)).sum()
     }
 
+    /// What one more unit of a reservation or a stock would save.
+    pub(super) fn quota_price(&self, quota: usize) -> f64 {
+        let first = self.demand.len() - self.quota_ids.len();
+        self.quota_ids.iter().position(|&known| known == quota).map_or(0.0, |row| self.covering.price(first + row))
+    }
+
+    /// What the stock that a node of this type takes would save elsewhere.
+    #[inline]
+    pub(super) fn stock_price(&self, bin_type: &BinType) -> f64 {
+        bin_type.buyable.stock.map_or(0.0, |(quota, amount)| self.quota_price(quota) * amount as f64)
+    }
+
     /// What a node of this type would be worth if it were filled perfectly.
     #[inline]
     pub(super) fn room(&self, bin_type: &BinType) -> f64 {
@@ -245,7 +259,7 @@ fn efficient(tier: &TierProblem, worths: &[f64]) -> Vec<usize> {
             && (0..tier.dimensions).all(|dimension| own.amounts[dimension] * times >= other.amounts[dimension])
     };
     let mut kept: Vec<Vec<usize>> = vec![Vec::new(); tier.problem.groups.len()];
-    for (index, bin_type) in tier.bin_types.iter().enumerate() {
+    for (index, bin_type) in tier.bin_types.iter().enumerate().filter(|(_, it)| it.buyable.stock.is_none()) {
         let kept = &mut kept[bin_type.buyable.group];
         if !kept.iter().any(|&known| dominates(known, index)) {
             kept.push(index);

@@ -24,6 +24,8 @@ pub(crate) struct PackedNode {
     pub(crate) charges: Vec<Charge>,
     /// Indexes of specs, and how many units of each.
     pub(crate) contents: Vec<(usize, u32)>,
+    /// The only offerings that its claim may allow, if it is bought to draw on a commitment.
+    pub(crate) covered: Option<OfferingBits>,
 }
 
 /// Units that are alike to the packer.
@@ -74,6 +76,8 @@ pub(super) struct BuyableNode {
     pub(super) charges: Vec<Charge>,
     /// The quota of its reservation.
     pub(super) slot: Option<usize>,
+    /// The one of its charges that is on a stock of commitments. Its cost is then nearly nothing.
+    pub(super) stock: Option<Charge>,
 }
 
 /// Items and the nodes for them. No two problems share a template or a reservation.
@@ -202,7 +206,7 @@ impl PackProblem {
                 (Tier::of(launchable, part.template, &option), quotas.charges(launchable, part.template, &option));
             if quotas.initial.allows(&charges) {
                 let slot = quotas.slot_quota(launchable, part.template, option.offering_id);
-                self.buyables.push(BuyableNode { group: self.groups.len(), option, tier, charges, slot });
+                self.buyables.push(BuyableNode { group: self.groups.len(), option, tier, charges, slot, stock: None });
             }
         }
         self.groups.push(group);

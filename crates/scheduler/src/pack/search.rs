@@ -23,7 +23,7 @@ struct Search<'s, 'f> {
     random: SmallRng,
     /// Of one unit of each item, at the prices for all items together.
     values: Vec<f64>,
-    /// What each bin type costs, or for a slot, what it could save.
+    /// What each bin type costs, or for a slot or a stock, what it could save.
     paid: Vec<f64>,
     /// Each with the cost that its load does not account for; the most wasteful first.
     bins: Vec<(f64, Bin)>,
@@ -47,7 +47,8 @@ pub(super) fn improve(
     packer.pricer.update(tier, &all, &whole);
     let values: Vec<f64> = tier.items.iter().map(|item| packer.pricer.value(item)).collect();
     let ideal = packer.pricer.lower_bound() * (1.0 + CLOSE_ENOUGH);
-    let paid = tier.bin_types.iter().map(|bin_type| bin_type.cost.max(packer.pricer.room(bin_type))).collect();
+    let paid =
+        tier.bin_types.iter().map(|it| (it.cost + packer.pricer.stock_price(it)).max(packer.pricer.room(it))).collect();
     let (start, mut cost) = (packer.steps, tier.total(bins));
 
     // The seed is fixed, so that equal snapshots give equal plans.
