@@ -104,6 +104,17 @@ pub enum Blocker {
         /// What it would have to.
         needed: Price,
     },
+    /// It is paid for already.
+    #[error("Commitment {commitment} pays for it, so moving its pods would take {} off the bill", little(*saving))]
+    Committed {
+        /// The commitment that would lie unused.
+        commitment: Text,
+        /// What the move would save.
+        saving: Price,
+    },
+    /// The move would pay only for a short while.
+    #[error("its pods would cost less only under Commitment {0}, which ends within an hour")]
+    CommitmentEnds(Text),
     /// `Balanced` refuses the move.
     #[error("its move {0}")]
     Unbalanced(Score),
@@ -142,4 +153,8 @@ pub enum Blocker {
     /// The planner and the checker disagree, which is a fault in Tenon.
     #[error("its move failed Tenon's own check: {0}")]
     CheckFailed(Text),
+}
+
+fn little(saving: Price) -> String {
+    if saving == Price::ZERO { "nothing".into() } else { format!("only ${:.4} an hour", saving.dollars()) }
 }

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use tenon_model::disruption::{DisruptionInput, DisruptionReason, PoolDisruption, Settings, StaticPool, price_of};
 use tenon_model::{Node, NodeStage, Pod, Pool, PreferencePolicy, Price, Resources, Snapshot, Text};
 
+use crate::bill::RunningBill;
 use crate::order::eviction_order;
 use crate::preferences::PreferencePinner;
 
@@ -61,6 +62,8 @@ pub(crate) struct Candidates<'a> {
     pub(crate) settings: &'a Settings,
     /// For each node that the input describes.
     pub(crate) nodes: Vec<CandidateCost>,
+    /// Before any move.
+    pub(crate) bill: RunningBill,
     pub(crate) totals: BTreeMap<&'a Text, Totals>,
     unit_prices: BTreeMap<&'a Text, Vec<(Text, f64)>>,
     pools: FxHashMap<&'a str, (&'a Arc<Pool>, &'a PoolDisruption)>,
@@ -74,6 +77,7 @@ impl<'a> Candidates<'a> {
             input,
             settings,
             nodes: Vec::new(),
+            bill: RunningBill::new(snapshot),
             totals: BTreeMap::new(),
             unit_prices: BTreeMap::new(),
             pools: ruled.collect(),
@@ -163,8 +167,14 @@ impl<'a> Candidates<'a> {
         pools().all(|pool| pool.is_some_and(|name| pools().filter(|other| *other == pool).count() <= most(name)))
     }
 
+    /// Their prices, whatever commitments cover.
     pub(crate) fn price(&self, nodes: &[usize]) -> Price {
         nodes.iter().filter_map(|&node| self.nodes[node].price).sum()
+    }
+
+    /// What the bill would lose with them.
+    pub(crate) fn worth(&self, bill: &RunningBill, nodes: &[usize]) -> Price {
+        bill.worth(nodes, self.price(nodes))
     }
 
     pub(crate) fn weight(&self, nodes: &[usize]) -> f64 {

@@ -7,6 +7,7 @@
 //! - put it on the new nodes of a consolidating move too until that is over. They then get only the pods that fit
 //!   nowhere else, which are those that they were planned for.
 
+mod bill;
 mod blocker;
 mod candidates;
 mod disks;

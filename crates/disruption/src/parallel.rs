@@ -34,7 +34,8 @@ pub(crate) fn consolidate(candidates: &Candidates, first: &[Move], eligible: &[u
         )
     };
     let partitions = Partitions::new(candidates.snapshot);
-    if partitions.count() < LEAST_PARTITIONS {
+    // Both halves would count on the same unused commitments.
+    if partitions.count() < LEAST_PARTITIONS || candidates.bill.has_commitments() {
         return search(&mut start(), eligible);
     }
     let search_half = |&half: &usize| {

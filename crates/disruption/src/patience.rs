@@ -13,7 +13,7 @@ use tenon_model::{LabelSource, keys};
 use crate::blocker::Blocker;
 use crate::candidates::Candidates;
 use crate::eligibility::check_stage;
-use crate::savings::{LEAST_SHARE, cost};
+use crate::savings::LEAST_SHARE;
 
 /// A node that a pod protects is surplus if its pods would fit in this share of it, by price.
 const MOST_USE: f64 = 0.85;
@@ -39,9 +39,9 @@ impl Candidates<'_> {
         if planned.reason != DisruptionReason::Underutilized {
             return 0.0;
         }
-        let launched = cost(&planned.launch);
+        let launched = planned.launch_cost;
         let evictions = self.settings.eviction_cost.dollars() * self.weight(&planned.remove);
-        let saving = self.saving(&planned.remove, (planned.launch.len(), launched)).dollars();
+        let saving = self.saving_of(planned).dollars();
         let share = (evictions + LEAST_SHARE * launched.dollars()) / saving.max(f64::MIN_POSITIVE);
         self.settings.patience.as_secs_f64() * share.min(1.0)
     }

@@ -8,6 +8,8 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 use tenon_model::{Daemon, Effect, Pod, PodShape, Pool, Price, Requirements, Resources, Snapshot, keys};
 
+use crate::bill::RunningBill;
+
 /// A search for the cheapest cover settles for the price of fractions of nodes after this many steps.
 const MOST_STEPS: usize = 500;
 /// Sums of floats may be off by this much.
@@ -59,8 +61,14 @@ impl<'a> PriceFloor<'a> {
         Self { snapshot, by_pools: FxHashMap::default() }
     }
 
-    /// No new nodes that hold these pods cost less. The answer is rough if it is beyond `most`.
-    pub(crate) fn least(&mut self, pods: &[&Pod], most: Price) -> Price {
+    /// No new nodes that hold these pods in the sources' place add less to the bill. The answer is rough beyond `most`.
+    pub(crate) fn least_on(&mut self, bill: &RunningBill, sources: &[usize], pods: &[&Pod], most: Price) -> Price {
+        let discount = bill.most_discount(sources, &self.snapshot.pools);
+        Price::from_nanos(self.least(pods, most + discount).nanos().saturating_sub(discount.nanos()))
+    }
+
+    /// The same at their prices.
+    fn least(&mut self, pods: &[&Pod], most: Price) -> Price {
         let pools = &self.snapshot.pools;
         let is_open = |&pool: &usize| pods.iter().any(|pod| tolerates(&pod.profile.shape, &pools[pool]));
         let on_sale = self.on_sale((0..pools.len()).filter(is_open).collect());

@@ -8,12 +8,13 @@ use tenon_model::disruption::{DisruptionReason, Move, Strategy};
 use tenon_model::{
     HoldMode, LabelSource, Node, Plan, PlannedClaim, Pod, PodShape, Price, ReservationMode, Snapshot, keys,
 };
+use tenon_pricing::bill::Fleet;
 use tenon_scheduler::{Progress, Scheduler};
 
+use crate::bill::RunningBill;
 use crate::blocker::Blocker;
 use crate::candidates::Candidates;
 use crate::evicted::Evicted;
-use crate::savings::cost;
 use crate::what_if::{WhatIf, swap_of};
 
 /// How often the new nodes of a move are planned again for the pods that they left without a place.
@@ -33,25 +34,42 @@ pub(crate) struct ReplacementPlanner {
 
 impl Candidates<'_> {
     /// The move as a record, with no question asked.
-    pub(crate) fn move_of(&self, sources: &[usize], reason: DisruptionReason, launch: Vec<PlannedClaim>) -> Move {
+    pub(crate) fn move_of(
+        &self,
+        bill: &RunningBill,
+        sources: &[usize],
+        reason: DisruptionReason,
+        launch: Vec<PlannedClaim>,
+    ) -> Move {
+        let launch_cost = bill.cost(sources, &launch);
         Move {
             reason,
             strategy: Strategy::LaunchFirst,
             remove: sources.to_vec(),
-            saving: Price::from_nanos(self.price(sources).nanos().saturating_sub(cost(&launch).nanos())),
+            saving: Price::from_nanos(self.worth(bill, sources).nanos().saturating_sub(launch_cost.nanos())),
+            launch_cost,
             evictions: sources.iter().map(|&node| self.nodes[node].reschedulable_pods.len()).sum(),
-            scores: if reason == DisruptionReason::Underutilized { self.scores(sources, &launch) } else { Vec::new() },
+            scores: if reason == DisruptionReason::Underutilized {
+                self.scores(bill, sources, &launch)
+            } else {
+                Vec::new()
+            },
             launch,
             targets: Vec::new(),
         }
     }
 
     /// The move that launches nothing, for nodes whose pods fit elsewhere.
-    pub(crate) fn deletion(&self, sources: &[usize], reason: DisruptionReason) -> Result<Move, Blocker> {
+    pub(crate) fn deletion(
+        &self,
+        bill: &RunningBill,
+        sources: &[usize],
+        reason: DisruptionReason,
+    ) -> Result<Move, Blocker> {
         if reason == DisruptionReason::Underutilized {
-            self.ceiling(sources, &[])?;
+            self.ceiling(bill, sources, &[])?;
         }
-        Ok(self.move_of(sources, reason, Vec::new()))
+        Ok(self.move_of(bill, sources, reason, Vec::new()))
     }
 }
 
@@ -79,7 +97,7 @@ impl ReplacementPlanner {
         sources: &[usize],
         reason: DisruptionReason,
     ) -> Result<Move, Blocker> {
-        let deletion = what_if.candidates.deletion(sources, reason)?;
+        let deletion = what_if.candidates.deletion(&what_if.bill, sources, reason)?;
         // Pods that count for nothing are not waited for.
         match (reason != DisruptionReason::Empty).then(|| what_if.first_unplaced(&[swap_of(&deletion)])).flatten() {
             None => Ok(deletion),
@@ -116,13 +134,14 @@ impl ReplacementPlanner {
             let pending = evicted.iter().filter(|it| it.target.is_none()).map(|it| it.pod.clone()).collect();
             let snapshot = what_if.scheduler_input(sources, &evicted, sizing.padded(pending, spare));
             what_if.work += PLAN_WORK + 200 * snapshot.pending.len();
-            let mut plan = self.plan(&snapshot)?;
+            let mut plan = self.plan(&snapshot, what_if.bill.without(sources).as_ref())?;
             if is_priced {
-                let ceiling = candidates.ceiling(sources, &plan.claims)?;
-                candidates.restrict(sources, &mut plan.claims, ceiling)?;
+                let ceiling = candidates.ceiling(&what_if.bill, sources, &plan.claims)?;
+                candidates.restrict(&what_if.bill, sources, &mut plan.claims, ceiling)?;
             }
             if !depends_on_zone {
-                keep_zones(&mut plan.claims, sources.iter().map(|&node| &*candidates.snapshot.nodes[node]));
+                let cost = |claims: &[PlannedClaim]| what_if.bill.cost(sources, claims);
+                keep_zones(&mut plan.claims, sources.iter().map(|&node| &*candidates.snapshot.nodes[node]), cost);
             }
             // kube-scheduler may pack less tightly than the plan, in which case the next plan is larger.
             if let Some(again) = (!is_forced).then(|| what_if.first_unplaced(&[(sources, &plan.claims)])).flatten() {
@@ -141,7 +160,7 @@ impl ReplacementPlanner {
                 let has_floor = claim.pool.min_values.iter().any(|floor| &*floor.key == keys::ZONE);
                 claim.zones.retain(|zone| !depends_on_zone || has_floor || *zone == claim.offering.zone);
             }
-            return Ok(candidates.move_of(sources, reason, plan.claims));
+            return Ok(candidates.move_of(&what_if.bill, sources, reason, plan.claims));
         }
         let pod = evicted.iter().find(|it| it.target.is_none()).map(|it| it.pod.to_string());
         Err(Blocker::PendingInReplay(pod.unwrap_or_default().into()))
@@ -162,12 +181,12 @@ impl ReplacementPlanner {
     }
 
     /// New nodes for as many of the pending pods as can have one.
-    pub(crate) fn plan_some(&mut self, snapshot: &Snapshot) -> Plan {
-        self.scheduler.plan_new_nodes(snapshot, &Progress::default())
+    pub(crate) fn plan_some(&mut self, snapshot: &Snapshot, fleet: Option<&Fleet>) -> Plan {
+        self.scheduler.plan_new_nodes_beside(snapshot, fleet, &Progress::default())
     }
 
-    fn plan(&mut self, snapshot: &Snapshot) -> Result<Plan, Blocker> {
-        let plan = self.plan_some(snapshot);
+    fn plan(&mut self, snapshot: &Snapshot, fleet: Option<&Fleet>) -> Result<Plan, Blocker> {
+        let plan = self.plan_some(snapshot, fleet);
         match plan.unplaced.first().and_then(|left| Some((snapshot.pending.get(*left.pods.first()?)?, &left.reason))) {
             Some((pod, reason)) => {
                 Err(Blocker::Unschedulable { pod: pod.to_string().into(), reason: Box::new(reason.clone()) })
@@ -177,11 +196,20 @@ impl ReplacementPlanner {
     }
 }
 
-/// Where prices tie, new nodes take the zones of those that they replace, so that moves do not gather a fleet in one.
-fn keep_zones<'n>(claims: &mut [PlannedClaim], sources: impl Iterator<Item = &'n Node> + Clone) {
-    for (claim, source) in claims.iter_mut().zip(sources.cycle()) {
-        let in_its_zone = claim.tied_offerings().find(|it| source.label(keys::ZONE) == Some(&it.zone)).cloned();
-        in_its_zone.into_iter().for_each(|offering| claim.offering = offering);
+/// Where costs tie, new nodes take the zones of those that they replace, so that moves do not gather a fleet in one.
+fn keep_zones<'n>(
+    claims: &mut [PlannedClaim],
+    sources: impl Iterator<Item = &'n Node> + Clone,
+    cost: impl Fn(&[PlannedClaim]) -> Price,
+) {
+    let planned = cost(claims);
+    for (index, source) in sources.cycle().take(claims.len()).enumerate() {
+        let in_its_zone = claims[index].tied_offerings().find(|it| source.label(keys::ZONE) == Some(&it.zone)).cloned();
+        let Some(offering) = in_its_zone else { continue };
+        let before = std::mem::replace(&mut claims[index].offering, offering);
+        if cost(claims) > planned {
+            claims[index].offering = before;
+        }
     }
 }
 

@@ -83,7 +83,11 @@ impl<'s, 'a> Replacer<'s, 'a> {
 
     /// Another loop launches the replacement, so the move saves nothing.
     fn without_plan(&self, node: usize, strategy: Strategy) -> Move {
-        Move { strategy, saving: Price::ZERO, ..self.what_if.candidates.move_of(&[node], self.reason, Vec::new()) }
+        Move {
+            strategy,
+            saving: Price::ZERO,
+            ..self.what_if.candidates.move_of(&self.what_if.bill, &[node], self.reason, Vec::new())
+        }
     }
 
     fn started_in_pool_of(&self, node: usize) -> Started {
@@ -123,7 +127,10 @@ impl<'s, 'a> Replacer<'s, 'a> {
 
     fn plan_with_slot(&mut self, (node, reservation): (usize, &Text), evicted: &[Evicted], pods: Vec<Pod>) -> Plan {
         let snapshot = self.what_if.scheduler_input(&[node], evicted, pods);
-        self.planner.plan_some(&Snapshot { pools: self.freed_slots.pools(&snapshot.pools, reservation), ..snapshot })
+        self.planner.plan_some(
+            &Snapshot { pools: self.freed_slots.pools(&snapshot.pools, reservation), ..snapshot },
+            self.what_if.bill.without(&[node]).as_ref(),
+        )
     }
 
     /// A node stops using the budget when its instance ends, which here is long before its pods run again. So each wave

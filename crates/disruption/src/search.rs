@@ -112,7 +112,7 @@ pub(crate) fn consolidate(
 fn rank(what_if: &WhatIf, sources: &[usize], launched: Price) -> u64 {
     let (candidates, launched) = (what_if.candidates, launched.dollars());
     let requested_cost: f64 = sources.iter().map(|&node| what_if.requested_cost(node)).sum();
-    let price = candidates.price(sources).dollars();
+    let price = candidates.worth(&what_if.bill, sources).dollars();
     // Pods that go into spare room use up what a later move could have used, so that is no gain.
     // A full node still ranks by its price, so that ranks stay apart.
     let gain = (price - launched - (requested_cost - launched).max(0.0)).max(0.01 * (price - launched)).max(0.0);
@@ -149,8 +149,9 @@ impl Search<'_, '_, '_> {
             is_tried,
         };
         // Some would not repay their evictions even with nothing launched.
+        let bill = &self.what_if.bill;
         let sets =
-            sets.into_iter().filter(|sources| candidates.needed(sources, false) <= candidates.gross_saving(sources));
+            sets.into_iter().filter(|it| candidates.needed(bill, it, false) <= candidates.gross_saving(bill, it));
         let mut queue: BinaryHeap<QueuedSet> =
             sets.map(|sources| queued(self.what_if, sources, Price::ZERO, false)).collect();
         while let Some(QueuedSet { sources: Reverse(sources), is_tried, .. }) = queue.pop()
@@ -168,7 +169,7 @@ impl Search<'_, '_, '_> {
                 if self.effort.exact_until.is_some_and(is_exact) { FINAL_ORDERS } else { QUICK_ORDERS };
             // A deletion is tried first, as it needs no plan.
             let found = match self.what_if.first_unplaced(&[(&sources, &[])]) {
-                None => candidates.deletion(&sources, DisruptionReason::Underutilized),
+                None => candidates.deletion(&self.what_if.bill, &sources, DisruptionReason::Underutilized),
                 Some(evicted) => {
                     let Some(least) = self.least_launch_price(&sources, &evicted) else { continue };
                     // A launch lowers the rank, so the set waits behind any that may now be better.
@@ -193,9 +194,9 @@ impl Search<'_, '_, '_> {
 
     /// The least that nodes for the pods with no target could cost, unless that is too much.
     fn least_launch_price(&mut self, sources: &[usize], evicted: &[Evicted]) -> Option<Price> {
-        let most = self.what_if.candidates.most_launch_price(sources)?;
+        let most = self.what_if.candidates.most_launch_price(&self.what_if.bill, sources)?;
         let stranded: Vec<&Pod> = evicted.iter().filter(|it| it.target.is_none()).map(|it| &it.pod).collect();
-        Some(self.price_floor.least(&stranded, most)).filter(|least| *least <= most)
+        Some(self.price_floor.least_on(&self.what_if.bill, sources, &stranded, most)).filter(|least| *least <= most)
     }
 
     /// Sets of nodes that might merge, and that have not been tried.
@@ -232,9 +233,9 @@ impl Search<'_, '_, '_> {
     /// The spare room of other nodes has been tried for each node alone, so a set must find its saving in its own
     /// waste.
     fn may_pay(&mut self, sources: &[usize]) -> bool {
-        let Some(most) = self.what_if.candidates.most_launch_price(sources) else { return false };
+        let Some(most) = self.what_if.candidates.most_launch_price(&self.what_if.bill, sources) else { return false };
         let pods: Vec<&Pod> = sources.iter().flat_map(|&node| self.what_if.reschedulable_pods(node)).collect();
-        self.price_floor.least(&pods, most).dollars() * LOOSENESS <= most.dollars()
+        self.price_floor.least_on(&self.what_if.bill, sources, &pods, most).dollars() * LOOSENESS <= most.dollars()
     }
 }
 

@@ -75,6 +75,17 @@ impl WhatIf<'_, '_> {
         made.evicted.iter().filter_map(|it| it.to_target(self.candidates, &made.added)).collect()
     }
 
+    /// [`Self::start_together`], for moves that were each priced after those before it. Under commitments, a move may pay
+    /// only because of an earlier one, so none outlasts one that fails.
+    pub(crate) fn start_wave(&mut self, moves: &[Move]) -> Vec<Outcome> {
+        let mut outcomes = self.start_together(&moves.iter().collect::<Vec<_>>());
+        if let Some(first) = outcomes.iter().position(Result::is_err).filter(|_| self.bill.has_commitments()) {
+            let failed = outcomes[first].clone();
+            outcomes[first..].fill(failed);
+        }
+        outcomes
+    }
+
     /// Makes those of the moves that hold beside each other.
     pub(crate) fn start_together(&mut self, moves: &[&Move]) -> Vec<Outcome> {
         let blockers = self.replay_together(moves);

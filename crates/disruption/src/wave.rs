@@ -92,7 +92,13 @@ pub(crate) fn empty_moves(candidates: &Candidates) -> Vec<Move> {
         let mut what_if = WhatIf::with_pending(candidates, &[]);
         nodes.retain(|&node| what_if.remove_unless_needed(&[node]));
     }
-    nodes.into_iter().map(|node| candidates.move_of(&[node], DisruptionReason::Empty, Vec::new())).collect()
+    let mut bill = candidates.bill.clone();
+    let deletion = |node: usize| {
+        let found = candidates.move_of(&bill, &[node], DisruptionReason::Empty, Vec::new());
+        bill.make(&found.remove, &[]);
+        found
+    };
+    nodes.into_iter().map(deletion).collect()
 }
 
 pub(crate) fn decide(candidates: &Candidates, scope: Scope) -> Decision {
@@ -283,7 +289,7 @@ fn first_wave(
     }
     what_if.rewind(&before);
     // Each was tried after those before it, but they will run side by side.
-    let outcomes = what_if.start_together(&wave.iter().collect::<Vec<_>>());
+    let outcomes = what_if.start_wave(&wave);
     what_if.rewind(&before);
     if outcomes.iter().all(Result::is_err) {
         // The first was tried alone.

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use tenon_model::disruption::{Candidate, DisruptionReason, Move};
-use tenon_model::{Node, NodeStage, PlannedClaim, Pod, Snapshot};
+use tenon_model::{Node, NodeStage, PlannedClaim, Pod, Price, Snapshot};
 use tenon_replay::{Checkpoint, Replay, Schedulability};
 
+use crate::bill::RunningBill;
 use crate::blocker::Blocker;
 use crate::candidates::Candidates;
 use crate::evicted::{Evicted, Made, Origin};
@@ -31,7 +32,7 @@ struct NodeChange {
 }
 
 /// A state to go back to.
-pub(crate) struct SavedState(Checkpoint, Vec<NodeChange>, LimitedUsage);
+pub(crate) struct SavedState(Checkpoint, Vec<NodeChange>, LimitedUsage, RunningBill);
 
 pub(crate) struct WhatIf<'s, 'a> {
     pub(crate) candidates: &'s Candidates<'a>,
@@ -39,6 +40,7 @@ pub(crate) struct WhatIf<'s, 'a> {
     /// For the snapshot's nodes, and then those that the moves launched.
     changes: Vec<NodeChange>,
     usage: LimitedUsage,
+    pub(crate) bill: RunningBill,
     /// That of a new node during its move.
     new_nodes: Schedulability,
     /// How many nodes a pod may go to.
@@ -68,6 +70,7 @@ impl<'s, 'a> WhatIf<'s, 'a> {
             replay: Replay::new(snapshot),
             changes: vec![NodeChange::default(); snapshot.nodes.len()],
             usage: LimitedUsage::new(snapshot),
+            bill: candidates.bill.clone(),
             new_nodes: Schedulability::Schedulable,
             reach: snapshot.nodes.len(),
             work: 0,
@@ -128,13 +131,14 @@ impl<'s, 'a> WhatIf<'s, 'a> {
     }
 
     pub(crate) fn checkpoint(&self) -> SavedState {
-        SavedState(self.replay.checkpoint(), self.changes.clone(), self.usage.clone())
+        SavedState(self.replay.checkpoint(), self.changes.clone(), self.usage.clone(), self.bill.clone())
     }
 
-    pub(crate) fn rewind(&mut self, SavedState(checkpoint, changes, usage): &SavedState) {
+    pub(crate) fn rewind(&mut self, SavedState(checkpoint, changes, usage, bill): &SavedState) {
         self.replay.undo(*checkpoint);
         self.changes.clone_from(changes);
         self.usage.clone_from(usage);
+        self.bill.clone_from(bill);
     }
 
     /// See [`Replay::confine`].
@@ -296,8 +300,12 @@ impl<'s, 'a> WhatIf<'s, 'a> {
     }
 
     /// Makes a move that was found under other conditions, unless it breaks a limit here, or is a consolidation that
-    /// strands a pod.
+    /// strands a pod or no longer lowers the bill.
     pub(crate) fn make_if_valid(&mut self, made: &Move) -> Result<Made, Blocker> {
+        let is_priced = made.reason == DisruptionReason::Underutilized && self.bill.has_commitments();
+        if is_priced && self.candidates.saving_with(&self.bill, &made.remove, &made.launch) == Price::ZERO {
+            self.candidates.ceiling(&self.bill, &made.remove, &made.launch)?;
+        }
         let mut usage = self.usage.clone();
         made.remove.iter().for_each(|&node| usage.remove(&self.candidates.snapshot.nodes[node]));
         if let Some(claim) = made.launch.iter().find(|claim| !usage.admit(claim, self.counted_node(claim))) {
@@ -330,6 +338,7 @@ impl<'s, 'a> WhatIf<'s, 'a> {
             self.usage.add(self.counted_node(claim));
         }
         self.record_removal(&made.remove);
+        self.bill.make(&made.remove, &made.launch);
         for it in &evicted {
             let origin = if it.origin == Origin::Pending { Origin::Pending } else { Origin::Moved };
             it.target.into_iter().for_each(|node| self.changes[node].arrivals.push((it.pod.clone(), origin)));

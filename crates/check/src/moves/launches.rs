@@ -4,6 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tenon_model::disruption::{DisruptionInput, DisruptionReason, Move, Settings, price_of};
 use tenon_model::{Limits, Node, NodeStage, PlannedClaim, Snapshot};
 
+use super::bill::Bill;
 use crate::budget::{Usage, has_a_slot, slots_about_to_be_taken, stays_within_limits};
 use crate::fault::Violation;
 use crate::placements::NewNode;
@@ -11,6 +12,8 @@ use crate::type_option::TypeOptions;
 
 /// Sums of dollars may be off by this much.
 const ROUNDING: f64 = 1e-10;
+/// The same for the bills of whole fleets.
+const BILL_ROUNDING: f64 = 1e-8;
 
 pub(super) struct Launches<'a> {
     snapshot: &'a Snapshot,
@@ -49,7 +52,7 @@ impl<'a> Launches<'a> {
         Self { snapshot, input, settings, types, usage, slots: slots_about_to_be_taken(snapshot), removed }
     }
 
-    pub(super) fn judge(&mut self, planned: &'a Move) -> Vec<Violation> {
+    pub(super) fn judge(&mut self, planned: &'a Move, bill: Option<&mut Bill>) -> Vec<Violation> {
         planned.remove.iter().for_each(|&node| self.release(node));
         let describe = |claim: &'a PlannedClaim| NewNode { claim, types: self.types.of(claim, &[]), pods: Vec::new() };
         let new_nodes: Vec<NewNode> = planned.launch.iter().map(describe).collect();
@@ -60,11 +63,12 @@ impl<'a> Launches<'a> {
             violations.extend(self.usage.get_mut(&*pool.name).and_then(|usage| stays_within_limits(new, usage)));
             violations.extend(has_a_slot(new, &mut self.slots, &self.settings.scheduling));
         }
+        let off_the_bill = bill.map(|bill| bill.make(planned, &new_nodes) + BILL_ROUNDING);
         violations.extend(match planned.reason {
             DisruptionReason::Empty => (!new_nodes.is_empty()).then_some(Violation::NeedlessLaunch),
             DisruptionReason::Unhealthy | DisruptionReason::Drifted => None,
             DisruptionReason::Underutilized => {
-                (self.pays(planned, &new_nodes) != Some(true)).then_some(Violation::Saving)
+                (self.pays(planned, &new_nodes, off_the_bill) != Some(true)).then_some(Violation::Saving)
             }
         });
         violations
@@ -81,8 +85,8 @@ impl<'a> Launches<'a> {
         }
     }
 
-    /// `None` if a node has no price.
-    fn pays(&self, planned: &Move, new_nodes: &[NewNode]) -> Option<bool> {
+    /// `None` if a node has no price. Under commitments, what the move takes off the bill counts in place of the prices.
+    fn pays(&self, planned: &Move, new_nodes: &[NewNode], off_the_bill: Option<f64>) -> Option<bool> {
         let fee = self.settings.scheduling.node_fee.dollars();
         let (mut saving, mut weight) = (0.0, 0.0);
         for &index in &planned.remove {
@@ -94,6 +98,10 @@ impl<'a> Launches<'a> {
         for new in new_nodes {
             let offerings = new.types.iter().flat_map(|option| &option.offerings).filter(|offering| offering.available);
             saving -= offerings.map(|offering| offering.price).max()?.dollars() + fee;
+        }
+        if let Some(dollars) = off_the_bill {
+            saving = dollars + fee * (planned.remove.len() as f64 - new_nodes.len() as f64);
+            (saving > 2.0 * BILL_ROUNDING).then_some(())?;
         }
         Some(saving > ROUNDING && saving + ROUNDING >= self.settings.eviction_cost.dollars() * weight)
     }

@@ -2,6 +2,7 @@
 //!
 //! Whether kube-scheduler will choose the targets is for the replay to say, and so are the rules between pods.
 
+mod bill;
 mod launches;
 mod sources;
 mod targets;
@@ -11,6 +12,7 @@ use std::slice;
 use tenon_model::Snapshot;
 use tenon_model::disruption::{DisruptionInput, Move, Settings};
 
+use self::bill::Bill;
 use self::launches::Launches;
 use self::sources::Sources;
 use self::targets::Targets;
@@ -18,6 +20,16 @@ use crate::fault::{Fault, Subject, Violation};
 
 /// The ways in which `moves` break the rules; none if all may start now. Any moves may be given, however malformed.
 pub fn check_moves(snapshot: &Snapshot, input: &DisruptionInput, settings: &Settings, moves: &[Move]) -> Vec<Fault> {
+    judge(snapshot, input, settings, moves, &mut Bill::new(snapshot))
+}
+
+fn judge(
+    snapshot: &Snapshot,
+    input: &DisruptionInput,
+    settings: &Settings,
+    moves: &[Move],
+    bill: &mut Option<Bill>,
+) -> Vec<Fault> {
     let mut sources = Sources::new(snapshot, input, settings);
     let mut launches = Launches::new(snapshot, input, settings, moves);
     let mut targets = Targets::new(snapshot, input, moves);
@@ -28,7 +40,7 @@ pub fn check_moves(snapshot: &Snapshot, input: &DisruptionInput, settings: &Sett
         let violations = match planned.remove.iter().find(|&&node| node >= known) {
             Some(&node) => vec![Violation::UnknownNode(node)],
             None if planned.remove.is_empty() => vec![Violation::NoSources],
-            None => [sources.judge(planned), launches.judge(planned), targets.judge(planned)].concat(),
+            None => [sources.judge(planned), launches.judge(planned, bill.as_mut()), targets.judge(planned)].concat(),
         };
         faults.extend(violations.into_iter().map(|violation| Fault { subject: Subject::Move(index), violation }));
     }
@@ -36,7 +48,8 @@ pub fn check_moves(snapshot: &Snapshot, input: &DisruptionInput, settings: &Sett
 }
 
 /// The same for moves that are to follow each other. Each is judged alone, by the rules that do not depend on what the
-/// moves before it have done. That leaves out targets, limits and reservations.
+/// moves before it have done. That leaves out targets, limits and reservations. Only the bill is carried from each to
+/// the next.
 pub fn check_later_moves(
     snapshot: &Snapshot,
     input: &DisruptionInput,
@@ -46,8 +59,9 @@ pub fn check_later_moves(
     let depends_on_earlier_moves = |fault: &Fault| {
         matches!(fault.violation, Violation::NoTarget(_) | Violation::Limit { .. } | Violation::Overdrawn(_))
     };
+    let mut bill = Bill::new(snapshot);
     let alone = |(index, planned)| {
-        let faults = check_moves(snapshot, input, settings, slice::from_ref(planned)).into_iter();
+        let faults = judge(snapshot, input, settings, slice::from_ref(planned), &mut bill).into_iter();
         faults
             .filter(|fault| !depends_on_earlier_moves(fault))
             .map(move |fault| Fault { subject: Subject::Move(index), ..fault })

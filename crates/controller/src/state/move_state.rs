@@ -41,7 +41,7 @@ pub(crate) struct MoveState {
     pub(crate) sources: Vec<String>,
     /// Claims, which may not exist yet.
     pub(crate) replacements: Vec<String>,
-    /// What the sources cost, in dollars an hour.
+    /// The price of the replacements at which it would take nothing off the bill, in dollars an hour.
     pub(crate) price: f64,
     pub(crate) began: Timestamp,
     #[serde(flatten)]

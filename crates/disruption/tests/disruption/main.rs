@@ -4,6 +4,7 @@
 
 mod checked;
 mod disks;
+mod commitments;
 mod drains;
 mod moves;
 mod patience;

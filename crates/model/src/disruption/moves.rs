@@ -20,8 +20,10 @@ pub struct Move {
     /// The nodes to launch first. They list no pods, since kube-scheduler decides who goes where. A consolidation
     /// pays whichever of their options are launched.
     pub launch: Vec<PlannedClaim>,
-    /// What it saves at the cheapest options; zero if it costs more.
+    /// What it takes off the bill at the cheapest options, after the moves before it; zero if it costs more.
     pub saving: Price,
+    /// What those options add to the bill. It is less than their prices where commitments cover them.
+    pub launch_cost: Price,
     /// The pods that it evicts, daemons apart.
     pub evictions: usize,
     /// One for each `Balanced` pool that it consolidates.

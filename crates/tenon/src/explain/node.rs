@@ -225,6 +225,10 @@ fn advice(input: &Input, blocker: &Blocker) -> Option<String> {
             }
         },
         Blocker::Unpriced => "Pass --catalog with the node's instance type, zone and capacity type.".into(),
+        Blocker::Committed { commitment, .. } => {
+            format!("Nothing is to be saved. If other accounts could use Commitment {commitment}, lower its share.")
+        }
+        Blocker::CommitmentEnds(commitment) => format!("If Commitment {commitment} is renewed, set its spec.end."),
         Blocker::SmallSaving { .. } => {
             "A move must save --eviction-cost for each pod, and a few percent of the price if it launches a node."
                 .into()

@@ -66,6 +66,12 @@ fn replacements(
     Some(drafts)
 }
 
+/// What the replacements would have to cost for the move to save nothing. Without commitments, that is the sources' price.
+fn break_even(planned: &Move, sources: Price) -> Price {
+    let launched: Price = planned.launch.iter().map(|claim| claim.offering.price).sum();
+    if planned.saving > Price::ZERO { launched + planned.saving } else { launched.min(sources) }
+}
+
 impl Prepared {
     /// `None` if the move names what the input does not have.
     fn new(services: &Services, input: &DecisionInput, planned: Move, mut drafts: Vec<NodeClaim>) -> Option<Self> {
@@ -78,7 +84,8 @@ impl Prepared {
             reason: planned.reason,
             sources: nodes().map(|node| Some(node.claim.as_ref()?.to_string())).collect::<Option<_>>()?,
             replacements: drafts.iter().map(ResourceExt::name_any).collect(),
-            price: nodes().filter_map(|node| price_of(node, pool(node.pool.as_ref()?)?)).sum::<Price>().dollars(),
+            price: break_even(&planned, nodes().filter_map(|node| price_of(node, pool(node.pool.as_ref()?)?)).sum())
+                .dollars(),
             began: services.clock.now(),
             phase: MovePhase::Tainting,
             since: services.clock.now(),
