@@ -11,6 +11,7 @@ use tenon_pricing::overlay::OverlaidCatalogs;
 
 use crate::cache::Cache;
 use crate::changes::Changes;
+use crate::commitments::ValidCommitments;
 use crate::convert::FieldErrors;
 use crate::default_spreads::DefaultSpreads;
 use crate::expected::{Moves, Nominations, SchedulerProgress};
@@ -46,6 +47,7 @@ pub struct Cluster {
     pub(crate) pool_disruption: Table<PoolDisruptionRecord>,
     pub(crate) optional: OptionalObjects,
     pub(crate) overlaid: Overlays,
+    pub(crate) valid_commitments: ValidCommitments,
     pub(crate) repair_policies: &'static [RepairPolicy],
     pub(crate) pod_events: PodEventTimes,
     pub(crate) scheduler_progress: SchedulerProgress,

@@ -17,6 +17,7 @@
 mod cache;
 mod changes;
 mod cluster;
+mod commitments;
 mod convert;
 mod default_spreads;
 mod disruption;

@@ -100,6 +100,7 @@ fn json_has_the_fields_that_scripts_rely_on() {
     let mut found = timeless(serde_json::from_str(&run.stdout).unwrap());
     let bound = found.as_object_mut().unwrap().remove("lowerBoundPerHour").unwrap().as_f64().unwrap();
     assert_eq!(found.as_object_mut().unwrap().remove("lowerBoundWithSurchargePerHour"), Some(json!(bound)));
+    assert_eq!(found.as_object_mut().unwrap().remove("billLowerBoundPerHour"), Some(json!(bound)));
     let claim = json!({
         "nodePool": "default", "instanceType": "small", "zone": "zone-a", "zoneOptions": ["zone-a"], "capacityType": "on-demand",
         "reservationID": null, "pricePerHour": 0.1, "requests": {"cpu": "1500m", "memory": "2Gi", "pods": "1"},
@@ -110,6 +111,7 @@ fn json_has_the_fields_that_scripts_rely_on() {
         "nodeClaims": [claim], "existingNodes": [], "unschedulable": [], "moves": [], "drifted": [], "costPerHour": 0.1,
         "surchargePerHour": 0.0, "costIsGuessed": false, "priceNotes": [], "notCounted": [], "autoscaled": [],
         "disksPerHour": 0.0, "effectiveCostPerHour": 0.1,
+        "billPerHour": 0.1, "billAtListPricesPerHour": 0.1, "commitments": [],
     });
     assert_eq!((run.code, found, run.stderr), (Some(0), expected, String::new()));
     assert!(bound > 0.0 && bound <= 0.1, "{bound}");

@@ -45,7 +45,10 @@ impl Cluster {
             let allowed_disruptions = budgets.get(name).map(|budget| budget.allowed).unwrap_or_default();
             (name.clone(), PoolDisruption { policy: record.policy, allowed_disruptions, ..PoolDisruption::default() })
         });
-        let next_change = builder.next_change.into_iter().chain(self.next_budget_change(now)).min();
+        let next_change = [builder.next_change, self.next_budget_change(now), self.next_commitment_change(now)]
+            .into_iter()
+            .flatten()
+            .min();
         let mut input =
             DisruptionInput { nodes, pdbs: builder.pdbs.list, pools: pools.collect(), still_in: Duration::ZERO };
         self.halt_mass_repair(snapshot, &mut input);

@@ -61,17 +61,9 @@ impl Cluster {
         daemons.extend(learnt.static_pods());
         (self.cache, self.learnt) = (cache, learnt);
         MovesOverlay::apply(self, &mut nodes, &mut pending, replaying);
+        let commitments = self.commitments_in_force(now);
         let namespaces = self.namespaces.iter().map(|(name, labels)| (name.clone(), labels.clone())).collect();
-        Snapshot {
-            usage: Usage::of(&nodes),
-            pools,
-            nodes,
-            pending,
-            ignored,
-            daemons,
-            namespaces,
-            commitments: Vec::new(),
-        }
+        Snapshot { usage: Usage::of(&nodes), pools, nodes, pending, ignored, daemons, namespaces, commitments }
     }
 }
 

@@ -8,6 +8,7 @@ use kube::Client;
 use tenon_api::{NodeOverlay, OptionalKind};
 use tokio_util::sync::CancellationToken;
 
+use crate::loops::commitments::Commitments;
 use crate::loops::deletion_costs::DeletionCosts;
 use crate::loops::disruption::Disruption;
 use crate::loops::drift::DriftDetection;
@@ -38,6 +39,7 @@ pub(super) struct Loops<'a> {
     launch: Launch<'a>,
     lifecycle: Lifecycle<'a>,
     hold: Hold<'a>,
+    commitments: Commitments<'a>,
     drift: DriftDetection<'a>,
     disruption: Disruption<'a>,
     deletion_costs: DeletionCosts<'a>,
@@ -57,6 +59,7 @@ impl<'a> Loops<'a> {
             launch: Launch::new(services),
             lifecycle: Lifecycle::new(services),
             hold: Hold::new(services, steering_client.clone()),
+            commitments: Commitments::new(services),
             drift: DriftDetection::new(services),
             disruption: Disruption::new(services),
             deletion_costs: DeletionCosts::new(services, steering_client),
@@ -95,6 +98,7 @@ impl<'a> Loops<'a> {
             self.deletion_costs.run(stop).boxed_local(),
             self.expiry.run(stop).boxed_local(),
             self.static_pools.run(stop).boxed_local(),
+            self.commitments.run(stop).boxed_local(),
             self.drift.run(stop).boxed_local(),
             self.pools.run(stop).boxed_local(),
             self.overlays.run(stop).boxed_local(),
@@ -114,6 +118,7 @@ impl<'a> Loops<'a> {
         state.changes.claims.extend(state.claims.iter().map(|claim| claim.name().to_owned()));
         state.changes.nodes.extend(state.nodes.iter().map(|node| node.name().to_owned()));
         self.provisioning.pod_arrived();
+        self.commitments.wake(state);
     }
 
     fn wake(&self, state: &State, changes: &Changes) {
@@ -140,6 +145,9 @@ impl<'a> Loops<'a> {
         let has_changed = has_moved || index.rules || changes.watch_established;
         if has_changed || index.new_pending || changes.nominations || !changes.claims.is_empty() {
             self.moves.wake_all();
+        }
+        if has_changed || changes.catalog || !changes.claims.is_empty() || !index.optional_kinds.is_empty() {
+            self.commitments.wake(state);
         }
         if index.departure {
             self.disruption.pod_left();

@@ -3,8 +3,8 @@
 #![cfg(test)]
 
 mod checked;
-mod disks;
 mod commitments;
+mod disks;
 mod drains;
 mod moves;
 mod patience;

@@ -7,10 +7,12 @@
 //!                  └────▶ Bill         the same, with each commitment's use and each node's share
 //! ```
 
+mod doubts;
 mod fleet;
 mod statement;
 mod stocks;
 
+pub use doubts::{Doubt, doubts};
 pub use fleet::{Fleet, Settlement};
 pub use statement::{Bill, CommitmentUse, Share};
 pub use stocks::Stocks;

@@ -1,5 +1,6 @@
 //! `tenon plan`.
 
+mod bill;
 mod doubts;
 mod drift;
 mod effect;
@@ -20,12 +21,14 @@ use tenon_cluster::Timers;
 use tenon_manifests::Printable;
 use tenon_model::disruption::DisruptionInput;
 use tenon_model::{Plan, Price, Snapshot};
+use tenon_pricing::bill::Fleet;
 use tenon_scheduler::{Progress, Scheduler};
 
 use crate::input::{Input, InputArgs};
 use crate::output::{self, Failure, Format, Outcome, Palette, StatusLine};
 use crate::prices::{self, Cost};
 use crate::scheduling::SchedulingArgs;
+use bill::PlannedBill;
 use report::{LowerBounds, Report};
 
 #[derive(Debug, clap::Args)]
@@ -81,8 +84,14 @@ pub(crate) fn run(args: &Args) -> Outcome {
     let bound = scheduler.lower_bound(snapshot, &plan);
     preferences::tell_of_dear_ones(snapshot, &settings, &plan, bound);
     let bounds = lower_bounds(&input, &plan, bound, &mut scheduler);
+    let least_bill = match snapshot.commitments.is_empty() {
+        true => Fleet::staying(snapshot).settle().total() + bound,
+        false => scheduler.lower_bound_of_bill(snapshot, &plan),
+    };
+    let bill = PlannedBill::new(&input, &plan, least_bill, search.as_ref().map(|search| &search.moves[..]));
     let plan = static_nodes::as_claims(&input, plan);
     let mut report = Report::new(&input, &plan, bounds, solve_time);
+    report.bill = bill;
     if let Some(search) = &search {
         doubts::tell_of_search(&input, search);
         report.add_moves(&input, &search.moves);

@@ -82,11 +82,16 @@ pub(super) fn summary(report: &Report<'_>) -> Option<String> {
         }
     };
     Some(
-        [Some(savings(report, fleet.total().dollars())), credits, list_prices(report, fleet), left_out]
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>()
-            .join("\n"),
+        [
+            Some(savings(report, report.bill.before.unwrap_or(fleet.total()).dollars())),
+            credits,
+            list_prices(report, fleet),
+            left_out,
+        ]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join("\n"),
     )
 }
 

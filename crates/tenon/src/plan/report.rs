@@ -10,6 +10,7 @@ use tenon_manifests::{Autoscaled, NotCounted};
 use tenon_model::{InstanceType, LabelSource, Plan, PlannedClaim, Pod, Price, Reason, Resources, Snapshot, keys};
 use tenon_simulation::rehearsal::Effect;
 
+use super::bill::PlannedBill;
 use super::drift::Drift;
 use super::needs::{self, Need};
 use crate::input::{self, Input};
@@ -43,6 +44,8 @@ pub(super) struct Report<'p> {
     pub(super) cost: Cost,
     #[serde(flatten)]
     pub(super) lower_bounds: LowerBounds,
+    #[serde(flatten)]
+    pub(super) bill: PlannedBill,
     /// Sentences on the prices that are guessed or borrowed.
     pub(super) price_notes: Vec<String>,
     solve_seconds: f64,
@@ -154,6 +157,7 @@ impl<'p> Report<'p> {
             fleet_cost: None,
             cost: plan.claims.iter().map(Cost::of_claim).sum(),
             lower_bounds,
+            bill: PlannedBill::default(),
             price_notes: Vec::new(),
             solve_seconds: solve_time.as_micros() as f64 / 1e6,
         }

@@ -34,6 +34,7 @@ pub(super) fn write(out: &mut dyn Write, report: &Report<'_>, palette: Palette) 
         listed(effect::KEPT, AnsiColor::Yellow, &kept(report), palette),
         listed(effect::STRANDED, AnsiColor::Red, &effect::stranded(report.edit.as_ref()), palette),
         moves::table(report, palette),
+        report.bill.table(palette),
         listed("May grow", AnsiColor::Cyan, &autoscaled(report), palette),
         listed("Not counted", AnsiColor::Yellow, &not_counted(report), palette),
     ];
@@ -51,7 +52,15 @@ pub(super) fn conclusions(report: &Report<'_>) -> Vec<String> {
     let has_pods = report.node_claims.len() + report.existing_nodes.len() + report.unschedulable.len() > 0;
     let (own, edit) =
         ((has_pods || report.edit.is_none()).then(|| summary(report)), report.edit.as_ref().map(effect::summary));
-    let of_plan = [own, credits(report), effective(report), gap(report), drift, edit, moves::summary(report)];
+    let of_plan = [
+        own,
+        credits(report),
+        effective(report),
+        report.bill.summary().or_else(|| gap(report)),
+        drift,
+        edit,
+        moves::summary(report),
+    ];
     let of_plan = of_plan.iter().flatten().flat_map(|text| text.lines()).map(String::from);
     let left_out = report.kinds_not_counted.as_ref().map(|kinds| format!("Not counted: {kinds}."));
     of_plan.chain(report.price_notes.iter().cloned()).chain(left_out).collect()

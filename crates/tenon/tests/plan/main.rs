@@ -3,6 +3,7 @@
 
 mod advice;
 mod catalogs;
+mod commitments;
 mod explanations;
 mod overlays;
 mod pods;
