@@ -39,6 +39,9 @@ struct Plan {
     moves: Vec<Move>,
     cost_per_hour: f64,
     lower_bound_per_hour: f64,
+    bill_per_hour: f64,
+    bill_lower_bound_per_hour: f64,
+    commitments: Vec<Commitment>,
     solve_seconds: f64,
 }
 
@@ -46,6 +49,28 @@ struct Plan {
 #[serde(rename_all = "camelCase")]
 struct Move {
     saving_per_hour: f64,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Commitment {
+    declared_per_hour: f64,
+    used_per_hour: f64,
+}
+
+impl Plan {
+    /// With its bound. Under commitments, list prices say little.
+    fn cost(&self) -> (f64, f64) {
+        match self.commitments.is_empty() {
+            true => (self.cost_per_hour, self.lower_bound_per_hour),
+            false => (self.bill_per_hour, self.bill_lower_bound_per_hour),
+        }
+    }
+
+    fn share_used(&self) -> Option<f64> {
+        let declared: f64 = self.commitments.iter().map(|it| it.declared_per_hour).sum();
+        (declared > 0.0).then(|| self.commitments.iter().map(|it| it.used_per_hour).sum::<f64>() / declared)
+    }
 }
 
 struct Run {
@@ -57,11 +82,11 @@ struct Run {
 
 /// Prints a Markdown table, row by row.
 pub fn run(args: &Args, tenon: &Path) -> Result<(), Error> {
-    let prices = ["Scenario", "New nodes", "Unplaced", "$/h", "Bound", "Gap", "Saved $/h"];
+    let prices = ["Scenario", "New nodes", "Unplaced", "$/h", "Bound", "Gap", "Commitments used", "Saved $/h"];
     println!("{}", header(&[&prices[..], &["Solve ms", "Command ms", "CPU ms", "Peak MiB"]].concat()));
     for scenario in &args.scenarios {
         let runs = (0..args.runs.get()).map(|_| once(args, tenon, scenario)).collect::<Result<Vec<_>, _>>()?;
-        let Plan { cost_per_hour: cost, lower_bound_per_hour: bound, .. } = runs[0].plan;
+        let (cost, bound) = runs[0].plan.cost();
         let (plan, middle) = (&runs[0].plan, |figure: fn(&Run) -> f64| median(runs.iter().map(figure)));
         let saved = plan.moves.iter().map(|one| one.saving_per_hour).reduce(|sum, saving| sum + saving);
         let cells = [
@@ -71,6 +96,7 @@ pub fn run(args: &Args, tenon: &Path) -> Result<(), Error> {
             format!("{cost:.3}"),
             format!("{bound:.3}"),
             if bound > 0.0 { format!("{:.1}%", (cost / bound - 1.0) * 100.0) } else { String::new() },
+            plan.share_used().map(|share| format!("{:.1}%", share * 100.0)).unwrap_or_default(),
             saved.map(|saved| format!("{saved:.3}")).unwrap_or_default(),
             format!("{:.1}", middle(|run| run.plan.solve_seconds) * 1e3),
             format!("{:.0}", middle(|run| run.seconds) * 1e3),

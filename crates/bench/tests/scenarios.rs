@@ -4,7 +4,8 @@
 
 use clap::ValueEnum;
 use tenon_bench::scenario::{Kind, Name, Scenario, catalog_beside};
-use tenon_model::{CapacityType, HoldMode, Settings, keys};
+use tenon_model::{CapacityType, HoldMode, Instance, Settings, keys};
+use tenon_pricing::bill::Bill;
 use tenon_scheduler::{Progress, Scheduler};
 
 const SIZE: usize = 100;
@@ -37,6 +38,18 @@ fn every_pod_gets_a_node_in_a_plan_that_passes_the_checker() {
             assert_eq!(is_reserved, kind == Kind::Reserved, "{kind}");
         }
     }
+}
+
+#[test]
+fn commitments_for_half_of_the_services_are_used_and_the_bill_is_close_to_its_bound() {
+    let snapshot = Scenario::generate(Name { kind: Kind::Committed, size: 1000 }, 1).unwrap().snapshot().unwrap();
+    let mut scheduler = Scheduler::new(Settings { hold: HoldMode::Auto, ..Settings::default() });
+    let plan = scheduler.plan(&snapshot, &Progress::default());
+    let bill = Bill::of_instances(&snapshot, &plan.claims.iter().map(Instance::of_claim).collect::<Vec<_>>());
+    let declared: f64 = bill.commitments.iter().map(|it| it.declared.dollars()).sum();
+    let gap = bill.total.dollars() / scheduler.lower_bound_of_bill(&snapshot, &plan).dollars();
+    assert!(bill.unused().dollars() <= 0.02 * declared && (1.0..1.04).contains(&gap), "{:?}, {gap}", bill.commitments);
+    assert!(plan.claims.iter().any(|claim| claim.offering.capacity_type == CapacityType::Spot));
 }
 
 #[test]

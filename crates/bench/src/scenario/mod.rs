@@ -47,6 +47,8 @@ pub enum Kind {
     Tenants,
     /// Services, with reservations for about a third of them.
     Reserved,
+    /// Services that may use spot, with commitments of every kind for about half of them.
+    Committed,
     /// Spread, affinity and anti-affinity that reach across Deployments.
     Diverse,
     /// Training and inference jobs with up to eight GPUs.
@@ -128,7 +130,7 @@ impl Scenario {
         let mut scenario = Self { name, seed, manifests: String::new(), catalog: Arc::new(ec2()?), events: None };
         let categories: &[_] = if name.kind == Kind::Gpu { &["c", "m", "r", "g", "p"] } else { &objects::CATEGORIES };
         let mut pool = objects::pool(categories);
-        if name.kind == Kind::BusySpot {
+        if matches!(name.kind, Kind::BusySpot | Kind::Committed) {
             objects::allow_spot(&mut pool);
             scenario.catalog = Arc::new(catalog::with_spot(random, &scenario.catalog));
         }
@@ -136,7 +138,7 @@ impl Scenario {
         let workloads = match name.kind {
             Kind::Uniform => workloads::uniform(random, name.size),
             Kind::Unique => workloads::unique(random, name.size),
-            Kind::Services | Kind::Reserved => workloads::services(random, name.size),
+            Kind::Services | Kind::Reserved | Kind::Committed => workloads::services(random, name.size),
             Kind::Diverse => workloads::diverse(random, name.size),
             Kind::Gpu => workloads::gpu(random, name.size),
             Kind::Tenants => {
@@ -152,9 +154,11 @@ impl Scenario {
                 fleet.services.into_iter().map(|(workload, _)| workload).collect()
             }
         };
+        let millicores: i64 = workloads.iter().map(|workload| workload.millicores * workload.replicas as i64).sum();
         if name.kind == Kind::Reserved {
-            let millicores = workloads.iter().map(|workload| workload.millicores * workload.replicas as i64);
-            scenario.catalog = Arc::new(catalog::reserve(random, &scenario.catalog, millicores.sum::<i64>() / 3));
+            scenario.catalog = Arc::new(catalog::reserve(random, &scenario.catalog, millicores / 3));
+        } else if name.kind == Kind::Committed {
+            scenario.add(objects::commitments(millicores / 2))?;
         }
         scenario.add(workloads.iter().map(Workload::deployment))?;
         Ok(scenario)
@@ -205,7 +209,7 @@ impl Scenario {
             fs::write(path.with_extension(EVENTS), events.to_string()).map_err(Error::in_file(&path))?;
         }
         let catalog = match self.name.kind {
-            Kind::Reserved | Kind::BusySpot => path.with_extension(OWN_CATALOG),
+            Kind::Reserved | Kind::Committed | Kind::BusySpot => path.with_extension(OWN_CATALOG),
             _ => directory.join(COMMON_CATALOG),
         };
         let text = serde_json::to_vec(&tenon_manifests::catalog_file(&self.catalog)).map_err(Error::generated)?;

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tenon_model::keys;
 
-use super::labels::{TEAM, team_name};
+use super::labels::{TEAM, ZONES, team_name};
 use super::workloads::Workload;
 
 pub(crate) const CATEGORIES: [&str; 3] = ["c", "m", "r"];
@@ -29,6 +29,21 @@ pub(crate) fn pool(categories: &[&str]) -> Value {
 
 pub(crate) fn allow_spot(pool: &mut Value) {
     pool["spec"]["template"]["spec"]["requirements"][1]["values"] = json!(["on-demand", "spot"]);
+}
+
+/// One of each kind, which cover about so much CPU together. A core costs them 3 cents an hour.
+pub(super) fn commitments(millicores: i64) -> impl Iterator<Item = Value> {
+    let (count, cents) = ((millicores / 4 / 4000).max(1), |cores: i64| format!("{:.2}", cores as f64 * 0.03));
+    let specs = [
+        ("zonal", json!({"type": "ReservedInstances", "instanceType": "m5.xlarge", "count": count, "zone": ZONES[0]})),
+        ("regional", json!({"type": "ReservedInstances", "instanceType": "r6i.xlarge", "count": count})),
+        ("family", json!({"type": "EC2InstanceSavingsPlan", "family": "c6i", "discount": "40%"})),
+        ("compute", json!({"type": "ComputeSavingsPlan", "discount": "30%"})),
+    ];
+    specs.into_iter().map(move |(name, mut spec)| {
+        spec["dollarsPerHour"] = cents(count * 4).into();
+        json!({"apiVersion": "tenon.sh/v1alpha1", "kind": "Commitment", "metadata": {"name": name}, "spec": spec})
+    })
 }
 
 /// A pool that only one team's pods tolerate.
