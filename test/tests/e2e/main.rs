@@ -2,6 +2,7 @@
 
 #[cfg(feature = "aws")]
 mod aws;
+mod commitments;
 mod constraints;
 mod crd_parity;
 mod disruption;

@@ -56,7 +56,10 @@ impl<'a> Commitments<'a> {
         let (cluster, objects, next_change) = {
             let state = &mut *services.state.lock();
             let mut cluster = state.index.snapshot(now, |class| services.cloud.catalog(class));
-            let fixed = state.pools.iter().filter_map(|pool| static_pool(&services.cloud, &services.settings, pool));
+            let fixed = state
+                .pools
+                .iter()
+                .filter_map(|pool| static_pool(&mut state.index, &services.cloud, &services.settings, pool));
             cluster.pools.extend(fixed.map(|fixed| Arc::new(fixed.pool)));
             (
                 cluster,

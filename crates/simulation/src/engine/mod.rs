@@ -7,6 +7,7 @@
 //! ```
 
 pub mod api;
+pub(crate) mod billing;
 pub mod call;
 pub mod cloud;
 pub mod history;

@@ -9,7 +9,7 @@ use tenon_api::names::condition::DRIFTED;
 
 use super::cluster::Cluster;
 use super::input::{Edit, Error, Setup};
-use super::meter::{Unplaced, bill, rounded};
+use super::meter::{Unplaced, list_cost, rounded};
 use crate::engine::object::{Object, items};
 use crate::engine::store::Kind;
 use crate::engine::workload::Workload;
@@ -37,6 +37,13 @@ pub struct Effect {
     pub cost_per_hour_unedited: f64,
     /// The bill at rest with them, once the kept nodes have gone too.
     pub cost_per_hour_after: f64,
+    /// What all nodes cost at rest without the edits, with the commitments applied.
+    pub bill_per_hour_unedited: f64,
+    /// The same with them.
+    pub bill_per_hour_after: f64,
+    /// Whether a commitment is in force, with the edits or without.
+    #[serde(skip)]
+    pub has_commitments: bool,
     /// Those of the input that go.
     pub removed_nodes: Vec<NodeFate>,
     /// Those that drift and stay, with what keeps each.
@@ -68,7 +75,7 @@ pub fn play_edits(setup: &Setup, progress: &dyn Fn(Duration)) -> Result<Option<E
         let bound = world.store.pods().filter(|pod| pod.is_bound());
         let pods: Vec<_> =
             bound.filter_map(|it| Some((it.clone(), world.store.get(Kind::Pod, &it.key)?.uid().to_owned()))).collect();
-        (bill(world), pods, cluster.meter().unplaced(world))
+        (list_cost(world), pods, cluster.meter().unplaced(world))
     });
     // Consolidation that is due anyway would otherwise hide what the edit costs.
     let unedited = come_to_rest(&Cluster::unedited(setup)?, setup, progress)?;
@@ -88,8 +95,11 @@ pub fn play_edits(setup: &Setup, progress: &dyn Fn(Duration)) -> Result<Option<E
             edits: cluster.edits.clone(),
             seconds: world.age().saturating_sub(quiet).as_secs(),
             cost_per_hour_before: rounded(before.dollars()),
-            cost_per_hour_unedited: unedited,
-            cost_per_hour_after: after,
+            cost_per_hour_unedited: unedited.at_list_prices,
+            cost_per_hour_after: after.at_list_prices,
+            bill_per_hour_unedited: unedited.bill,
+            bill_per_hour_after: after.bill,
+            has_commitments: unedited.has_commitments || after.has_commitments,
             removed_nodes: removed.map(|(node, reason)| entry(node, reason.as_ref(), "Deleted")).collect(),
             kept_nodes: kept.collect(),
             new_nodes: world.store.all(Kind::Node).filter(|node| !meter.removals.contains_key(node.name())).count(),
@@ -114,19 +124,34 @@ pub fn play_edits(setup: &Setup, progress: &dyn Fn(Duration)) -> Result<Option<E
         most.into_values().filter(|it| is_due_to_edit(world, it, &cluster.edits, (&running, &waited))).collect()
     });
     if !effect.kept_nodes.is_empty() && effect.stranded.is_empty() {
-        effect.cost_per_hour_after = rounded(cluster.simulation.read(bill).dollars());
+        let last = Cost::of(&cluster);
+        (effect.cost_per_hour_after, effect.bill_per_hour_after) = (last.at_list_prices, last.bill);
     }
     Ok(Some(effect))
 }
 
-/// Returns the bill then.
-fn come_to_rest(cluster: &Cluster, setup: &Setup, progress: &dyn Fn(Duration)) -> Result<f64, Error> {
+/// In dollars an hour.
+struct Cost {
+    at_list_prices: f64,
+    bill: f64,
+    has_commitments: bool,
+}
+
+impl Cost {
+    fn of(cluster: &Cluster) -> Self {
+        let (listed, bill) = cluster.simulation.read(|world| (list_cost(world), cluster.meter().bill(world).clone()));
+        let [at_list_prices, total] = [listed, bill.total].map(|price| rounded(price.dollars()));
+        Self { at_list_prices, bill: total, has_commitments: !bill.commitments.is_empty() }
+    }
+}
+
+fn come_to_rest(cluster: &Cluster, setup: &Setup, progress: &dyn Fn(Duration)) -> Result<Cost, Error> {
     cluster.start_controller(setup)?;
     while !is_at_rest(cluster, setup) {
         cluster.pass(STEP)?;
         progress(cluster.simulation.read(World::age));
     }
-    Ok(rounded(cluster.simulation.read(bill).dollars()))
+    Ok(Cost::of(cluster))
 }
 
 fn drifted(world: &World) -> impl Iterator<Item = &Value> {

@@ -25,15 +25,20 @@ pub(super) struct EffectivePrices {
 
 impl EffectivePrices {
     pub(super) fn sum(&mut self, world: &World) -> PriceParts {
+        self.follow_overlays(world);
+        world.cloud.running().filter_map(|machine| self.of(world, machine)).sum()
+    }
+
+    pub(super) fn follow_overlays(&mut self, world: &World) {
         let applied = || world.store.all(Kind::Overlay).filter(|overlay| overlay.is("Ready"));
         if !applied().eq(&self.objects) {
             let overlays = applied().filter_map(|it| NodeOverlay::deserialize(it).ok()?.to_overlay().ok()).collect();
             *self = Self { objects: applied().cloned().collect(), overlays, known: HashMap::new() };
         }
-        world.cloud.running().filter_map(|machine| self.of(world, machine)).sum()
     }
 
-    fn of(&mut self, world: &World, machine: &Machine) -> Option<PriceParts> {
+    /// Under the overlays that were last followed.
+    pub(super) fn of(&mut self, world: &World, machine: &Machine) -> Option<PriceParts> {
         let (sold_as, id) = (machine.sold_as.as_ref()?, &machine.instance.provider_id);
         if self.overlays.is_empty() {
             return Some(sold_as.offerings.first()?.parts());

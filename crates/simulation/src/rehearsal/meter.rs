@@ -6,10 +6,12 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::Value;
 use tenon_api::names::condition::DISRUPTION_REASON;
-use tenon_model::Price;
+use tenon_model::{Price, Text};
+use tenon_pricing::bill::Bill;
 use tokio::time::Instant;
 
 use super::effective::EffectivePrices;
+use crate::engine::billing::Billing;
 use crate::engine::history::Step;
 use crate::engine::object::{Object, items, key, text};
 use crate::engine::store::{Kind, PodSummary};
@@ -29,6 +31,10 @@ pub struct Figures {
     /// The mean bill over the `meanBound` of the events, if they have one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub over_bound: Option<f64>,
+    /// What all nodes cost, with the commitments applied.
+    pub mean_bill_per_hour: f64,
+    /// Those that were in force at some time.
+    pub commitments: Vec<CommitmentFigures>,
     /// The instances of pools.
     pub mean_nodes: f64,
     /// The Nodes that registered.
@@ -41,6 +47,20 @@ pub struct Figures {
     pub pending: usize,
     /// Of the pods that were made meanwhile.
     pub waits: Waits,
+}
+
+/// The means for one commitment. It counts as 0 while it is not in force.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CommitmentFigures {
+    /// Its name.
+    pub name: String,
+    /// What it costs.
+    pub declared_per_hour: f64,
+    /// The part that covers nodes.
+    pub used_per_hour: f64,
+    /// The rest.
+    pub unused_per_hour: f64,
 }
 
 /// The seconds from a pod's creation until it was bound or deleted.
@@ -95,6 +115,9 @@ pub(super) struct Tally {
     cost: f64,
     booting_cost: f64,
     effective_cost: f64,
+    bill: f64,
+    /// What is used and what is unused of each, by name.
+    commitments: BTreeMap<Text, [f64; 2]>,
     nodes: u64,
     launched: usize,
     evictions: usize,
@@ -114,7 +137,14 @@ impl Tally {
         self.waited += wait;
     }
 
+    fn add_use(&mut self, commitment: &Text, [used, unused]: [f64; 2]) {
+        let sums = self.commitments.entry(commitment.clone()).or_default();
+        *sums = [sums[0] + used, sums[1] + unused];
+    }
+
     pub(super) fn add(&mut self, other: &Self) {
+        self.bill += other.bill;
+        other.commitments.iter().for_each(|(name, sums)| self.add_use(name, *sums));
         (self.seconds, self.nodes, self.waited) =
             (self.seconds + other.seconds, self.nodes + other.nodes, self.waited + other.waited);
         (self.cost, self.booting_cost) = (self.cost + other.cost, self.booting_cost + other.booting_cost);
@@ -135,7 +165,15 @@ impl Tally {
             found.map_or(0.0, |(tenths, _)| *tenths as f64 / 10.0)
         };
         let total = self.waited.as_secs_f64().round() as u64;
+        let commitment = |(name, [used, unused]): (&Text, &[f64; 2])| CommitmentFigures {
+            name: name.to_string(),
+            declared_per_hour: mean(used + unused),
+            used_per_hour: mean(*used),
+            unused_per_hour: mean(*unused),
+        };
         Figures {
+            mean_bill_per_hour: mean(self.bill),
+            commitments: self.commitments.iter().map(commitment).collect(),
             mean_cost_per_hour: mean(self.cost),
             booting_cost_per_hour: mean(self.booting_cost),
             mean_effective_cost_per_hour: mean(self.effective_cost),
@@ -154,6 +192,7 @@ impl Tally {
 pub(super) struct Meter {
     tally: Tally,
     prices: EffectivePrices,
+    billing: Billing,
     /// When each pod was made that is of this tally and still waits, by its key.
     waiting: HashMap<String, Instant>,
     /// The controller's latest word on each pod that waits, and on each Node that stays, by key.
@@ -164,8 +203,8 @@ pub(super) struct Meter {
     pub(super) last_change: Option<Instant>,
 }
 
-/// What the pools' instances cost now.
-pub(super) fn bill(world: &World) -> Price {
+/// What the pools' instances cost now at list prices.
+pub(super) fn list_cost(world: &World) -> Price {
     world.cloud.running().map(|machine| machine.price).sum()
 }
 
@@ -174,10 +213,20 @@ pub(super) fn count_pending(world: &World) -> usize {
 }
 
 impl Meter {
+    /// What all nodes cost now, with the commitments applied.
+    pub(super) fn bill(&mut self, world: &World) -> &Bill {
+        self.prices.follow_overlays(world);
+        self.billing.bill(world, |machine| self.prices.of(world, machine))
+    }
+
     /// Counts one second.
     pub(super) fn sample(&mut self, world: &World) -> Point {
+        let bill = self.bill(world);
+        let (total, commitments) = (bill.total, bill.commitments.clone());
+        self.tally.bill += total.dollars();
+        commitments.iter().for_each(|it| self.tally.add_use(&it.name, [it.used.dollars(), it.unused.dollars()]));
         let booting: Price = world.cloud.running().filter(|it| it.registers_at.is_some()).map(|it| it.price).sum();
-        let (cost, nodes, tally) = (bill(world).dollars(), world.cloud.running().count(), &mut self.tally);
+        let (cost, nodes, tally) = (list_cost(world).dollars(), world.cloud.running().count(), &mut self.tally);
         (tally.seconds, tally.nodes) = (tally.seconds + 1, tally.nodes + nodes as u64);
         (tally.cost, tally.booting_cost) = (tally.cost + cost, tally.booting_cost + booting.dollars());
         tally.effective_cost += self.prices.sum(world).effective().dollars();

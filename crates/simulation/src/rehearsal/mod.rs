@@ -21,5 +21,5 @@ mod volumes;
 
 pub use edits::{Effect, NodeFate, play_edits};
 pub use input::{Applied, Edit, Error, Setup, Timing};
-pub use meter::{Figures, Point, Unplaced, Waits};
+pub use meter::{CommitmentFigures, Figures, Point, Unplaced, Waits};
 pub use rounds::{Outcome, Rounds, ScaleUp, play_rounds};

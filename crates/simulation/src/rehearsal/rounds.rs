@@ -8,7 +8,7 @@ use tenon_manifests::Events;
 use super::bound::Bound;
 use super::cluster::{Cluster, SECOND};
 use super::input::{Applied, Error, Setup};
-use super::meter::{Figures, Point, Tally, Unplaced, Waits, bill, count_pending, rounded};
+use super::meter::{Figures, Point, Tally, Unplaced, Waits, count_pending, list_cost, rounded};
 use super::script::Script;
 use crate::engine::world::World;
 
@@ -71,7 +71,7 @@ pub fn play_rounds(setup: &Setup, rounds: &Rounds<'_>, progress: &dyn Fn(f64) ->
     let are_bound = cluster.wait_for_pods(setup, &|| progress(0.0))?;
     let scale_up = cluster.simulation.read(|world| ScaleUp {
         seconds_to_all_bound: are_bound.then(|| (world.age().as_secs_f64() * 10.0).round() / 10.0),
-        cost_per_hour: rounded(bill(world).dollars()),
+        cost_per_hour: rounded(list_cost(world).dollars()),
         nodes: world.cloud.running().count(),
         waits: cluster.meter().take().figures(0).waits,
     });
@@ -100,7 +100,7 @@ pub fn play_rounds(setup: &Setup, rounds: &Rounds<'_>, progress: &dyn Fn(f64) ->
     }
 
     // A pod that waits for a boot, or for a shortage to end, is not without a place.
-    let (total, last_cost) = cluster.simulation.read(|world| (total.figures(count_pending(world)), bill(world)));
+    let (total, last_cost) = cluster.simulation.read(|world| (total.figures(count_pending(world)), list_cost(world)));
     cluster.simulation.change(|world| script.play_sequels(world, Duration::MAX));
     cluster.wait_for_pods(setup, &|| progress(1.0))?;
     let mut unschedulable = cluster.simulation.read(|world| cluster.meter().unplaced(world));

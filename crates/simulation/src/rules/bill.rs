@@ -42,7 +42,8 @@ impl Bill {
         let is_movable =
             |pod: &Value| !pod.node_name().is_empty() && !is_protected(world, pod) && !pdb_refuses(world, pod);
         let store = &world.store;
-        let is_free = store.all(Kind::Pool).all(consolidates)
+        let is_free = store.count(Kind::Commitment) == 0
+            && store.all(Kind::Pool).all(consolidates)
             && store.all(Kind::Claim).all(is_replaceable)
             && store.all(Kind::Pod).all(is_movable);
         let price = world.cloud.bill(store.all(Kind::Claim));

@@ -14,6 +14,7 @@ mod record;
 mod rest;
 mod room;
 mod safety;
+mod savings;
 mod surplus;
 mod violation;
 mod waits;
@@ -38,6 +39,7 @@ pub(crate) struct Judge {
     outage: outages::Outage,
     protections: protections::Protections,
     moves: moves::Moves,
+    savings: savings::Savings,
     surplus: surplus::Surplus,
     waits: waits::Waits,
     evictions: evictions::Evictions,
@@ -91,6 +93,7 @@ impl Judge {
         self.budgets.judge(world, step, &self.disturbances)?;
         self.outage.judge(world, step)?;
         self.protections.judge(world, step, &self.disturbances)?;
+        self.savings.judge(world, step, &self.disturbances)?;
         if self.judges_efficiency {
             self.moves.judge(world, step, &self.disturbances)?;
             self.surplus.judge(world, step, &self.disturbances)?;

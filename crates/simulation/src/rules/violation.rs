@@ -1,5 +1,7 @@
 //! The ways to break a rule.
 
+use tenon_model::Price;
+
 use crate::engine::history::Failure;
 
 /// A rule that was broken.
@@ -51,6 +53,9 @@ pub enum Violation {
     /// Savings were left untaken.
     #[error("the bill at rest is {0}% of that of a fresh plan")]
     Costly(u32),
+    /// Moves made the fleet dearer under its commitments.
+    #[error("consolidation took the bill from ${:.4} to ${:.4} an hour", .0.dollars(), .1.dollars())]
+    BillRaised(Price, Price),
     /// An instance has no claim.
     #[error("instance {0} is running and has no NodeClaim")]
     Leaked(String),

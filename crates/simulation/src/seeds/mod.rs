@@ -1,6 +1,7 @@
 //! Histories that a seed decides.
 
 pub(crate) mod churn;
+pub(crate) mod commitments;
 pub(crate) mod events;
 pub(crate) mod scenario;
 pub(crate) mod setup;

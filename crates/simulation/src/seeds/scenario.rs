@@ -7,7 +7,7 @@ use tenon_controller::NodeRepair;
 use tenon_model::HoldMode;
 use tenon_model::disruption::DisruptionReason;
 
-use super::{events, setup};
+use super::{commitments, events, setup};
 use crate::engine::history::{Counters, Trace};
 use crate::engine::replicas::Deployment;
 use crate::engine::rng::Rng;
@@ -15,6 +15,8 @@ use crate::faults;
 use crate::rules::{Peaks, Violation};
 use crate::trial::Trial;
 
+/// From this seed until the first with repairs, the cluster has commitments.
+pub(crate) const FIRST_COMMITMENT_SEED: u64 = 500_000;
 /// From this seed on, nodes also turn unhealthy, and the gates for repair and for terminating first are on.
 pub(crate) const FIRST_REPAIR_SEED: u64 = 1_000_000;
 /// One seed in so many has no patience, so that more of its events meet a move. The others have the default.
@@ -48,6 +50,9 @@ pub fn run(seed: u64, trace: Trace) -> io::Result<Outcome> {
     trial.act(|world| {
         world.note(format_args!("seed {seed}: hold {hold:?}, standby {has_standby}, {odds:?}"));
         setup::furnish(world, &mut rng);
+        if (FIRST_COMMITMENT_SEED..FIRST_REPAIR_SEED).contains(&seed) {
+            commitments::declare(world, &mut rng);
+        }
         if has_repairs {
             setup::add_full_static_pool(world, &mut rng);
         }

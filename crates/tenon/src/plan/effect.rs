@@ -111,8 +111,11 @@ pub(super) fn summary(effect: &Effect) -> String {
             effect.new_nodes
         ),
     };
-    let (before, after) = (effect.cost_per_hour_unedited, effect.cost_per_hour_after);
-    let anyway = (before != effect.cost_per_hour_before).then(|| {
+    let (before, after) = match effect.has_commitments {
+        true => (effect.bill_per_hour_unedited, effect.bill_per_hour_after),
+        false => (effect.cost_per_hour_unedited, effect.cost_per_hour_after),
+    };
+    let anyway = (!effect.has_commitments && before != effect.cost_per_hour_before).then(|| {
         let (now, unedited) = (money(effect.cost_per_hour_before, 4), money(before, 4));
         format!("Without it, the controller would take the bill from ${now} to ${unedited} an hour.\n")
     });

@@ -45,6 +45,12 @@ const ROWS: [(&str, Cell); 14] = [
     ("First pods bound, s", |it| it.scale_up.seconds_to_all_bound.map_or("never".into(), |seconds| money(seconds, 1))),
 ];
 
+/// What is compared too, if a run has commitments.
+const COMMITMENT_ROWS: [(&str, Cell); 2] = [
+    ("With commitments, $/hour", |it| money(it.total.mean_bill_per_hour, 4)),
+    ("  of that, unused", |it| money(it.total.commitments.iter().fold(0.0, |sum, it| sum + it.unused_per_hour), 4)),
+];
+
 impl Report {
     pub(super) fn new(events: &Events, outcomes: Vec<(String, Outcome)>) -> Self {
         let mut named = outcomes.into_iter().map(|(name, outcome)| Named { name, outcome });
@@ -55,11 +61,21 @@ impl Report {
         self.base.iter().chain(&self.variants)
     }
 
+    fn has_commitments(&self) -> bool {
+        self.all().any(|it| !it.outcome.total.commitments.is_empty())
+    }
+
+    /// What a run would be charged, in dollars an hour.
+    fn cost(&self, Outcome { total, .. }: &Outcome) -> f64 {
+        if self.has_commitments() { total.mean_bill_per_hour } else { total.mean_cost_per_hour }
+    }
+
     /// Each with its title, and a cell for each run.
     pub(super) fn rows(&self) -> impl Iterator<Item = (&'static str, Vec<String>)> {
         let differs = |it: &Named| it.outcome.total.mean_effective_cost_per_hour != it.outcome.total.mean_cost_per_hour;
         let has_effective = self.all().any(differs);
         let rows = ROWS.into_iter().filter(move |(title, _)| has_effective || *title != EFFECTIVE);
+        let rows = rows.chain(COMMITMENT_ROWS.into_iter().filter(|_| self.has_commitments()));
         rows.map(|(title, cell)| (title, self.all().map(|it| cell(&it.outcome)).collect()))
     }
 
@@ -75,7 +91,7 @@ impl Report {
     /// The sentences that sum it up.
     pub(super) fn conclusions(&self) -> Vec<String> {
         let Some(Named { name: base_name, outcome: base }) = &self.base else { return Vec::new() };
-        let (rounds, cost) = (base.rounds.len(), base.total.mean_cost_per_hour);
+        let (rounds, cost) = (base.rounds.len(), self.cost(base));
         let hours = (self.seconds * rounds as u64) as f64 / 3_600.0;
         let first = format!(
             "{} of {} cost ${} under {base_name}, which is ${} a month.",
@@ -92,11 +108,15 @@ impl Report {
             let (own, other) = (&outcome.total, &base.total);
             format!(
                 "With {name}: bill {}, evictions {}, total wait {}.",
-                change(own.mean_cost_per_hour, cost),
+                change(self.cost(outcome), cost),
                 change(own.evictions as f64, other.evictions as f64),
                 change(own.waits.total as f64, other.waits.total as f64),
             )
         });
-        [first].into_iter().chain(compared).collect()
+        let used = base.total.commitments.iter().map(|it| {
+            let [used, declared] = [it.used_per_hour, it.declared_per_hour].map(|dollars| money(dollars, 4));
+            format!("Of Commitment {}, ${used} of ${declared} an hour is used on average.", it.name)
+        });
+        [first].into_iter().chain(used).chain(compared).collect()
     }
 }

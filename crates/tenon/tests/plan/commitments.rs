@@ -119,6 +119,23 @@ fn what_the_catalog_lacks_is_named_and_the_commitment_is_still_paid() {
 }
 
 #[test]
+fn a_plan_is_applied_to_overlaid_prices_and_a_discount_that_may_count_twice_is_named() {
+    for (adjustment, used) in [("-20%", 0.24), ("+20%", 0.36)] {
+        let spec = json!({"requirements": [], "priceAdjustment": adjustment});
+        let overlay = json!({"apiVersion": "karpenter.sh/v1alpha1", "kind": "NodeOverlay", "metadata": {"name": "all"}, "spec": spec});
+        let objects = [pool("default", &[]), plan(json!({})), overlay, deployment("web", 1, "3")];
+        let run = tenon("plan -o json --feature-gates NodeOverlay=true", &objects, CATALOG);
+        assert_eq!(run.json()["commitments"][0]["usedPerHour"], used);
+        assert_eq!(
+            run.stderr.contains(r#"a NodeOverlay lowers the price of "m6i.xlarge""#),
+            used < 0.3,
+            "{}",
+            run.stderr
+        );
+    }
+}
+
+#[test]
 fn an_invalid_commitment_is_refused_with_its_field() {
     let rules = [
         (json!({"discount": "100%"}), "spec.discount"),

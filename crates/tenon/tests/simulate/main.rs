@@ -1,6 +1,7 @@
 //! `tenon simulate`, and the edits that `tenon plan` plays out.
 #![cfg(test)]
 
+mod commitments;
 mod edits;
 mod events;
 mod refusals;
