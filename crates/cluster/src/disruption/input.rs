@@ -45,7 +45,7 @@ impl Cluster {
             let allowed_disruptions = budgets.get(name).map(|budget| budget.allowed).unwrap_or_default();
             (name.clone(), PoolDisruption { policy: record.policy, allowed_disruptions, ..PoolDisruption::default() })
         });
-        let next_change = [builder.next_change, self.next_budget_change(now), self.next_commitment_change(now)]
+        let next_change = [builder.next_change, self.next_budget_change(now), self.commitments().next_change(now)]
             .into_iter()
             .flatten()
             .min();

@@ -12,6 +12,7 @@ use crate::cache::{Cache, CachedNode, CatalogUse};
 use crate::cluster::Cluster;
 use crate::learnt::{Learnt, Sources};
 use crate::nodes::{ExpectedNodes, NodeAndClaim, outstanding};
+use crate::optional::Kept;
 use crate::pods::PodRecord;
 use crate::storage::Purpose;
 
@@ -61,7 +62,7 @@ impl Cluster {
         daemons.extend(learnt.static_pods());
         (self.cache, self.learnt) = (cache, learnt);
         MovesOverlay::apply(self, &mut nodes, &mut pending, replaying);
-        let commitments = self.commitments_in_force(now);
+        let commitments = self.valid_commitments.in_force(Kept::of(&self.optional), now);
         let namespaces = self.namespaces.iter().map(|(name, labels)| (name.clone(), labels.clone())).collect();
         Snapshot { usage: Usage::of(&nodes), pools, nodes, pending, ignored, daemons, namespaces, commitments }
     }

@@ -64,7 +64,7 @@ impl<'a> Commitments<'a> {
             (
                 cluster,
                 Vec::from_iter(state.index.commitments().iter().cloned()),
-                state.index.next_commitment_change(now),
+                state.index.commitments().next_change(now),
             )
         };
         let (bill, mut outcomes) = (Bill::of(&cluster), Vec::new());

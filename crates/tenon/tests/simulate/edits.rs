@@ -164,5 +164,6 @@ fn an_edit_whose_effect_only_the_cloud_knows_gets_a_warning() {
 fn an_edit_of_a_commitment_is_told_by_the_bill() {
     let fleet = [fleet(json!({})), vec![crate::commitments::plan("0.1")]].concat();
     let run = plan_over(&fleet, &crate::commitments::plan("0.4"), "");
-    assert_has(&run.stdout, &["the bill goes from $0.7000 to $0.4000 an hour"]);
+    // No commitment covers the disks.
+    assert_has(&run.stdout, &["the bill goes from $0.7088 to $0.4088 an hour"]);
 }
