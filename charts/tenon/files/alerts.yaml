@@ -63,6 +63,18 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: Most calls of one kind to the cloud fail. The log has the cloud's message.
+  - alert: TenonCapNearlyFull
+    expr: max by (kind, name, resource_type) (tenon_cap_usage / (tenon_cap_limit > 0)) > 0.9
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: Over 90% of a CapacityQuota or of a cap in dollars is used. A full one stops launches and replacements.
+  - alert: TenonCapUnreadable
+    expr: max by (kind, name) (tenon_cap_unreadable) == 1
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: A cap cannot be read, so no node that it may select is launched. See the object's status, or the log.
   - alert: TenonNodePoolNearItsLimit
     expr: max by (nodepool, resource_type) (karpenter_nodepools_usage / (karpenter_nodepools_limit > 0)) > 0.9
     for: 15m

@@ -4,8 +4,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector};
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tenon_model::{Limit, Requirements, Scope};
 
-use crate::{OptionalKind, ResourceList, schema};
+use crate::{FieldError, Invalid, OptionalKind, ResourceList, caps, schema};
 
 /// Which Nodes count, and the most that they may add up to.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -55,4 +56,24 @@ pub struct CapacityQuotaStatus {
 impl OptionalKind for CapacityQuota {
     const KIND: &'static str = "CapacityQuota";
     const VERSIONS: &'static [&'static str] = &["v1beta1", "v1alpha1"];
+
+    fn validate(&self) -> Result<(), Invalid> {
+        Ok(self.caps().map(drop)?)
+    }
+}
+
+impl CapacityQuota {
+    /// What the labels of its Nodes meet.
+    pub fn selector(&self) -> Result<Requirements, FieldError> {
+        caps::selected(self.spec.selector.as_ref())
+    }
+
+    /// Its limits, with the cap in dollars last.
+    pub fn caps(&self) -> Result<Vec<Limit>, FieldError> {
+        let (scope, selector) =
+            (Scope::Quota(self.metadata.name.as_deref().unwrap_or_default().into()), self.selector()?);
+        let resources = caps::on_resources(&self.spec.limits.resources, &scope)?;
+        let all = resources.into_iter().chain(caps::in_dollars(&self.metadata, &scope)?);
+        Ok(all.map(|limit| Limit { selector: selector.clone(), ..limit }).collect())
+    }
 }

@@ -7,6 +7,7 @@ mod amount;
 pub mod aws_labels;
 mod budget;
 mod capacity_quota;
+mod caps;
 mod commitment;
 mod crd;
 mod disruption;

@@ -11,6 +11,8 @@ pub const REBOOTING_TAINT: &str = "karpenter.sh/rebooting";
 
 /// Annotation keys.
 pub mod annotation {
+    pub use tenon_model::keys::MAX_DOLLARS_PER_HOUR;
+
     /// On a pod or a Node: no voluntary disruption.
     pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
     /// On a Node, or on a claim that has not registered: when `true`, no repair.
@@ -35,8 +37,6 @@ pub mod annotation {
     pub const TERMINATION_TIMESTAMP: &str = "karpenter.sh/nodeclaim-termination-timestamp";
     /// On a claim that is being deleted: `true` if its instance is about to go, so that its drain must wait for nothing.
     pub const DRAIN_NOW: &str = "tenon.sh/drain-now";
-    /// On a pool or a CapacityQuota: the most that the list prices of its nodes may add up to, in dollars an hour.
-    pub const MAX_DOLLARS_PER_HOUR: &str = "tenon.sh/max-dollars-per-hour";
     /// On a claim: whether it leaves less choice than `minValues` asks.
     pub const MIN_VALUES_RELAXED: &str = "karpenter.sh/nodeclaim-min-values-relaxed";
     /// On a claim: `true` if a NodeOverlay priced one of its types.

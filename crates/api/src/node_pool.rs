@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tenon_model::{Catalog, Labels, Limits, Pool, keys};
+use tenon_model::{Catalog, Labels, Limit, Limits, Pool, Scope, keys};
 
 use crate::{
     ClaimResources, Disruption, DurationText, FieldError, Invalid, NodeClaimSpec, NodeClassRef, NodeRequirement,
@@ -167,6 +167,11 @@ impl NodePool {
             catalog,
             provider_catalog: None,
         })
+    }
+
+    /// Its cap in dollars, if it has one.
+    pub fn cap(&self) -> Result<Option<Limit>, FieldError> {
+        crate::caps::in_dollars(&self.metadata, &Scope::Pool(self.metadata.name.as_deref().unwrap_or_default().into()))
     }
 
     /// The limits. A limit below zero allows as little as one of zero.

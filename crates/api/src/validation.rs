@@ -28,6 +28,7 @@ impl NodePool {
         findings.check("metadata.name", check_object_name(name).and_then(|()| check_label_value(name)));
         findings.size(&self.spec);
         findings.0.extend(self.limits().err());
+        findings.0.extend(self.cap().err());
         findings.metadata(&self.spec.template.metadata);
         findings.template(&self.spec.template.spec);
         findings.disruption(&self.spec.disruption);

@@ -1,8 +1,9 @@
 //! What can be wrong with a plan or a move.
 
 use std::fmt::{self, Write};
+use std::sync::Arc;
 
-use tenon_model::{HostPort, Quantity, Taint, Text};
+use tenon_model::{HostPort, Limit, Taint, Text};
 
 /// One broken rule. It prints as one line.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -114,13 +115,8 @@ pub enum Violation {
     #[error("it relaxes minValues, and the policy is Strict")]
     MinValuesRelaxed,
     /// A claim takes its pool past a limit.
-    #[error("it takes its NodePool past the limit of {limit} on {resource}")]
-    Limit {
-        /// The resource, or `nodes`.
-        resource: Text,
-        /// The limit.
-        limit: Quantity,
-    },
+    #[error("its NodePool {}", .0.refusal())]
+    Limit(Arc<Limit>),
     /// A claim takes a slot that is not there to take.
     #[error("capacity reservation {0} has no slot for it")]
     Overdrawn(Text),

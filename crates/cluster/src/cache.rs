@@ -6,6 +6,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use tenon_model::{Catalog, Node, Pool, Text};
 
+use crate::caps::Charging;
+
 /// A standby takes no snapshots, and must not collect names for ever.
 const MAX_CHANGED_VOLUMES: usize = 4096;
 
@@ -14,6 +16,8 @@ pub(crate) struct Cache {
     /// By whether there is a Node, and then by name: a claim may have the name of another claim's Node.
     nodes: [BTreeMap<Text, CachedNode>; 2],
     pub(crate) pools: HashMap<Text, Arc<Pool>>,
+    /// What the nodes were charged by.
+    charging: Charging,
     /// The PersistentVolumes and their claims that have changed since the last snapshot.
     changed_volumes: HashSet<Text>,
 }
@@ -48,6 +52,13 @@ impl CachedNode {
 impl Cache {
     pub(crate) fn nodes(&mut self, has_node: bool) -> &mut BTreeMap<Text, CachedNode> {
         &mut self.nodes[usize::from(has_node)]
+    }
+
+    /// Forgets every node, if they were charged by anything else.
+    pub(crate) fn charge_by(&mut self, charging: &Charging) {
+        if !self.charging.is_same(charging) {
+            (self.nodes, self.charging) = (Default::default(), charging.clone());
+        }
     }
 
     /// Forgets the Node or claim with this name.

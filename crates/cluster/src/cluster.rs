@@ -10,6 +10,7 @@ use tenon_model::{Catalog, Labels, NodeStage, Spread};
 use tenon_pricing::overlay::OverlaidCatalogs;
 
 use crate::cache::Cache;
+use crate::caps::PoolCapRecord;
 use crate::changes::Changes;
 use crate::commitments::ValidCommitments;
 use crate::convert::FieldErrors;
@@ -45,6 +46,7 @@ pub struct Cluster {
     pub(crate) learnt: Learnt,
     pub(crate) pools: Table<PoolRecord>,
     pub(crate) pool_disruption: Table<PoolDisruptionRecord>,
+    pub(crate) pool_caps: Table<PoolCapRecord>,
     pub(crate) optional: OptionalObjects,
     pub(crate) overlaid: Overlays,
     pub(crate) valid_commitments: ValidCommitments,

@@ -15,6 +15,7 @@
 //! it is applied, so a launch that is slow or stuck holds up no other decision.
 
 mod cache;
+mod caps;
 mod changes;
 mod cluster;
 mod commitments;

@@ -52,6 +52,12 @@ impl Cluster {
         usage
     }
 
+    /// Whether there is a CapacityQuota, or may be one, or a pool has a cap in dollars.
+    pub fn has_caps(&self) -> bool {
+        let quotas = self.quotas();
+        !quotas.is_empty() || quotas.is_forbidden() || self.pool_caps.iter().any(|(_, record)| record.cap.is_some())
+    }
+
     /// Whether a claim has this name, be it only about to be created.
     pub fn has_claim(&self, name: &str) -> bool {
         self.nodes.claims.named(name).is_some()

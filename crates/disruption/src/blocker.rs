@@ -130,6 +130,9 @@ pub enum Blocker {
     /// Its static pool's reservations are full, or other launches have taken the room that the replacement was planned in.
     #[error("the limits or reservations of NodePool {0} leave no room for its replacement")]
     Limit(Text),
+    /// A cap has no room for its replacement beside it, or its static pool can launch nothing that is within the caps.
+    #[error("it can get no replacement while it runs: {0}")]
+    NoReplacement(Box<Reason>),
     /// Its turn comes once other nodes have started or ended.
     #[error("it must wait for other nodes of NodePool {0} that are coming or going")]
     PoolChanging(Text),

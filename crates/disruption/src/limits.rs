@@ -1,10 +1,15 @@
-//! What is left of the pools' limits and of reservations as moves are made.
+//! What is left of limits and of reservations as moves are made.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use tenon_model::{Limits, Node, PlannedClaim, Quantity, Snapshot, Usage, UsageKind};
+use tenon_model::{
+    Limit, Limits, Node, PlannedClaim, PoolRefusal, Quantity, Reason, Refusal, Snapshot, Usage, UsageKind,
+};
 
-/// The nodes that count. The source of a move lends its room to replacements.
+use crate::blocker::Blocker;
+
+/// The nodes that count against their pool's own limits. The source of a move lends its room to replacements.
 const COUNTED: [UsageKind; 2] = [UsageKind::Staying, UsageKind::Launching];
 
 /// The usage of only those pools that have limits, since it is copied for each move that is tried.
@@ -17,9 +22,10 @@ impl LimitedUsage {
         let pools: BTreeMap<_, _> = limited
             .map(|pool| (pool.name.clone(), snapshot.usage.pools.get(&pool.name).cloned().unwrap_or_default()))
             .collect();
-        let mut usage = Usage { pools, pending_slots: snapshot.usage.pending_slots.clone() };
+        let (caps, pending_slots) = (snapshot.usage.caps.clone(), snapshot.usage.pending_slots.clone());
+        let mut usage = Usage { pools, caps, pending_slots };
         // The scheduler would count these.
-        snapshot.nodes.iter().filter(|node| node.in_move).for_each(|node| usage.remove(node));
+        snapshot.nodes.iter().filter(|node| node.in_move).for_each(|node| usage.lend(node));
         Self(usage)
     }
 
@@ -28,19 +34,31 @@ impl LimitedUsage {
         self.0.add(&node);
     }
 
+    /// For a node that still runs while its replacements start.
+    pub(crate) fn lend(&mut self, node: &Node) {
+        self.0.lend(node);
+    }
+
+    /// For one that has gone by then.
     pub(crate) fn remove(&mut self, node: &Node) {
         self.0.remove(node);
     }
 
-    /// Adds `node`, which stands for the claim, and says whether its pool and its reservation had room for it.
-    pub(crate) fn admit(&mut self, claim: &PlannedClaim, node: Node) -> bool {
-        let (limits, added) = (&claim.pool.limits, node.capacity.clone());
+    /// Adds `node`, which stands for the claim, and fails if a limit or its reservation had no room for it.
+    pub(crate) fn admit(&mut self, claim: &PlannedClaim, node: Node, caps: &[Arc<Limit>]) -> Result<(), Blocker> {
+        let limits = claim.pool.own_limits().chain(caps.iter().cloned());
+        let drawn_on: Vec<_> = limits.filter(|limit| node.charge(&limit.id) > Quantity::ZERO).collect();
         self.add(node);
-        let used = self.0.total(&claim.pool.name, &COUNTED);
         let taken = |id| self.0.pending_slots.get(id).copied().unwrap_or(0);
-        limits.nodes.is_none_or(|most| used.nodes as u64 <= most)
-            && (limits.resources.iter())
-                .all(|(name, most)| added.get(name) <= Quantity::ZERO || used.capacity.get(name) <= most)
-            && claim.offering.reservation.as_ref().is_none_or(|reservation| taken(&reservation.id) <= reservation.free)
+        let has_slot = claim.offering.reservation.as_ref().is_none_or(|it| taken(&it.id) <= it.free);
+        let pool = claim.pool.name.clone();
+        match drawn_on.into_iter().find(|limit| self.0.against(&limit.id, &COUNTED) > limit.most) {
+            None if has_slot => Ok(()),
+            Some(cap) if cap.id.is_cap() => {
+                let nearest = PoolRefusal { pool, refusal: Refusal::Limit(cap) };
+                Err(Blocker::NoReplacement(Reason::Refused { nearest, others: 0 }.into()))
+            }
+            _ => Err(Blocker::Limit(pool)),
+        }
     }
 }

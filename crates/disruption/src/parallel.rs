@@ -22,6 +22,7 @@ const LEAST_PARTITIONS: usize = 4;
 pub(crate) fn consolidate(candidates: &Candidates, first: &[Move], eligible: &[usize]) -> SearchResult {
     let start = || {
         let mut what_if = WhatIf::new(candidates, DisruptionReason::Underutilized);
+        what_if.is_final = false;
         first.iter().for_each(|made| _ = what_if.make(made));
         what_if
     };

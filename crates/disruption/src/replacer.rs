@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tenon_model::disruption::{Candidate, DisruptionReason, Move, Pdb, Strategy, TerminateFirst};
 use tenon_model::{LabelSource, Node, NodeStage, Plan, Pod, Pool, Price, Snapshot, Text, keys};
+use tenon_scheduler::plan_static_nodes;
 
 use crate::blocker::Blocker;
 use crate::evicted::Evicted;
@@ -43,7 +44,9 @@ impl<'s, 'a> Replacer<'s, 'a> {
         let (why, missing) = match candidates.static_pool_of(node) {
             Some((fixed, _)) => {
                 let room = StaticRoom::of(fixed, candidates.snapshot);
-                if room.spare > self.started_in_pool_of(node).launching {
+                let launching = self.started_in_pool_of(node).launching;
+                if room.spare > launching {
+                    self.check_caps(&fixed.pool, room.missing + launching + 1)?;
                     return Ok(self.without_plan(node, Strategy::Static));
                 } else if !room.is_full() {
                     let others = || self.others_in_pool(node).map(|(other, _)| other);
@@ -79,6 +82,17 @@ impl<'s, 'a> Replacer<'s, 'a> {
             started.terminating_first += usize::from(matches!(found.strategy, Strategy::TerminateFirst(_)));
         }
         Move { targets: self.what_if.start(&found), ..found }
+    }
+
+    /// Whether the caps have room for so many more nodes of a static pool.
+    fn check_caps(&mut self, pool: &Pool, count: usize) -> Result<(), Blocker> {
+        let candidates = self.what_if.candidates;
+        if !candidates.snapshot.may_cap(pool) {
+            return Ok(());
+        }
+        let cluster = self.what_if.scheduler_input(&[], &[], Vec::new());
+        let plan = plan_static_nodes(&Arc::new(pool.clone()), count, &cluster, &candidates.settings.scheduling);
+        plan.unplaced.into_iter().next().map_or(Ok(()), |left| Err(Blocker::NoReplacement(left.reason.into())))
     }
 
     /// Another loop launches the replacement, so the move saves nothing.

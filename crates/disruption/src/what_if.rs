@@ -284,13 +284,13 @@ impl<'s, 'a> WhatIf<'s, 'a> {
         let peers = self.replay.peers(&pending);
         self.work += 5 * peers.iter().map(|node| node.pods.len()).sum::<usize>();
         let mut usage = self.usage.clone();
-        sources.iter().for_each(|&node| usage.remove(&self.candidates.snapshot.nodes[node]));
+        sources.iter().for_each(|&node| usage.lend(&self.candidates.snapshot.nodes[node]));
         let nodes = peers.into_iter().map(Arc::new).collect();
         self.replay.undo(checkpoint);
-        let Snapshot { pools, daemons, namespaces, commitments, .. } = self.candidates.snapshot;
-        let (pools, daemons, namespaces) = (pools.clone(), daemons.clone(), namespaces.clone());
+        let Snapshot { pools, caps, daemons, namespaces, commitments, .. } = self.candidates.snapshot;
+        let (pools, caps, daemons, namespaces) = (pools.clone(), caps.clone(), daemons.clone(), namespaces.clone());
         let commitments = commitments.clone();
-        Snapshot { pools, nodes, pending, ignored: Vec::new(), daemons, namespaces, commitments, usage: usage.0 }
+        Snapshot { pools, caps, nodes, pending, ignored: Vec::new(), daemons, namespaces, commitments, usage: usage.0 }
     }
 
     /// Makes the move for good.
@@ -307,10 +307,9 @@ impl<'s, 'a> WhatIf<'s, 'a> {
             self.candidates.ceiling(&self.bill, &made.remove, &made.launch)?;
         }
         let mut usage = self.usage.clone();
-        made.remove.iter().for_each(|&node| usage.remove(&self.candidates.snapshot.nodes[node]));
-        if let Some(claim) = made.launch.iter().find(|claim| !usage.admit(claim, self.counted_node(claim))) {
-            return Err(Blocker::Limit(claim.pool.name.clone()));
-        }
+        made.remove.iter().for_each(|&node| usage.lend(&self.candidates.snapshot.nodes[node]));
+        let caps = &self.candidates.snapshot.caps;
+        made.launch.iter().try_for_each(|claim| usage.admit(claim, self.counted_node(claim), caps))?;
         let checkpoint = self.replay.checkpoint();
         let evicted = self.play(&[swap_of(made)], 0);
         if let Some(stranded) = evicted.iter().find(|it| it.target.is_none() && made.reason.is_consolidation()) {
@@ -323,7 +322,8 @@ impl<'s, 'a> WhatIf<'s, 'a> {
     /// What a claim counts for under limits. Moves that start together may each get their largest option. Of moves
     /// that follow each other, each has launched before the next is planned.
     fn counted_node(&self, claim: &PlannedClaim) -> Node {
-        let mut node = claim.launched();
+        let (mut node, caps) = (claim.launched(), &self.candidates.snapshot.caps);
+        node.cap_charges = if self.is_final { claim.largest_charges(caps) } else { claim.planned_charges(caps) };
         if self.is_final && claim.offering.reservation.is_none() {
             claim.instance_types.iter().for_each(|option| node.capacity.raise_to(&option.capacity));
         }
@@ -349,7 +349,9 @@ impl<'s, 'a> WhatIf<'s, 'a> {
     fn record_removal(&mut self, sources: &[usize]) {
         for &node in sources {
             self.changes[node] = NodeChange { is_gone: true, arrivals: Vec::new() };
-            self.usage.remove(&self.candidates.snapshot.nodes[node]);
+            // Moves that start together overlap, so none has the room that another frees under a cap.
+            let source = &self.candidates.snapshot.nodes[node];
+            if self.is_final { self.usage.lend(source) } else { self.usage.remove(source) }
         }
     }
 

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use tenon_model::{
-    Catalog, Effect, HostPort, InstanceType, Operator, Pod, PodAffinityTerm, Pool, Quantity, Reason, Refusal,
+    Catalog, Effect, HostPort, InstanceType, Limit, LimitId, Operator, Pod, PodAffinityTerm, Pool, Reason, Refusal,
     Requirement, Requirements, Selector, Spread, Taint, Text, keys,
 };
 
+use crate::limit;
 use crate::trial_cluster::{TrialCluster, reshaped};
 
 pub(crate) const NODE_AFFINITY: &str = "spec.affinity.nodeAffinity";
@@ -22,7 +23,7 @@ pub(crate) enum Constraint {
     PoolLabel(Text),
     Taint(Taint),
     MinValues(Text),
-    Limit(Text),
+    Limit(Arc<Limit>),
     Selector(Text),
     /// What the terms of the required node affinity say of a label.
     NodeTerms(Text),
@@ -63,6 +64,11 @@ impl Object {
     pub(crate) fn pool(pool: &Pool) -> Self {
         Self { kind: "NodePool", namespace: None, name: pool.name.clone() }
     }
+
+    pub(crate) fn stating(limit: &LimitId) -> Self {
+        let (kind, name) = limit.scope.object();
+        Self { kind, namespace: None, name: name.clone() }
+    }
 }
 
 impl std::fmt::Display for Object {
@@ -91,8 +97,7 @@ impl Constraint {
         all.extend(
             pool.taints.iter().filter(|taint| taint.effect != Effect::PreferNoSchedule).cloned().map(Self::Taint),
         );
-        all.extend(pool.limits.resources.iter().map(|(name, _)| Self::Limit(name.clone())));
-        all.extend(pool.limits.nodes.map(|_| Self::Limit(keys::NODES.into())));
+        all.extend(limit::all(cluster).map(Self::Limit));
         all.extend(pool.min_values.iter().map(|minimum| Self::MinValues(minimum.key.clone())));
         all.extend(keys_of([&shape.node_selector]).into_iter().map(Self::Selector));
         all.extend(keys_of(&shape.node_terms).into_iter().map(Self::NodeTerms));
@@ -134,8 +139,8 @@ impl Constraint {
             | (C::Daemon(_), R::DaemonsTooLarge { .. } | R::Crowded { .. })
             | (C::MinValues(_), R::MinValues { .. } | R::LimitByMinValues { .. })
             | (C::Availability(_), _) => true,
-            (C::Request(own), R::TooLarge { resource, .. } | R::Crowded { resource, .. })
-            | (C::Limit(own), R::Limit { resource, .. } | R::LimitByMinValues { resource, .. }) => own == resource,
+            (C::Request(own), R::TooLarge { resource, .. } | R::Crowded { resource, .. }) => own == resource,
+            (C::Limit(own), R::Limit(limit) | R::LimitByMinValues { limit, .. }) => own.id == limit.id,
             _ => false,
         })
     }
@@ -151,11 +156,7 @@ impl Constraint {
             }
             Self::Taint(taint) => cluster.pool_mut().taints.retain(|other| other != taint),
             Self::MinValues(key) => cluster.pool_mut().min_values.retain(|minimum| minimum.key != *key),
-            Self::Limit(name) if &**name == keys::NODES => cluster.pool_mut().limits.nodes = None,
-            Self::Limit(name) => {
-                let limits = &mut cluster.pool_mut().limits.resources;
-                *limits = limits.iter().filter(|(other, _)| *other != name).map(|(a, b)| (a.clone(), b)).collect();
-            }
+            Self::Limit(own) => limit::set(cluster, &own.id, None),
             Self::Selector(key) => cluster.reshape(|shape| shape.node_selector = without(&shape.node_selector, key)),
             Self::NodeTerms(key) => cluster.reshape(|shape| {
                 shape.node_terms = shape.node_terms.iter().map(|term| without(term, key)).collect();
@@ -200,12 +201,7 @@ impl Constraint {
             Self::MinValues(key) => {
                 at(of_pool, POOL_REQUIREMENTS, format!("minValues {} on {key}", min_values(pool, key)))
             }
-            // What the pool's nodes use is shown too, since a limit alone seldom looks too low.
-            Self::Limit(name) => at(
-                of_pool,
-                "spec.limits",
-                format!("{name} {}, of which {} is used before this plan", limit(pool, name), used(cluster, name)),
-            ),
+            Self::Limit(own) => origin_of_limit(own, cluster),
             Self::Selector(key) => at(of_pod, "spec.nodeSelector", wanted([&shape.node_selector], key)),
             Self::NodeTerms(key) => at(of_pod, NODE_AFFINITY, wanted(&shape.node_terms, key)),
             Self::Spread(Spread { topology_key, max_skew, min_domains, .. }) => {
@@ -322,21 +318,15 @@ pub(crate) fn min_values(pool: &Pool, key: &Text) -> usize {
     pool.min_values.iter().find(|minimum| minimum.key == *key).map_or(0, |minimum| minimum.count)
 }
 
-pub(crate) fn limit(pool: &Pool, name: &str) -> Quantity {
-    let nodes = pool.limits.nodes.filter(|_| name == keys::NODES).and_then(|nodes| i64::try_from(nodes).ok());
-    nodes.map_or_else(|| pool.limits.resources.get(name), Quantity::from_units)
-}
-
-/// By the pool's nodes that exist, and not by those of the plan.
-pub(crate) fn used(cluster: &TrialCluster, name: &str) -> Quantity {
-    let staying = cluster.snapshot.nodes.iter().filter(|node| node.stage != tenon_model::NodeStage::Leaving);
-    let own = staying.filter(|node| node.pool.as_ref() == Some(&cluster.pool().name));
-    own.map(|node| taken_by(node, name)).fold(Quantity::ZERO, |sum, amount| sum + amount)
-}
-
-/// What a node counts against a limit.
-pub(crate) fn taken_by(node: &tenon_model::Node, name: &str) -> Quantity {
-    if name == keys::NODES { Quantity::from_units(1) } else { node.capacity.get(name) }
+/// What is used is shown too, since a limit alone seldom looks too low.
+fn origin_of_limit(own: &Limit, cluster: &TrialCluster) -> Origin {
+    let (measure, used) = (&own.id.measure, limit::used(cluster, &own.id));
+    let (name, most, used) = (measure.name(), measure.text(own.most), measure.text(used));
+    let (field, says) = match own.fault {
+        Some(_) => ("spec", "it is not known, and so allows no node until it is mended".into()),
+        None => (limit::field(&own.id), format!("{name} {most}, of which {used} is used before this plan")),
+    };
+    Origin { object: Object::stating(&own.id), field: field.into(), says }
 }
 
 fn wanted<'a>(terms: impl IntoIterator<Item = &'a Requirements>, key: &str) -> String {

@@ -2,10 +2,11 @@
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use tenon_model::{LabelSource, Operator, PodAffinityTerm, Quantity, Requirement, Requirements};
+use tenon_model::{LabelSource, Limit, Measure, Operator, PodAffinityTerm, Price, Quantity, Requirement, Requirements};
 use tenon_model::{Spread, Taint, Text, Toleration, keys};
 
 use crate::constraint::{self, Constraint, NODE_AFFINITY, Object, POOL_LABELS, POOL_REQUIREMENTS, REQUIRED};
+use crate::limit;
 use crate::trial_cluster::{TrialCluster, reshaped};
 use crate::trial_planner::Placed;
 
@@ -45,9 +46,12 @@ enum Change {
 /// Plans a cluster, and fails if the pod gets no node.
 type PlacePod<'a> = &'a mut dyn FnMut(&TrialCluster) -> Option<Placed>;
 
-/// No edit moves a volume or ends a shortage.
+/// No edit moves a volume or ends a shortage, and none can be named for a limit that is not known.
 pub(crate) fn is_editable(constraint: &Constraint) -> bool {
-    !matches!(constraint, Constraint::Volume(_) | Constraint::Availability(_))
+    match constraint {
+        Constraint::Limit(limit) => limit.fault.is_none(),
+        _ => !matches!(constraint, Constraint::Volume(_) | Constraint::Availability(_)),
+    }
 }
 
 /// The edit and the cluster after it, if giving the constraint up gets the pod a node.
@@ -66,7 +70,7 @@ pub(crate) fn smallest(
         Constraint::PoolLabel(key) => Some(widen(cluster, key, placed.node.label(key))),
         Constraint::Taint(taint) => Some(tolerate(cluster, taint)),
         Constraint::MinValues(key) => lower_min_values(cluster, key, place),
-        Constraint::Limit(name) => raise_limit(cluster, name, &placed, place),
+        Constraint::Limit(limit) => raise_limit(cluster, limit, &placed, place),
         Constraint::Request(name) => lower_request(cluster, name, place).or_else(|| removal(drop_request(pod, name)?)),
         Constraint::Spread(spread) => Some(relax_spread(cluster, spread, place)),
         Constraint::Daemon(name) => exclude_pool_from_daemon(cluster, name),
@@ -186,34 +190,34 @@ fn lower_min_values(cluster: &TrialCluster, key: &Text, place: PlacePod<'_>) -> 
 /// holds all that the `unlimited` plan does.
 fn raise_limit(
     cluster: &TrialCluster,
-    name: &Text,
+    own: &Limit,
     unlimited: &Placed,
     place: PlacePod<'_>,
 ) -> Option<(TrialCluster, Edit)> {
     const MOST_STEPS: i64 = 1 << 24;
     const PACKED_EXACTLY: usize = 10;
-    let step = if is_bytes(name) { 1 << 30 } else { 1 };
-    let amount = |steps: i64| Quantity::from_units(steps.saturating_mul(step));
-    let with = |steps: i64| {
-        changed(cluster, |cluster| match &mut cluster.pool_mut().limits {
-            limits if &**name == keys::NODES => limits.nodes = Some(steps.unsigned_abs()),
-            limits => limits.resources.set(name.clone(), amount(steps)),
-        })
+    const CENT: Price = Price::from_nanos(10_000_000);
+    let (measure, name, field) = (&own.id.measure, own.id.measure.name(), limit::field(&own.id));
+    let step = match measure {
+        Measure::Dollars => Measure::dollars(CENT).units(),
+        _ if is_bytes(name) => 1 << 30,
+        _ => 1,
     };
-    let now = (constraint::limit(cluster.pool(), name).units() / step).min(MOST_STEPS);
-    let claims = unlimited.plan.claims.iter().filter(|claim| claim.pool.name == cluster.pool().name);
-    let taken = claims.map(|claim| constraint::taken_by(&claim.launched(), name));
-    let needed = taken.fold(constraint::used(cluster, name), |sum, amount| sum + amount);
+    let amount = |steps: i64| Quantity::from_units(steps.saturating_mul(step));
+    let with = |steps: i64| changed(cluster, |cluster| limit::set(cluster, &own.id, Some(amount(steps))));
+    let (now, used) = ((own.most.units() / step).min(MOST_STEPS), limit::used(cluster, &own.id));
+    let needed = unlimited.plan.claims.iter().fold(used, |sum, claim| sum + limit::taken_by(claim, own));
     // The packer needs some slack to be sure of fitting everything, and with that the first try holds as a rule. A
     // claim that must list larger types for `minValues` counts for more.
     let is_exact = cluster.snapshot.pending.len() <= PACKED_EXACTLY;
-    let slack = if is_exact { 0 } else { (needed - constraint::used(cluster, name)).units() / 16 };
+    let slack = if is_exact { 0 } else { (needed - used).units() / 16 };
     let too_low = ((needed.units().saturating_add(slack) - 1) / step).clamp(now, MOST_STEPS);
     let holds_all = |steps| place(&with(steps)).is_some_and(|placed| placed.unplaced() <= unlimited.unplaced());
     let steps = nearest(too_low, MOST_STEPS, holds_all)?;
-    let change = Change::Merge { value: json!({&**name: amount(steps).to_string()}) };
-    let text = format!("raise {name} to at least {} in spec.limits", amount(steps));
-    Some((with(steps), edit(Object::pool(cluster.pool()), "spec.limits", change, text)))
+    let most = measure.text(amount(steps));
+    let (change, text) =
+        (Change::Merge { value: json!({name: most}) }, format!("raise {name} to at least {most} in {field}"));
+    Some((with(steps), edit(Object::stating(&own.id), field, change, text)))
 }
 
 const RESOURCES: &str = "spec.containers[*].resources";

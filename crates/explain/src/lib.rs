@@ -8,6 +8,7 @@
 
 mod constraint;
 mod edit;
+mod limit;
 mod search;
 mod trial_cluster;
 mod trial_planner;

@@ -23,8 +23,10 @@ pub(crate) fn search(
     let alone = cluster.alone();
     let is_the_limit = |it: &&Constraint| matches!(it, Constraint::Limit(_)) && it.is_named_by(reason);
     let limit: Vec<_> = all.iter().filter(is_the_limit).cloned().collect();
+    // Pools compete for a cap too, and a cheaper pool takes the room of another.
+    let is_cap = |it: &Constraint| matches!(it, Constraint::Limit(limit) if limit.id.is_cap());
     if !limit.is_empty()
-        && cluster.snapshot.pending.len() > MANY_PODS
+        && (cluster.snapshot.pending.len() > MANY_PODS || limit.iter().any(is_cap))
         && planner.place(&alone).is_some()
         && let Some(fix) = edits(planner, cluster, &limit)
     {

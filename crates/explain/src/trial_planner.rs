@@ -74,5 +74,5 @@ impl TrialPlanner {
 }
 
 fn is_at_limit(reason: &Reason) -> bool {
-    matches!(reason, Reason::Refused { nearest: PoolRefusal { refusal: Refusal::Limit { .. }, .. }, .. })
+    matches!(reason, Reason::Refused { nearest: PoolRefusal { refusal: Refusal::Limit(_), .. }, .. })
 }

@@ -6,7 +6,7 @@ use k8s_openapi::api::{apps, core, node, policy, scheduling, storage};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tenon_api::{CapacityQuota, Commitment, NodeClaim, NodeOverlay, NodePool};
+use tenon_api::{CapacityQuota, Commitment, NodeClaim, NodeOverlay, NodePool, ResourceList};
 use tenon_cluster::{Indexed, Kept, Source};
 use tenon_model::keys;
 
@@ -215,7 +215,7 @@ impl<'t> Reader<'t> {
         }
         self.replica_labels.note(&object);
         match object.identity.kind {
-            Kind::CapacityQuota => self.optional::<CapacityQuota>(&object),
+            Kind::CapacityQuota => self.quota(&object),
             Kind::Commitment => self.optional::<Commitment>(&object),
             Kind::NodeOverlay => self.optional::<NodeOverlay>(&object),
             Kind::CsiDriver => self.built_in::<storage::v1::CSIDriver>(&object),
@@ -298,20 +298,29 @@ impl<'t> Reader<'t> {
 
     fn pool(&mut self, object: &Object<'_>) -> Result<(), Error> {
         let pool = self.apply(object, self.own_strictness(), |pool: &mut NodePool| &mut pool.metadata)?;
-        let usual = [keys::CPU, keys::MEMORY, keys::NODES, keys::PODS];
-        for name in
-            pool.spec.limits.iter().flatten().map(|(name, _)| name).filter(|name| !usual.contains(&name.as_str()))
-        {
-            if let Some(hint) = suggest::did_you_mean(name, usual) {
-                let problem =
-                    object.value.problem(&format!("spec.limits.{name}"), "is no resource, so it limits nothing");
-                self.manifests.warnings.add(|| object.error(problem.hint(hint)));
-            }
-        }
+        self.warn_of_misspelt_limits(object, "spec.limits", &pool.spec.limits.clone().unwrap_or_default());
         if let Some(earlier) = self.manifests.pools.insert(object.identity.name.clone(), pool) {
             self.manifests.replaced_pools.entry(object.identity.name.clone()).or_insert(earlier);
         }
         Ok(())
+    }
+
+    fn quota(&mut self, object: &Object<'_>) -> Result<(), Error> {
+        self.optional::<CapacityQuota>(object)?;
+        if let Some(quota) = self.manifests.cluster.quotas().get(&object.identity.name).cloned() {
+            self.warn_of_misspelt_limits(object, "spec.limits.resources", &quota.spec.limits.resources);
+        }
+        Ok(())
+    }
+
+    fn warn_of_misspelt_limits(&mut self, object: &Object<'_>, field: &str, limits: &ResourceList) {
+        let usual = [keys::CPU, keys::MEMORY, keys::NODES, keys::PODS];
+        for name in limits.keys().filter(|name| !usual.contains(&name.as_str())) {
+            if let Some(hint) = suggest::did_you_mean(name, usual) {
+                let problem = object.value.problem(&format!("{field}.{name}"), "is no resource, so it limits nothing");
+                self.manifests.warnings.add(|| object.error(problem.hint(hint)));
+            }
+        }
     }
 
     /// One that a cluster has and that cannot be read stays in the index as such, as it does in a controller's.

@@ -36,6 +36,8 @@ pub const LAST_RESORT_TAINT: &str = "tenon.sh/last-resort";
 
 /// The annotation of a NodeClaim that names the zone to take among those with one price.
 pub const PREFERRED_ZONE: &str = "tenon.sh/preferred-zone";
+/// The annotation of a NodePool or a CapacityQuota that caps the sum of its nodes' list prices.
+pub const MAX_DOLLARS_PER_HOUR: &str = "tenon.sh/max-dollars-per-hour";
 
 /// Processor time, in cores.
 pub const CPU: &str = "cpu";

@@ -9,6 +9,7 @@ pub mod disruption;
 mod instance;
 pub mod keys;
 mod labels;
+mod limit;
 mod node;
 mod overlay;
 mod plan;
@@ -32,6 +33,7 @@ pub use catalog::{CapacityType, Catalog, CloudLabelKeys, InstanceType, Offering,
 pub use commitment::{Commitment, Coverage, PlanRates};
 pub use instance::Instance;
 pub use labels::{LabelSource, Labels};
+pub use limit::{CapCharges, Limit, LimitId, Measure, Scope, cap_charges, largest_charges};
 pub use node::{Expected, MoveId, Node, NodeStage, PodSource};
 pub use overlay::{Overlay, PriceChange};
 pub use plan::{Assignment, Plan, PlannedClaim, Unplaced};

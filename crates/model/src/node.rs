@@ -5,7 +5,9 @@ use std::fmt;
 
 use crate::keys;
 use crate::labels::{LabelSource, Labels};
+use crate::limit::{CapCharges, LimitId};
 use crate::pod::{Pod, PodShape, ProfileKey};
+use crate::price::Price;
 use crate::quantity::Quantity;
 use crate::resources::Resources;
 use crate::taint::Taint;
@@ -22,7 +24,7 @@ pub enum NodeStage {
     /// Only the claim exists. Its labels are those that all of its options share, its allocatable is the least of
     /// theirs and its capacity the most.
     Unlaunched,
-    /// On its way out: it takes no pods and does not count against limits.
+    /// On its way out: it takes no pods and does not count against its pool's own limits.
     Leaving,
 }
 
@@ -99,9 +101,22 @@ pub struct Node {
     pub expected: Vec<Expected>,
     /// The reservation that an unlaunched claim is about to use, which the cloud still counts as free.
     pub pending_reservation: Option<Text>,
+    /// What it counts against the snapshot's caps. Until it is launched, that is the most that it could.
+    pub cap_charges: CapCharges,
 }
 
 impl Node {
+    /// What it counts against a limit, at any stage.
+    pub fn charge(&self, limit: &LimitId) -> Quantity {
+        if limit.is_cap() {
+            self.cap_charges.iter().find(|(cap, _)| cap == limit).map_or(Quantity::ZERO, |(_, amount)| *amount)
+        } else if self.pool.as_ref() == Some(limit.scope.object().1) {
+            limit.measure.of(&self.capacity, Price::ZERO)
+        } else {
+            Quantity::ZERO
+        }
+    }
+
     /// The pending pods that earlier plans put here.
     pub fn planned(&self) -> impl Iterator<Item = &Expected> {
         self.expected.iter().filter(|entry| entry.source == PodSource::Plan)

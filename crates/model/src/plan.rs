@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::catalog::{CapacityType, InstanceType, Offering};
 use crate::keys;
 use crate::labels::{LabelSource, Labels};
+use crate::limit::{CapCharges, Limit, largest_charges};
 use crate::node::Node;
 use crate::pool::Pool;
 use crate::price::{Price, PriceParts};
@@ -86,13 +87,14 @@ impl PlannedClaim {
     pub fn launched(&self) -> Node {
         let Some(instance_type) = self.instance_types.first() else { return Node::default() };
         let from_cloud = instance_type.node_labels(&self.offering);
-        let implied = [keys::HOSTNAME, keys::REGISTERED, keys::INITIALIZED];
-        let implied = implied.into_iter().filter_map(|key| Some((key, keys::implied(key)?)));
         Node {
             name: keys::UNKNOWN_NAME.into(),
             pool: Some(self.pool.name.clone()),
             is_new: true,
-            labels: self.labels.with(from_cloud.iter().map(|(key, value)| (key.clone(), value.clone()))).with(implied),
+            labels: self
+                .labels
+                .with(from_cloud.iter().map(|(key, value)| (key.clone(), value.clone())))
+                .with(implied_labels()),
             taints: self.pool.taints.clone(),
             capacity: instance_type.capacity.clone(),
             allocatable: instance_type.allocatable.clone(),
@@ -100,6 +102,33 @@ impl PlannedClaim {
             pending_reservation: self.offering.reservation.as_ref().map(|reservation| reservation.id.clone()),
             ..Node::default()
         }
+    }
+
+    /// What it counts against these caps once its cheapest offering is launched.
+    pub fn planned_charges(&self, caps: &[Arc<Limit>]) -> CapCharges {
+        self.charges_of(caps, || self.instance_types.iter().take(1).map(|kind| (&**kind, &self.offering)).collect())
+    }
+
+    /// What it counts against them while any option may be launched, even one that is sold out now.
+    pub fn largest_charges(&self, caps: &[Arc<Limit>]) -> CapCharges {
+        self.charges_of(caps, || {
+            let all = self.requirements();
+            let decided: Vec<_> = all.iter().filter(|(key, _)| self.pool.catalog.decides(key)).collect();
+            let offered =
+                self.instance_types.iter().flat_map(|kind| kind.offerings.iter().map(move |it| (&**kind, it)));
+            offered.filter(|(kind, it)| decided.iter().all(|(key, rule)| rule.allows((it, kind).label(key)))).collect()
+        })
+    }
+
+    fn charges_of<'a>(
+        &self,
+        caps: &[Arc<Limit>],
+        options: impl FnOnce() -> Vec<(&'a InstanceType, &'a Offering)>,
+    ) -> CapCharges {
+        if caps.is_empty() {
+            return CapCharges::new();
+        }
+        largest_charges(caps, Some(&self.pool.name), &self.labels.with(implied_labels()), &options())
     }
 
     /// The offerings that differ from [`Self::offering`] only in their zone, and that one.
@@ -139,4 +168,8 @@ impl PlannedClaim {
         }
         requirements
     }
+}
+
+fn implied_labels() -> impl Iterator<Item = (&'static str, &'static str)> {
+    [keys::HOSTNAME, keys::REGISTERED, keys::INITIALIZED].into_iter().filter_map(|key| Some((key, keys::implied(key)?)))
 }

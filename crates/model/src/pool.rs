@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use crate::catalog::Catalog;
 use crate::labels::Labels;
+use crate::limit::{Limit, Measure, Scope};
+use crate::quantity::Quantity;
 use crate::requirement::Requirements;
 use crate::resources::Resources;
 use crate::taint::Taint;
@@ -32,6 +34,13 @@ pub struct Pool {
     pub provider_catalog: Option<Arc<Catalog>>,
 }
 
+impl Pool {
+    /// Each of its `spec.limits`.
+    pub fn own_limits(&self) -> impl Iterator<Item = Arc<Limit>> {
+        self.limits.of_pool(&self.name)
+    }
+}
+
 /// The fewest distinct values of a label among a claim's options.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MinValues {
@@ -48,4 +57,13 @@ pub struct Limits {
     pub resources: Resources,
     /// A cap on the number of nodes.
     pub nodes: Option<u64>,
+}
+
+impl Limits {
+    /// Each of them, as a limit of this pool.
+    pub fn of_pool(&self, pool: &Text) -> impl Iterator<Item = Arc<Limit>> {
+        let resources = self.resources.iter().map(|(name, most)| (Measure::Resource(name.clone()), most));
+        let nodes = self.nodes.map(|most| (Measure::Nodes, Quantity::from_units(most.try_into().unwrap_or(i64::MAX))));
+        resources.chain(nodes).map(|(measure, most)| Arc::new(Limit::new(Scope::Pool(pool.clone()), measure, most)))
+    }
 }

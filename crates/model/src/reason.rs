@@ -1,7 +1,9 @@
 //! Why a pod gets no node. Each reason prints as one sentence that names the object or label at fault.
 
 use std::fmt;
+use std::sync::Arc;
 
+use crate::limit::Limit;
 use crate::pod::HostPort;
 use crate::quantity::Quantity;
 use crate::requirement::Requirement;
@@ -267,25 +269,16 @@ pub enum Refusal {
         found: usize,
     },
     /// A limit would be passed.
-    #[error("would pass its limit of {limit} on {resource}")]
-    Limit {
-        /// The resource, or `nodes`.
-        resource: Text,
-        /// The limit.
-        limit: Quantity,
-    },
+    #[error("{}", .0.refusal())]
+    Limit(Arc<Limit>),
     /// A small node is within the limit, but a claim must also allow larger ones.
-    #[error(
-        "has minValues {wanted} on {key}, and so much choice includes nodes past its limit of {limit} on {resource}"
-    )]
+    #[error("has minValues {wanted} on {key}, and so much choice includes nodes past {limit}")]
     LimitByMinValues {
         /// The label.
         key: Text,
         /// `minValues`.
         wanted: usize,
-        /// The resource.
-        resource: Text,
         /// The limit.
-        limit: Quantity,
+        limit: Arc<Limit>,
     },
 }

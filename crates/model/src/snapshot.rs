@@ -5,7 +5,9 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use crate::commitment::Commitment;
+use crate::keys;
 use crate::labels::Labels;
+use crate::limit::Limit;
 use crate::node::Node;
 use crate::pod::{Daemon, Pod};
 use crate::pool::Pool;
@@ -19,6 +21,8 @@ use crate::usage::Usage;
 pub struct Snapshot {
     /// The pools that may launch nodes.
     pub pools: Vec<Arc<Pool>>,
+    /// The limits of CapacityQuotas, and the caps in dollars on those and on any pool.
+    pub caps: Vec<Arc<Limit>>,
     /// Every node, owned or not, present or on its way.
     pub nodes: Vec<Arc<Node>>,
     /// The pods that need a node, oldest first. A pod that must move off a leaving node is here, and not on that node.
@@ -37,6 +41,12 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// Whether a cap may count a new node of this pool.
+    pub fn may_cap(&self, pool: &Pool) -> bool {
+        let labels = || pool.labels.with([(keys::NODE_POOL, pool.name.clone())]);
+        self.caps.iter().any(|cap| cap.may_select(Some(&pool.name), &labels()))
+    }
+
     /// The same with other nodes.
     pub fn with_nodes(self, nodes: Vec<Arc<Node>>) -> Self {
         Self { usage: Usage::of(&nodes), nodes, ..self }

@@ -1,9 +1,11 @@
-//! What nodes have used of their pools' limits and of capacity reservations.
+//! What nodes have used of limits and of capacity reservations.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::limit::{LimitId, Measure};
 use crate::node::{Node, NodeStage};
+use crate::quantity::Quantity;
 use crate::resources::Resources;
 use crate::text::Text;
 
@@ -78,6 +80,8 @@ impl PoolUsage {
 pub struct Usage {
     /// By the pool's name. A pool that has no node may be absent.
     pub pools: BTreeMap<Text, PoolUsage>,
+    /// What all nodes count against each cap. One that none draws on may be absent.
+    pub caps: BTreeMap<LimitId, Quantity>,
     /// For each reservation, the slots that unlaunched claims are about to take.
     pub pending_slots: BTreeMap<Text, u32>,
 }
@@ -92,6 +96,10 @@ impl Usage {
 
     /// Counts a node.
     pub fn add(&mut self, node: &Node) {
+        for (cap, amount) in &node.cap_charges {
+            let used = self.caps.entry(cap.clone()).or_default();
+            *used = *used + *amount;
+        }
         if let Some(pool) = &node.pool {
             self.pools.entry(pool.clone()).or_default().add(UsageKind::of(node), &node.capacity);
         }
@@ -102,11 +110,29 @@ impl Usage {
 
     /// Takes back an [`Self::add`].
     pub fn remove(&mut self, node: &Node) {
+        self.lend(node);
+        for (cap, amount) in &node.cap_charges {
+            self.caps.get_mut(cap).into_iter().for_each(|used| *used = *used - *amount);
+        }
+    }
+
+    /// Gives a node's room to its replacements while it still runs. Its room under caps is not lent.
+    pub fn lend(&mut self, node: &Node) {
         if let Some(pool) = node.pool.as_ref().and_then(|pool| self.pools.get_mut(pool)) {
             pool.remove(UsageKind::of(node), &node.capacity);
         }
         if let Some(slots) = node.pending_reservation.as_ref().and_then(|id| self.pending_slots.get_mut(id)) {
             *slots = slots.saturating_sub(1);
+        }
+    }
+
+    /// What counts against a limit: for a pool's own, these kinds of node, and for a cap all.
+    pub fn against(&self, limit: &LimitId, kinds: &[UsageKind]) -> Quantity {
+        let of_pool = || self.total(limit.scope.object().1, kinds);
+        match &limit.measure {
+            Measure::Resource(name) if !limit.is_cap() => of_pool().capacity.get(name),
+            Measure::Nodes if !limit.is_cap() => Quantity::from_units(of_pool().nodes as i64),
+            _ => self.caps.get(limit).copied().unwrap_or_default(),
         }
     }
 

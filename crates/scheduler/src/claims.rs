@@ -1,14 +1,15 @@
-//! Turns each packed node into a claim that leaves the cloud as much choice as its pods and its pool's limits allow.
+//! Turns each packed node into a claim that leaves the cloud as much choice as its pods and the limits allow.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tenon_model::{CapacityType, InstanceType, PlannedClaim, Pool, Quantity, Resources, Text, keys};
 
-use crate::offerings::{TemplateOfferings, TypeOption};
+use crate::limits::PassedCaps;
+use crate::offerings::{Operation, TemplateOfferings, TypeOption};
 use crate::pack_input::PackedNodeWithPods;
 use crate::pass::Pass;
-use crate::quotas::Remaining;
+use crate::spare::{Allowance, Spare};
 
 /// What a claim may launch.
 struct Listing {
@@ -19,20 +20,20 @@ struct Listing {
     meets_min_values: bool,
 }
 
-pub(crate) fn write(pass: &mut Pass, new_nodes: Vec<PackedNodeWithPods>) -> Vec<PlannedClaim> {
-    let mut spare = pass.quotas.initial.clone();
-    new_nodes.iter().for_each(|node| spare.charge(&node.packed.charges));
-    let mut to_come = vec![0; pass.launchable.pools.len()];
-    new_nodes.iter().for_each(|node| to_come[pass.launchable.templates[node.packed.part.template].pool] += 1);
-    let claim = |node: PackedNodeWithPods| {
-        let pool = pass.launchable.templates[node.packed.part.template].pool;
-        let listing = listing(pass, &node, &mut spare, to_come[pool]);
-        to_come[pool] -= 1;
-        claim(pass, node, &listing)
-    };
-    let mut claims: Vec<_> = new_nodes.into_iter().map(claim).collect();
+pub(crate) fn write(pass: &mut Pass, new_nodes: Vec<PackedNodeWithPods>) -> Result<Vec<PlannedClaim>, PassedCaps> {
+    let mut spare = Spare::after(pass, new_nodes.iter().map(|node| &node.packed))?;
+    let mut claims = Vec::with_capacity(new_nodes.len());
+    for node in new_nodes {
+        let allowances = spare.allowances(pass, &node.packed);
+        let listing = listing(pass, &node, &allowances)?;
+        for allowance in &allowances {
+            let usage = |&id: &usize| pass.launchable.usage(node.packed.part.template, &allowance.limit, id);
+            spare.take(allowance, listing.allowed.iter().map(usage).max().unwrap_or(0));
+        }
+        claims.push(claim(pass, node, &listing));
+    }
     claims.sort_by_cached_key(launch_order);
-    claims
+    Ok(claims)
 }
 
 /// kube-scheduler gives a pod the emptiest node, where a small one takes the card that a large one needs. So the nodes
@@ -42,25 +43,15 @@ fn launch_order(claim: &PlannedClaim) -> Option<[Quantity; 2]> {
     Some([keys::CPU, keys::MEMORY].map(|name| instance_type.allocatable.get(name)))
 }
 
-/// A claim counts against limits at its largest option. `spare` is what the plan leaves of them, and is shared among
-/// this claim and the others `to_come` of its pool.
-fn listing(pass: &mut Pass, node: &PackedNodeWithPods, spare: &mut Remaining, to_come: i64) -> Listing {
+fn listing(pass: &mut Pass, node: &PackedNodeWithPods, allowances: &[Allowance]) -> Result<Listing, PassedCaps> {
     let (part, option) = (node.packed.part, &node.packed.option);
     let alone = Listing { types: vec![option.offering_id], allowed: vec![option.offering_id], meets_min_values: false };
 
     // A reserved claim is pinned to its reservation, so it lists other types only to meet `minValues`.
     if option.is_reserved {
         let padded = pass.launchable.padding(part.template, option.offering_id);
-        return Listing { meets_min_values: padded.is_some(), types: padded.unwrap_or(alone.types), ..alone };
+        return Ok(Listing { meets_min_values: padded.is_some(), types: padded.unwrap_or(alone.types), ..alone });
     }
-
-    // An option may exceed the packed node by this claim's share of each limit.
-    let quota_ids = pass.quotas.resource_quotas(pass.launchable.templates[part.template].pool).to_vec();
-    let allowance: Vec<i64> = quota_ids
-        .iter()
-        .zip(&option.limit_usage)
-        .map(|(&quota, own)| own.saturating_add(spare.0[quota] / to_come))
-        .collect();
 
     // The widest choice is all that suits every pod. If that lists nothing as good as the packed node, narrow it.
     let sets = &mut pass.launchable.sets;
@@ -68,36 +59,64 @@ fn listing(pass: &mut Pass, node: &PackedNodeWithPods, spare: &mut Remaining, to
     let all = node.packed.covered.map_or(all, |covered| sets.both(all, covered));
     let suitable =
         node.offering_sets.iter().fold(all, |bits, &offerings| sets.both(bits, sets.bits_of(offerings, part.template)));
-    let listing = (list(pass, TemplateOfferings { bits: suitable, ..part }, node, &allowance))
-        .or_else(|| list(pass, part, node, &allowance))
+    let widest = TemplateOfferings { bits: suitable, ..part };
+    let listing = list(pass, widest, node, allowances)
+        .or_else(|| list_clear_of_caps(pass, widest, node, allowances))
+        .or_else(|| list(pass, part, node, allowances))
+        .or_else(|| {
+            let bits = pass.launchable.sets.both(part.bits, option.narrowed_to?);
+            list(pass, TemplateOfferings { bits, ..part }, node, allowances)
+        })
         .or_else(|| {
             let narrow = pass.launchable.same_zone_and_capacity_type(part, option.offering_id);
-            list(pass, narrow, node, &allowance)
-        })
-        .unwrap_or(alone);
+            list(pass, narrow, node, allowances)
+        });
 
-    // What the largest option takes beyond the packed node is no longer spare for the other claims.
-    for (index, (quota, own)) in quota_ids.into_iter().zip(&option.limit_usage).enumerate() {
-        let usages = listing
-            .types
-            .iter()
-            .filter_map(|&offering_id| pass.launchable.limit_usage(part.template, offering_id).nth(index));
-        spare.0[quota] -= usages.max().unwrap_or(0) - own;
+    // The larger types that `minValues` asks for were not counted against a cap that does not bind.
+    let loose: Vec<usize> = allowances.iter().filter(|it| !it.limit.binds).map(|it| it.limit.index).collect();
+    if listing.is_none() && pass.launchable.has_min_values(part.template) && !loose.is_empty() {
+        return Err(PassedCaps(loose));
     }
-    listing
+    Ok(listing.unwrap_or(alone))
+}
+
+/// Leaves out the zones and capacity types that a full cap selects. If that is not enough, it keeps to one capacity
+/// type, since a type's price on demand may pass a cap that its spot price is within.
+fn list_clear_of_caps(
+    pass: &mut Pass,
+    mut part: TemplateOfferings,
+    node: &PackedNodeWithPods,
+    allowances: &[Allowance],
+) -> Option<Listing> {
+    allowances.iter().find(|allowance| allowance.limit.is_cap)?;
+    let offering_id = node.packed.option.offering_id;
+    for Allowance { limit, own, most } in allowances {
+        if *own == 0 && *most < pass.launchable.amount(part.template, limit, offering_id) {
+            part.bits = pass.launchable.sets.combine(part.bits, Operation::Minus, limit.selected);
+        }
+    }
+    list(pass, part, node, allowances).or_else(|| {
+        let capacity_type = pass.launchable.catalog_index(part.template).offering(offering_id).capacity_type;
+        let alike = pass.launchable.of_capacity_type(part.template, capacity_type);
+        let bits = pass.launchable.sets.both(part.bits, alike);
+        list(pass, TemplateOfferings { bits, ..part }, node, allowances)
+    })
 }
 
 /// `None` if the types that these offerings allow are worse than what the packer chose.
-fn list(pass: &mut Pass, part: TemplateOfferings, node: &PackedNodeWithPods, allowance: &[i64]) -> Option<Listing> {
+fn list(
+    pass: &mut Pass,
+    part: TemplateOfferings,
+    node: &PackedNodeWithPods,
+    allowances: &[Allowance],
+) -> Option<Listing> {
     let (type_options, option) = (pass.launchable.type_options(part), &node.packed.option);
     let suits = |type_option: &TypeOption| {
         node.load.fits(&type_option.room)
             && (option.is_special || !type_option.is_special)
-            && pass
-                .launchable
-                .limit_usage(part.template, type_option.offering_id)
-                .zip(allowance)
-                .all(|(usage, most)| usage <= *most)
+            && allowances
+                .iter()
+                .all(|it| pass.launchable.largest_usage(part.template, &it.limit, type_option) <= it.most)
     };
 
     // The types that `minValues` needs come first, so that the cap on types cannot cut them off.

@@ -27,6 +27,7 @@ mod diagnose;
 mod existing;
 mod first_pods;
 mod host_skew;
+mod limits;
 mod node_match;
 mod offerings;
 mod pack;
@@ -38,6 +39,8 @@ mod progress;
 mod quotas;
 mod relaxation;
 mod replicas;
+mod spare;
+mod static_nodes;
 mod topology;
 mod unplaced;
 mod vector;
@@ -48,11 +51,13 @@ use tenon_model::{HoldMode, Plan, Price, Refusal, Settings, Snapshot, Text};
 use tenon_pricing::bill::Fleet;
 
 use existing::ExistingNodes;
+use limits::Limits;
 use offerings::{CatalogIndex, Launchable, LaunchableSource, Pricing};
 pub use pack::in_parallel;
 use pass::Pass;
 use plan::Purpose;
 pub use progress::Progress;
+pub use static_nodes::plan_static_nodes;
 
 /// Plans one snapshot after another. It keeps only what it has worked out about catalogs and pools, which never
 /// changes a plan.
@@ -60,13 +65,14 @@ pub use progress::Progress;
 pub struct Scheduler {
     settings: Settings,
     catalog_indexes: Vec<Arc<CatalogIndex>>,
-    launchable: Option<Launchable>,
+    /// That of a first try at a plan, and that of a try in which more caps bind.
+    launchable: [Option<Launchable>; 2],
 }
 
 impl Scheduler {
     /// A scheduler that has seen no catalog yet.
     pub fn new(settings: Settings) -> Self {
-        Self { settings, catalog_indexes: Vec::new(), launchable: None }
+        Self { settings, catalog_indexes: Vec::new(), launchable: [None, None] }
     }
 
     /// Changes whether the next plans count on a hold.
@@ -92,16 +98,24 @@ impl Scheduler {
 
     fn run(&mut self, snapshot: &Snapshot, fleet: Option<&Fleet>, progress: &Progress, purpose: Purpose) -> Plan {
         progress.begin(snapshot.pending.len());
-        let existing = ExistingNodes::new(if purpose == Purpose::Provisioning { &snapshot.nodes } else { &[] });
         self.index_catalogs(snapshot);
-        let source = LaunchableSource {
-            catalog_indexes: &self.catalog_indexes,
-            pricing: Pricing::WithMargins,
-            last: self.launchable.take(),
+        let (mut limits, mut tries) = (Limits::of(snapshot), 0);
+        let plan = loop {
+            let nodes = if purpose == Purpose::Provisioning { &snapshot.nodes[..] } else { &[] };
+            let kept = &mut self.launchable[tries.min(1)];
+            let (catalog_indexes, pricing) = (&self.catalog_indexes, Pricing::WithMargins);
+            let source = LaunchableSource { catalog_indexes, pricing, limits: &limits, last: kept.take() };
+            let mut pass = Pass::new(snapshot, &self.settings, source, ExistingNodes::new(nodes), fleet, progress);
+            let outcome = pass.plan(purpose).transpose();
+            *kept = Some(pass.into_launchable());
+            match outcome {
+                Ok(plan) => break plan,
+                Err(passed) if tries == 0 => limits.bind(passed),
+                // Pods that one cap turns away may pass the next, and so on through all.
+                Err(_) => limits = Limits::all_binding(snapshot),
+            }
+            tries += 1;
         };
-        let mut pass = Pass::new(snapshot, &self.settings, source, existing, fleet, progress);
-        let plan = pass.plan(purpose);
-        self.launchable = Some(pass.launchable);
         progress.set_queue_depth(0);
         plan.unwrap_or_else(|| first_pods::plan(snapshot, |fewer| self.run(fewer, fleet, progress, purpose)))
     }
@@ -109,17 +123,23 @@ impl Scheduler {
     /// No new nodes that hold the pods of the plan's claims can cost less. The best plan may well cost more, most of
     /// all where nodes are few, or where weights or preferences come before price.
     pub fn lower_bound(&mut self, snapshot: &Snapshot, plan: &Plan) -> Price {
-        bound::of(self.pass_for_bound(snapshot, &Progress::default()), plan)
+        bound::of(self.pass_for_bound(snapshot, &Limits::of(snapshot), &Progress::default()), plan)
     }
 
     /// The same for the bill under the snapshot's commitments, of its nodes that stay together with any such new ones.
     pub fn lower_bound_of_bill(&mut self, snapshot: &Snapshot, plan: &Plan) -> Price {
-        bound::of_bill(self.pass_for_bound(snapshot, &Progress::default()), plan)
+        bound::of_bill(self.pass_for_bound(snapshot, &Limits::of(snapshot), &Progress::default()), plan)
     }
 
-    fn pass_for_bound<'a>(&'a mut self, snapshot: &'a Snapshot, progress: &'a Progress) -> Pass<'a> {
+    fn pass_for_bound<'a>(
+        &'a mut self,
+        snapshot: &'a Snapshot,
+        limits: &'a Limits,
+        progress: &'a Progress,
+    ) -> Pass<'a> {
         self.index_catalogs(snapshot);
-        let source = LaunchableSource { catalog_indexes: &self.catalog_indexes, pricing: Pricing::Listed, last: None };
+        let source =
+            LaunchableSource { catalog_indexes: &self.catalog_indexes, pricing: Pricing::Listed, limits, last: None };
         Pass::new(snapshot, &self.settings, source, ExistingNodes::new(&[]), None, progress)
     }
 
@@ -127,8 +147,8 @@ impl Scheduler {
     /// A pool has no refusal if only rules between pods stand in its way.
     pub fn refusals(&mut self, snapshot: &Snapshot, pod: usize) -> Vec<(Text, Option<Refusal>)> {
         self.index_catalogs(snapshot);
-        let source =
-            LaunchableSource { catalog_indexes: &self.catalog_indexes, pricing: Pricing::WithMargins, last: None };
+        let (catalog_indexes, limits) = (&self.catalog_indexes, &Limits::all_binding(snapshot));
+        let source = LaunchableSource { catalog_indexes, pricing: Pricing::WithMargins, limits, last: None };
         let progress = Progress::default();
         let mut pass =
             Pass::new(snapshot, &self.settings, source, ExistingNodes::new(&snapshot.nodes), None, &progress);

@@ -8,6 +8,7 @@ use tenon_pricing::bill::Fleet;
 use crate::best_single_node::BestSingleNodes;
 use crate::class::{Class, classify, sizes_together};
 use crate::existing::ExistingNodes;
+use crate::limits::Limits;
 use crate::offerings::{Launchable, LaunchableSource};
 use crate::progress::Progress;
 use crate::quotas::Quotas;
@@ -21,6 +22,7 @@ pub(crate) struct Pass<'a> {
     pub(crate) settings: &'a Settings,
     pub(crate) progress: &'a Progress,
     pub(crate) launchable: Launchable,
+    pub(crate) limits: &'a Limits,
     pub(crate) quotas: Quotas,
     /// The nodes that stay, if there are commitments.
     pub(crate) fleet: Option<Fleet>,
@@ -42,7 +44,7 @@ impl<'a> Pass<'a> {
     pub(crate) fn new(
         snapshot: &'a Snapshot,
         settings: &'a Settings,
-        source: LaunchableSource,
+        source: LaunchableSource<'a>,
         existing: ExistingNodes<'a>,
         fleet: Option<&Fleet>,
         progress: &'a Progress,
@@ -62,7 +64,8 @@ impl<'a> Pass<'a> {
         let shapes: Vec<&PodShape> = classes.iter().map(Class::shape).collect();
 
         // Offerings come before topology, which needs the domains that pools can launch in.
-        let quotas = Quotas::new(snapshot, source.catalog_indexes);
+        let limits = source.limits;
+        let quotas = Quotas::new(snapshot, limits, source.catalog_indexes);
         let mut launchable = source.launchable(snapshot, settings, &classes, dimensions);
 
         // Without any soft taint, the steps that ignore them would only repeat the others.
@@ -76,6 +79,7 @@ impl<'a> Pass<'a> {
             snapshot,
             settings,
             progress,
+            limits,
             quotas,
             best_nodes: BestSingleNodes::new(fleet.as_ref()),
             fleet,
@@ -90,6 +94,11 @@ impl<'a> Pass<'a> {
         };
         pass.order = pass.ordered();
         pass
+    }
+
+    /// All that is worth keeping for the next pass.
+    pub(crate) fn into_launchable(self) -> Launchable {
+        self.launchable
     }
 
     /// By priority. Then pods with pod affinity come after the rest, pods with few zones or free volumes before

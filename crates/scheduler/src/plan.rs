@@ -7,6 +7,7 @@ use tenon_model::{Assignment, Plan, Pod, Reason, Unplaced};
 use crate::assign::{NewNodeCaps, Placement, Placements, assign};
 use crate::collections::FxIndexMap;
 use crate::host_skew::HostCounts;
+use crate::limits::PassedCaps;
 use crate::pack_input::{PackInput, PackedNodeWithPods};
 use crate::parting::{self, Splits};
 use crate::pass::Pass;
@@ -49,7 +50,7 @@ struct Outcome {
 
 impl Pass<'_> {
     /// `None` if the pass is given up.
-    pub(crate) fn plan(&mut self, purpose: Purpose) -> Option<Plan> {
+    pub(crate) fn plan(&mut self, purpose: Purpose) -> Option<Result<Plan, PassedCaps>> {
         let Outcome { placements, mut new_nodes, left, splits, .. } = self.best_outcome()?;
         let unplaced = self.unplaced(&placements, &new_nodes, left);
         let replicas =
@@ -57,7 +58,10 @@ impl Pass<'_> {
         if let Some(replicas) = &replicas {
             parting::part(self, &placements, replicas, &mut new_nodes, splits);
         }
-        let mut claims = claims::write(self, new_nodes);
+        let mut claims = match claims::write(self, new_nodes) {
+            Ok(claims) => claims,
+            Err(passed) => return Some(Err(passed)),
+        };
         if let Some(replicas) = replicas {
             replicas.take_zones_in_turn(&mut claims);
         }
@@ -70,12 +74,12 @@ impl Pass<'_> {
             |pods: &[(usize, usize)]| Assignment { node: pods[0].0, pods: pods.iter().map(|at| at.1).collect() };
         let pools = self.snapshot.pools.iter().enumerate();
         let empty = pools.filter(|(pool, _)| self.launchable.templates.iter().all(|template| template.pool != *pool));
-        Some(Plan {
+        Some(Ok(Plan {
             empty_pools: empty.map(|(_, pool)| pool.name.clone()).collect(),
             assignments: assigned.chunk_by(|a, b| a.0 == b.0).map(assignment).collect(),
             claims,
             unplaced,
-        })
+        }))
     }
 
     /// What the plan would leave of each quota.

@@ -1,12 +1,12 @@
-//! What new nodes use up together: their pools' limits and the slots of reservations. Each is a *quota*.
+//! What new nodes use up together: the limits that bind them and the slots of reservations. Each is a *quota*.
 
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use tenon_model::{Amount, Quantity, Refusal, Snapshot, Text, UsageKind, keys};
+use tenon_model::{Refusal, Snapshot, Text};
 
+use crate::limits::Limits;
 use crate::offerings::{CatalogIndex, Launchable, NodeOption};
-use crate::vector::UNIT;
 
 /// A quota, by its index, and an amount taken from it.
 pub(crate) type Charge = (usize, i64);
@@ -29,27 +29,21 @@ impl Remaining {
     }
 }
 
-#[derive(Debug, Default)]
-struct PoolQuotas {
-    /// In the order of the pool's limits.
-    resources: Vec<usize>,
-    nodes: Option<usize>,
-}
-
 /// The quotas, and what is left of them when a pass begins.
 #[derive(Debug, Default)]
 pub(crate) struct Quotas {
     pub(crate) initial: Remaining,
     /// What to say when each quota runs out.
     refusals: Vec<Refusal>,
-    pools: Vec<PoolQuotas>,
+    /// For each limit, its quota if it binds.
+    of_limits: Vec<Option<usize>>,
     reservations: FxHashMap<Text, usize>,
 }
 
 impl Quotas {
-    pub(crate) fn new(snapshot: &Snapshot, catalog_indexes: &[Arc<CatalogIndex>]) -> Self {
+    pub(crate) fn new(snapshot: &Snapshot, limits: &Limits, catalog_indexes: &[Arc<CatalogIndex>]) -> Self {
         let mut quotas = Self::default();
-        quotas.open_limits(snapshot);
+        quotas.open_limits(limits);
         quotas.open_reservations(snapshot, catalog_indexes);
         quotas
     }
@@ -60,21 +54,10 @@ impl Quotas {
         self.refusals.len() - 1
     }
 
-    fn open_limits(&mut self, snapshot: &Snapshot) {
-        for pool in &snapshot.pools {
-            // A move may yet be undone, so its sources count until they are leaving.
-            let counted = [UsageKind::Staying, UsageKind::Launching, UsageKind::InMove];
-            let Amount { nodes, capacity } = snapshot.usage.total(&pool.name, &counted);
-            let mut open = |resource: Text, limit: Quantity, used: Quantity| {
-                self.open((limit - used).millis(), Refusal::Limit { resource, limit })
-            };
-            let limits = pool.limits.resources.iter();
-            let resources = limits.map(|(name, limit)| open(name.clone(), limit, capacity.get(name))).collect();
-            let nodes = pool.limits.nodes.map(|limit| {
-                let limit = Quantity::from_units(i64::try_from(limit).unwrap_or(i64::MAX));
-                open(keys::NODES.into(), limit, Quantity::from_units(nodes as i64))
-            });
-            self.pools.push(PoolQuotas { resources, nodes });
+    fn open_limits(&mut self, limits: &Limits) {
+        for ((limit, binds), room) in limits.all.iter().zip(&limits.room) {
+            let quota = binds.then(|| self.open(*room, Refusal::Limit(limit.clone())));
+            self.of_limits.push(quota);
         }
     }
 
@@ -96,14 +79,9 @@ impl Quotas {
         }
     }
 
-    /// The quota of each of the pool's resource limits.
-    pub(crate) fn resource_quotas(&self, pool: usize) -> &[usize] {
-        &self.pools[pool].resources
-    }
-
-    /// The quotas of all the pool's limits.
-    pub(crate) fn limit_quotas(&self, pool: usize) -> impl Iterator<Item = usize> {
-        self.pools[pool].resources.iter().copied().chain(self.pools[pool].nodes)
+    /// The quota of each limit that binds a template, in the order of [`NodeOption::limit_usage`].
+    pub(crate) fn limit_quotas(&self, launchable: &Launchable, template: usize) -> impl Iterator<Item = usize> {
+        launchable.binding_limits(template).filter_map(|limit| self.of_limits[limit.index])
     }
 
     /// The quota of the reservation that an offering uses.
@@ -113,10 +91,9 @@ impl Quotas {
     }
 
     pub(crate) fn charges(&self, launchable: &Launchable, template: usize, option: &NodeOption) -> Vec<Charge> {
-        let of_pool = &self.pools[launchable.templates[template].pool];
-        let resources = of_pool.resources.iter().copied().zip(option.limit_usage.iter().copied());
+        let limits = self.limit_quotas(launchable, template).zip(option.limit_usage.iter().copied());
         let slot = option.is_reserved.then(|| self.slot_quota(launchable, template, option.offering_id)).flatten();
-        let charges = resources.chain(of_pool.nodes.map(|quota| (quota, UNIT))).chain(slot.map(|slot| (slot, 1)));
+        let charges = limits.chain(slot.map(|slot| (slot, 1)));
         charges.filter(|(_, amount)| *amount > 0).collect()
     }
 

@@ -73,6 +73,7 @@ pub fn random_cluster(seed: u64) -> Cluster {
     let snapshot = Snapshot {
         commitments: Vec::new(),
         pools,
+        caps: Vec::new(),
         usage: Usage::of(&nodes),
         nodes,
         daemons,

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "aws")]
 mod aws;
+mod caps;
 mod commitments;
 mod constraints;
 mod crd_parity;

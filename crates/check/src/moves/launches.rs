@@ -2,10 +2,10 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tenon_model::disruption::{DisruptionInput, DisruptionReason, Move, Settings, price_of};
-use tenon_model::{Limits, Node, NodeStage, PlannedClaim, Snapshot};
+use tenon_model::{Node, NodeStage, PlannedClaim, Snapshot};
 
 use super::bill::Bill;
-use crate::budget::{Usage, has_a_slot, slots_about_to_be_taken, stays_within_limits};
+use crate::budget::{Usage, has_a_slot, slots_about_to_be_taken};
 use crate::fault::Violation;
 use crate::placements::NewNode;
 use crate::type_option::TypeOptions;
@@ -20,13 +20,12 @@ pub(super) struct Launches<'a> {
     input: &'a DisruptionInput,
     settings: &'a Settings,
     types: TypeOptions<'a>,
-    /// For each pool with limits in which a move launches.
-    usage: FxHashMap<&'a str, Usage>,
+    usage: Usage<'a>,
     slots: FxHashMap<&'a str, u64>,
     removed: FxHashSet<usize>,
 }
 
-/// A node that is going lends its room under a limit to replacements.
+/// A node that is going lends its room under its pool's own limits to replacements.
 fn is_counted(node: &Node) -> bool {
     node.stage != NodeStage::Leaving && !node.in_move
 }
@@ -38,16 +37,7 @@ impl<'a> Launches<'a> {
         settings: &'a Settings,
         moves: &'a [Move],
     ) -> Self {
-        let pools = moves.iter().flat_map(|planned| &planned.launch).map(|claim| &claim.pool);
-        let limited = pools.filter(|pool| pool.limits != Limits::default());
-        let mut usage: FxHashMap<&str, Usage> = limited.map(|pool| (&*pool.name, Usage::default())).collect();
-        let nodes = if usage.is_empty() { &[][..] } else { &snapshot.nodes };
-        for node in nodes.iter().filter(|node| is_counted(node)) {
-            if let Some(usage) = node.pool.as_deref().and_then(|pool| usage.get_mut(pool)) {
-                usage.nodes += 1;
-                usage.capacity.add(&node.capacity);
-            }
-        }
+        let usage = Usage::new(snapshot, moves.iter().flat_map(|planned| &planned.launch), is_counted);
         let (types, removed) = Default::default();
         Self { snapshot, input, settings, types, usage, slots: slots_about_to_be_taken(snapshot), removed }
     }
@@ -60,7 +50,7 @@ impl<'a> Launches<'a> {
         for new in &new_nodes {
             let pool = &new.claim.pool;
             violations.extend((!self.snapshot.pools.contains(pool)).then(|| Violation::UnknownPool(pool.name.clone())));
-            violations.extend(self.usage.get_mut(&*pool.name).and_then(|usage| stays_within_limits(new, usage)));
+            violations.extend(self.usage.admit(new));
             violations.extend(has_a_slot(new, &mut self.slots, &self.settings.scheduling));
         }
         let off_the_bill = bill.map(|bill| bill.make(planned, &new_nodes) + BILL_ROUNDING);
@@ -76,12 +66,8 @@ impl<'a> Launches<'a> {
 
     fn release(&mut self, index: usize) {
         let node = &self.snapshot.nodes[index];
-        let usage = node.pool.as_deref().and_then(|pool| self.usage.get_mut(pool));
-        if let Some(usage) = usage.filter(|_| is_counted(node) && self.removed.insert(index)) {
-            usage.nodes -= 1;
-            for (name, amount) in node.capacity.iter() {
-                usage.capacity.set(name.clone(), usage.capacity.get(name) - amount);
-            }
+        if is_counted(node) && self.removed.insert(index) {
+            self.usage.lend(node);
         }
     }
 

@@ -57,7 +57,7 @@ pub fn check_later_moves(
     moves: &[Move],
 ) -> Vec<Fault> {
     let depends_on_earlier_moves = |fault: &Fault| {
-        matches!(fault.violation, Violation::NoTarget(_) | Violation::Limit { .. } | Violation::Overdrawn(_))
+        matches!(fault.violation, Violation::NoTarget(_) | Violation::Limit(_) | Violation::Overdrawn(_))
     };
     let mut bill = Bill::new(snapshot);
     let alone = |(index, planned)| {

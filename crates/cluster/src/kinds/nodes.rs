@@ -6,6 +6,7 @@ use tenon_api::{NodeClaim, NodePool};
 
 use super::kind::Kind;
 use crate::Cluster;
+use crate::caps::PoolCapRecord;
 use crate::convert::FieldErrors;
 use crate::nodes::{ClaimRecord, NodeRecord, PoolDisruptionRecord, PoolRecord};
 use crate::table::{Key, Listing};
@@ -49,6 +50,7 @@ impl Kind for NodePool {
         let record = pool.and_then(|pool| PoolRecord::read(pool).map_err(|invalid| errors.add(invalid)).ok().flatten());
         cluster.changes.rules |= cluster.pool_disruption.put(key, pool.map(PoolDisruptionRecord::read)).is_some();
         cluster.overlaid.put_pool(&key.name, pool);
+        cluster.changes.capacity |= cluster.pool_caps.put(key, pool.map(PoolCapRecord::read)).is_some();
         if cluster.pools.put(key, record).is_some() {
             cluster.cache.pools.remove(&key.name);
             cluster.learnt.note_pool(&key.name);

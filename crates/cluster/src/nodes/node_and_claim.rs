@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tenon_model::{Catalog, Labels, Node, NodeStage, Quantity, Resources, Taint, Text, keys};
+use tenon_model::{Catalog, InstanceType, Labels, Node, NodeStage, Offering, Quantity, Resources, Taint, Text, keys};
 
 use super::records::{add_taint, has_taint};
+use super::unlaunched::options;
 use super::{ClaimRecord, ExpectedNodes, NodeRecord};
 
 /// How long after its initialization a node's daemons may still be adding labels, volumes and pods.
@@ -112,6 +113,13 @@ impl<'a> NodeAndClaim<'a> {
     /// Empty before launch.
     pub(crate) fn capacity(self) -> Resources {
         filled(self.node.map(|node| &node.capacity), self.stand_in().map(|claim| &claim.capacity))
+    }
+
+    /// What the cloud may yet choose from. `None` once it has chosen.
+    pub(crate) fn launch_options(self, catalog: Option<&Catalog>) -> Option<Vec<(&InstanceType, &Offering)>> {
+        let launch_request = self.claim?.launch_request.as_ref()?;
+        let by_type = catalog.into_iter().flat_map(|catalog| options(launch_request, catalog));
+        Some(by_type.flat_map(|(kind, offerings)| offerings.into_iter().map(move |it| (kind, it))).collect())
     }
 
     /// The node without its pods. `catalog` is that of the claim's pool or NodeClass.

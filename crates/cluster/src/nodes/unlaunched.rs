@@ -59,7 +59,7 @@ fn expected_node(launch_request: &LaunchRequest, catalog: Option<&Catalog>) -> E
 type Options<'a> = Vec<(&'a InstanceType, Vec<&'a Offering>)>;
 
 /// Offerings that are sold out count too: they may be back by the time of the launch.
-fn options<'a>(launch_request: &LaunchRequest, catalog: &'a Catalog) -> Options<'a> {
+pub(super) fn options<'a>(launch_request: &LaunchRequest, catalog: &'a Catalog) -> Options<'a> {
     let (on_name, decided): (Vec<_>, Vec<_>) = (launch_request.requirements.iter())
         .filter(|(key, _)| catalog.decides(key))
         .partition(|(key, _)| &***key == keys::INSTANCE_TYPE);

@@ -5,10 +5,13 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use tenon_api::NodeClassRef;
-use tenon_model::{Catalog, Ignored, Node, NodeStage, Pod, PodSource, Pool, Snapshot, Text, Usage, VolumeNeeds};
+use tenon_model::{
+    CapCharges, Catalog, Ignored, Limit, Node, NodeStage, Pod, PodSource, Pool, Snapshot, Text, Usage, VolumeNeeds,
+};
 
 use super::moves::{MovesOverlay, Replaying, add_expected};
 use crate::cache::{Cache, CachedNode, CatalogUse};
+use crate::caps::{self, Charging};
 use crate::cluster::Cluster;
 use crate::learnt::{Learnt, Sources};
 use crate::nodes::{ExpectedNodes, NodeAndClaim, outstanding};
@@ -54,8 +57,10 @@ impl Cluster {
             ask: &mut catalog,
             expected_nodes: ExpectedNodes::default(),
             successors: Vec::new(),
+            charging: Charging::default(),
         };
         let pools = builder.pools(&mut cache);
+        let caps = builder.caps(&mut cache);
         let mut nodes = builder.nodes(&mut cache);
         let (mut pending, ignored) = builder.pending();
         daemons.iter_mut().for_each(|daemon| learnt.extend_to_new_nodes(daemon, &mut self.interner));
@@ -64,7 +69,7 @@ impl Cluster {
         MovesOverlay::apply(self, &mut nodes, &mut pending, replaying);
         let commitments = self.valid_commitments.in_force(Kept::of(&self.optional), now);
         let namespaces = self.namespaces.iter().map(|(name, labels)| (name.clone(), labels.clone())).collect();
-        Snapshot { usage: Usage::of(&nodes), pools, nodes, pending, ignored, daemons, namespaces, commitments }
+        Snapshot { usage: Usage::of(&nodes), pools, caps, nodes, pending, ignored, daemons, namespaces, commitments }
     }
 }
 
@@ -78,6 +83,7 @@ struct Builder<'a> {
     expected_nodes: ExpectedNodes<'a>,
     /// The pods of leaving nodes, each with the pod that will take its place.
     successors: Vec<(&'a PodRecord, Pod)>,
+    charging: Charging,
 }
 
 impl<'a> Builder<'a> {
@@ -111,6 +117,25 @@ impl<'a> Builder<'a> {
         let pools = pools.collect();
         self.learnt.keep_catalogs_of(|name| self.pool_catalogs.contains_key(name));
         pools
+    }
+
+    fn caps(&mut self, cache: &mut Cache) -> Vec<Arc<Limit>> {
+        let cluster = self.cluster;
+        let caps = caps::in_force(&cluster.pool_caps, cluster.quotas());
+        let charging = Charging::new(caps, cluster.pool_caps.iter().filter_map(|(_, pool)| (self.ask)(&pool.class)));
+        cache.charge_by(&charging);
+        self.charging = charging;
+        self.charging.caps.clone()
+    }
+
+    fn cap_charges(&self, pair: NodeAndClaim<'_>, node: &Node, catalog: Option<&Catalog>) -> CapCharges {
+        if self.charging.caps.is_empty() {
+            return CapCharges::new();
+        }
+        match pair.launch_options(catalog) {
+            Some(options) => self.charging.of_unlaunched(node, &options),
+            None => self.charging.of_launched(node, catalog),
+        }
     }
 
     /// Every Node by name, and then every claim that has none.
@@ -160,7 +185,9 @@ impl<'a> Builder<'a> {
         node.is_new = new_until.map_or(!pair.is_initialized(), |end| self.now < end);
         if node.is_new {
             self.learnt.complete(&mut node, pair.node.is_none());
-        } else if is_overdue {
+        }
+        node.cap_charges = self.cap_charges(pair, &node, catalog.as_deref());
+        if is_overdue {
             pair.stop_counting_on(&mut node);
         }
 

@@ -1,6 +1,7 @@
 //! The rules by which Kubernetes objects become a snapshot.
 #![cfg(test)]
 
+mod caps;
 mod changes;
 mod claims;
 mod disruption;

@@ -67,6 +67,6 @@ pub(super) fn blank(name: String, pool: &NodePool, labels: &Labels, spec: NodeCl
 }
 
 /// A relaxed claim must not ask the cloud for the choice that it does not leave.
-fn min_values(planned: &PlannedClaim) -> Vec<tenon_model::MinValues> {
+pub(super) fn min_values(planned: &PlannedClaim) -> Vec<tenon_model::MinValues> {
     if planned.min_values_relaxed { Vec::new() } else { planned.pool.min_values.clone() }
 }

@@ -2,6 +2,7 @@
 //!
 //! A loop gets a key, reads the present state, and keeps nothing in memory that a restart could not do without.
 
+pub(crate) mod caps;
 pub(crate) mod commitments;
 pub(crate) mod deletion_costs;
 pub(crate) mod disruption;

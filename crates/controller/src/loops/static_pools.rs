@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use tenon_api::NodeClaim;
 use tenon_api::names::condition::DRIFTED;
-use tenon_runtime::{Backoff, Queue, Random, Requeue, after, between, lock};
+use tenon_api::{NodeClaim, NodePool};
+use tenon_runtime::{Backoff, EventType, Queue, Random, Requeue, after, between, lock};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -25,6 +25,9 @@ const MOST_UNLAUNCHED: usize = 200;
 const AT_ONCE: usize = 8;
 /// For claims that come to nothing, as those that are sold out do at once.
 const BACKOFF: Backoff = Backoff { first: Duration::from_secs(2), most: Duration::from_secs(120) };
+/// A pool that a cap keeps short looks for room this often, and says so this often.
+const CAP_RECHECK: Duration = Duration::from_secs(10);
+const REPEAT_AFTER: Duration = Duration::from_mins(15);
 
 /// The claims that were last created for a pool.
 struct Round {
@@ -76,7 +79,7 @@ async fn reconcile(
         return Ok(Requeue::After(BACKOFF.most));
     }
     let object = services.state.lock().pools.get(name).cloned();
-    let Some(pool) = object.as_deref().and_then(|object| StaticPool::of(services, object)) else {
+    let Some((object, pool)) = object.as_deref().and_then(|it| Some((it, StaticPool::of(services, it)?))) else {
         *round = None;
         return Ok(Requeue::Never);
     };
@@ -118,12 +121,37 @@ async fn reconcile(
     if let Some(wait) = BACKOFF.after(failures).checked_sub(since).filter(|wait| !wait.is_zero()) {
         return Ok(Requeue::After(wait));
     }
-    let mut drafts = Vec::<NodeClaim>::new();
-    (0..wanted).for_each(|_| drafts.push(pool.draft(random, |name| drafts.iter().any(|it| it.name() == name))));
-    tracing::info!(pool = name, claims = wanted, replicas, "launching for a static pool");
+    let drafts = drafts(services, (object, &pool), wanted, random);
+    if drafts.is_empty() {
+        return Ok(Requeue::After(CAP_RECHECK));
+    }
+    tracing::info!(pool = name, claims = drafts.len(), replicas, "launching for a static pool");
     let claims = claims::submit(&services.writer, drafts, random, "provisioned").await;
     *round = Some(Round { claims, at: Instant::now(), failures });
     Ok(Requeue::After(BACKOFF.first))
+}
+
+/// As many of the `wanted` claims as the caps have room for. An Event says why there are fewer.
+fn drafts(
+    services: &Services,
+    (object, pool): (&NodePool, &StaticPool),
+    wanted: usize,
+    random: &Random,
+) -> Vec<NodeClaim> {
+    let cluster = {
+        let index = &mut services.state.lock().index;
+        index.has_caps().then(|| index.snapshot(services.clock.now(), |class| services.cloud.catalog(class)))
+    };
+    let plan = cluster.and_then(|cluster| pool.plan_within_caps(wanted, &cluster));
+    if let Some(left) = plan.as_ref().and_then(|plan| plan.unplaced.first()) {
+        let message = format!("it has fewer nodes than its replicas: {}", left.reason);
+        services.events.publish(object.event(EventType::Warning, "BelowReplicas", message).dedupe_for(REPEAT_AFTER));
+    }
+    let mut drafts = Vec::<NodeClaim>::new();
+    for planned in plan.as_ref().map_or_else(|| vec![None; wanted], |plan| plan.claims.iter().map(Some).collect()) {
+        drafts.push(pool.draft(planned, random, |name| drafts.iter().any(|it| it.name() == name)));
+    }
+    drafts
 }
 
 async fn shrink(services: &Services, mut claims: Vec<Arc<NodeClaim>>, surplus: usize) -> Result<(), Error> {

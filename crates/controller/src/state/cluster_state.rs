@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use tenon_api::{Invalid, NodeClaim, NodePool, UncheckedNodePool};
 use tenon_cluster::{Cluster, Indexed, Source};
-use tenon_model::Text;
+use tenon_model::{Limit, Quantity, Text};
 use tenon_runtime::{Access, Change, Store, Watched};
 
 use super::backoffs::Backoffs;
@@ -40,6 +40,8 @@ pub(crate) struct State {
     /// The namespaces and names of the pending pods that their scheduler would not place on a ready node.
     pub(crate) passed_over: BTreeSet<(Text, Text)>,
     pub(crate) successor_room: SuccessorRooms,
+    /// Each cap, and what was last counted against it.
+    pub(crate) cap_usage: Vec<(Arc<Limit>, Quantity)>,
     pub(crate) changes: Changes,
     /// Whether this replica's loops are running.
     pub(crate) leading: bool,
@@ -62,6 +64,7 @@ impl State {
             backoffs: Backoffs::default(),
             passed_over: BTreeSet::new(),
             successor_room: SuccessorRooms::default(),
+            cap_usage: Vec::new(),
             changes: Changes::default(),
             leading: false,
         }

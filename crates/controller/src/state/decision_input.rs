@@ -76,8 +76,8 @@ impl DecisionInput {
         let unmarked =
             |it: &Candidate| Candidate { has_last_resort_taint: false, surplus_for: Duration::ZERO, ..it.clone() };
         let ((a, m), (b, n)) = ((&self.snapshot, &self.disruption), (&other.snapshot, &other.disruption));
-        (&a.pools, &a.nodes, &a.pending, &a.daemons, &a.namespaces)
-            == (&b.pools, &b.nodes, &b.pending, &b.daemons, &b.namespaces)
+        (&a.pools, &a.caps, &a.nodes, &a.pending, &a.daemons, &a.namespaces)
+            == (&b.pools, &b.caps, &b.nodes, &b.pending, &b.daemons, &b.namespaces)
             && a.commitments == b.commitments
             && (&m.pdbs, &m.pools) == (&n.pdbs, &n.pools)
             && m.nodes.iter().map(unmarked).eq(n.nodes.iter().map(unmarked))

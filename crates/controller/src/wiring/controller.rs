@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures::future::join;
 use kube::Client;
+use tenon_api::{CapacityQuota, OptionalKind};
 use tenon_cloudprovider::{CloudProvider, CountDisruption};
 use tenon_runtime::{BlockingPool, Clients, Clock, Leadership, Random, Recorder, Reply};
 use tokio_util::sync::CancellationToken;
@@ -95,7 +96,9 @@ impl Controller {
     /// Whether every kind has been listed, which needs the CRDs but not leadership.
     pub fn readiness(&self) -> Result<(), String> {
         let state = self.services.state.lock();
-        let kinds: Vec<&str> = state.watches.unlisted().collect();
+        // This replica would launch nothing, so a rolling update must not go on to replace those that can.
+        let forbidden = state.index.quotas().is_forbidden().then_some(CapacityQuota::KIND);
+        let kinds: Vec<&str> = state.watches.unlisted().chain(forbidden).collect();
         if kinds.is_empty() { Ok(()) } else { Err(format!("waiting to list {}", kinds.join(", "))) }
     }
 

@@ -8,6 +8,7 @@ use kube::Client;
 use tenon_api::{NodeOverlay, OptionalKind};
 use tokio_util::sync::CancellationToken;
 
+use crate::loops::caps::Caps;
 use crate::loops::commitments::Commitments;
 use crate::loops::deletion_costs::DeletionCosts;
 use crate::loops::disruption::Disruption;
@@ -49,6 +50,7 @@ pub(super) struct Loops<'a> {
     termination: Termination<'a>,
     pools: Pools<'a>,
     overlays: Overlays<'a>,
+    caps: Caps<'a>,
 }
 
 impl<'a> Loops<'a> {
@@ -69,6 +71,7 @@ impl<'a> Loops<'a> {
             termination: Termination::new(services),
             pools: Pools::new(services),
             overlays: Overlays::new(services),
+            caps: Caps::new(services),
         }
     }
 
@@ -102,6 +105,7 @@ impl<'a> Loops<'a> {
             self.drift.run(stop).boxed_local(),
             self.pools.run(stop).boxed_local(),
             self.overlays.run(stop).boxed_local(),
+            self.caps.run(stop).boxed_local(),
             orphans::run(services, stop).boxed_local(),
             stop.run_until_cancelled(retired_series::sweep(services)).map(drop).boxed_local(),
         ]);
@@ -119,6 +123,7 @@ impl<'a> Loops<'a> {
         state.changes.nodes.extend(state.nodes.iter().map(|node| node.name().to_owned()));
         self.provisioning.pod_arrived();
         self.commitments.wake(state);
+        self.wake_caps(state);
     }
 
     fn wake(&self, state: &State, changes: &Changes) {
@@ -127,6 +132,10 @@ impl<'a> Loops<'a> {
         let index = &changes.index;
         let has_moved = index.capacity || !index.nodes.is_empty();
         self.services.metrics.lifecycle.pods_started(&index.startups);
+
+        if index.capacity || changes.catalog || !index.optional_kinds.is_empty() {
+            self.wake_caps(state);
+        }
 
         // Pods that have waited out one batch do not wait for another, and other changes matter only to pending pods.
         if changes.sold_out {
@@ -163,6 +172,12 @@ impl<'a> Loops<'a> {
         if index.departure || index.binding {
             let claims = index.nodes.iter().filter_map(|node| state.index.claim_of_node(node));
             claims.for_each(|claim| self.expiry.wake_after(&claim, GATHERING));
+        }
+    }
+
+    fn wake_caps(&self, state: &State) {
+        if state.index.has_caps() || !state.cap_usage.is_empty() {
+            self.caps.wake_after(STATUS_DELAY);
         }
     }
 

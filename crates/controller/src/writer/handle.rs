@@ -33,7 +33,7 @@ pub(crate) struct Writer {
     pub(super) cloud: Arc<Cloud>,
     pub(super) clock: Clock,
     pub(super) crds: Mutex<Option<CrdReading>>,
-    /// Held while a pool's limits are counted and acted on.
+    /// Held while limits are counted and acted on.
     pub(super) limits_lock: Mutex<()>,
     pub(super) live_reads: Semaphore,
 }

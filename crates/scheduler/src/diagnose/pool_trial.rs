@@ -308,25 +308,18 @@ impl PoolTrial<'_, '_> {
 
     /// Blames `minValues` too for a limit within which some node would hold the pod.
     fn through_min_values(&self, pool: usize, quota_left: &Remaining, refusal: &Refusal) -> Option<Refusal> {
-        let Refusal::Limit { resource, limit } = refusal else { return None };
-        let (launchable, quota_ids) = (&self.pass.launchable, self.pass.quotas.resource_quotas(pool));
+        let Refusal::Limit(limit) = refusal else { return None };
+        let launchable = &self.pass.launchable;
         let minimum = self.pass.snapshot.pools[pool].min_values.iter().max_by_key(|minimum| minimum.count)?;
         let would_do = |(template, offering_id)| {
+            let mut charges =
+                self.pass.quotas.limit_quotas(launchable, template).zip(launchable.limit_usage(template, offering_id));
             launchable.catalog_index(template).offering(offering_id).available
                 && self.pass.sizes[self.class].fits(&launchable.room(template, offering_id))
-                && quota_ids
-                    .iter()
-                    .copied()
-                    .zip(launchable.limit_usage(template, offering_id))
-                    .all(|charge| quota_left.allows(&[charge]))
+                && charges.all(|charge| quota_left.allows(&[charge]))
         };
-        (&**resource != keys::NODES && self.template_offerings().into_iter().any(would_do)).then(|| {
-            Refusal::LimitByMinValues {
-                key: minimum.key.clone(),
-                wanted: minimum.count,
-                resource: resource.clone(),
-                limit: *limit,
-            }
+        (limit.fault.is_none() && self.template_offerings().into_iter().any(would_do)).then(|| {
+            Refusal::LimitByMinValues { key: minimum.key.clone(), wanted: minimum.count, limit: limit.clone() }
         })
     }
 

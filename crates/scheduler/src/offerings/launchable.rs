@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use tenon_model::{
-    Commitment, Daemon, Labels, PodShape, Pool, Requirement, Requirements, Settings, Text, Toleration, keys,
+    Commitment, Daemon, Labels, Limit, Measure, PodShape, Pool, Requirement, Requirements, Settings, Text, Toleration,
+    keys,
 };
 
 use super::catalog_index::CatalogIndex;
@@ -27,6 +28,19 @@ pub(crate) struct NodeTemplate {
     pub(super) group: usize,
     /// For each of its group's daemon groups, the daemons that run there.
     pub(super) daemons: Vec<Vec<usize>>,
+    /// Those that bind come first.
+    pub(crate) limits: Vec<TemplateLimit>,
+}
+
+/// A limit that selects some of a template's offerings.
+#[derive(Clone, Debug)]
+pub(crate) struct TemplateLimit {
+    /// Its place among the limits of the pass.
+    pub(crate) index: usize,
+    pub(crate) measure: Measure,
+    pub(crate) selected: OfferingBits,
+    pub(crate) is_cap: bool,
+    pub(crate) binds: bool,
 }
 
 /// All that decides the room and cost of a template's offerings. Templates that agree on it share the work.
@@ -37,7 +51,8 @@ pub(super) struct TemplateGroup {
     pub(super) daemon_groups: Vec<DaemonGroup>,
     /// `minValues`, each with the number of values that the template itself brings if the cloud does not decide them.
     pub(super) min_values: Vec<(Text, usize, Option<usize>)>,
-    pub(super) limited: Vec<Text>,
+    /// What each binding limit adds up, and over which offerings.
+    pub(super) limited: Vec<(Measure, OfferingBits)>,
 }
 
 /// Offerings that run the same daemons.
@@ -69,6 +84,8 @@ pub(crate) struct Launchable {
     pub(super) cache: Cache,
     pub(super) daemons: Vec<Daemon>,
     pub(super) commitments: Vec<Arc<Commitment>>,
+    /// Each, and whether it binds.
+    pub(super) limits: Vec<(Arc<Limit>, bool)>,
     /// For each pool.
     pub(super) label_sets: Vec<Vec<Labels>>,
 }

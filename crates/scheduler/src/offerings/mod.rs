@@ -7,6 +7,7 @@ mod catalog_index;
 mod covered;
 mod labelling;
 mod launchable;
+mod limit_usage;
 mod node_options;
 mod options;
 mod sets;
@@ -15,7 +16,7 @@ mod type_options;
 
 pub(crate) use catalog_index::CatalogIndex;
 pub(crate) use labelling::contradiction;
-pub(crate) use launchable::Launchable;
+pub(crate) use launchable::{Launchable, TemplateLimit};
 pub(crate) use options::{CoveredOption, NodeOption, Pricing, Shortfall, TypeOption};
-pub(crate) use sets::{OfferingBits, OfferingSet, TemplateOfferings};
+pub(crate) use sets::{OfferingBits, OfferingSet, Operation, TemplateOfferings};
 pub(crate) use source::LaunchableSource;

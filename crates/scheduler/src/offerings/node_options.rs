@@ -27,12 +27,14 @@ impl Launchable {
         let mut kept = Vec::new();
         let has_min_values = self.has_min_values(part.template) && self.pricing == Pricing::WithMargins;
         if has_min_values {
-            let type_options = self.type_options(part);
-            let covered = type_options
-                .types
-                .iter()
-                .filter_map(|type_option| self.covered(part.template, &type_options, &type_option.room));
-            covered.for_each(|option| keep(&mut kept, option));
+            // With every zone and capacity type it may draw on a cap that has no room, so narrower claims are tried too.
+            for narrowed_to in std::iter::once(None).chain(self.pieces_by_caps(part).into_iter().map(Some)) {
+                let type_options =
+                    self.type_options(TemplateOfferings { bits: narrowed_to.unwrap_or(part.bits), ..part });
+                let rooms = type_options.types.iter().map(|type_option| &type_option.room);
+                let covered = rooms.filter_map(|room| self.covered(part.template, &type_options, room));
+                covered.for_each(|option| keep(&mut kept, NodeOption { narrowed_to, ..option }));
+            }
         }
 
         // Each offering is also an option by itself, unless a setting bars it.
@@ -79,6 +81,10 @@ impl Launchable {
         let cover = plain.or_else(|_| type_options.cover(|type_option| room.fits(&type_option.room))).ok()?;
         let as_option = |type_option: &TypeOption| NodeOption {
             room: type_option.room,
+            limit_usage: self
+                .binding_limits(template)
+                .map(|it| self.largest_usage(template, it, type_option))
+                .collect(),
             ..self.node_option(template, type_option.offering_id)
         };
         cover.into_iter().map(|index| as_option(&type_options.types[index])).reduce(|first, other| NodeOption {
@@ -87,12 +93,6 @@ impl Launchable {
             is_special: first.is_special || other.is_special,
             ..first
         })
-    }
-
-    /// What a node counts against each resource limit of its pool.
-    pub(crate) fn limit_usage(&self, template: usize, offering_id: usize) -> impl Iterator<Item = i64> {
-        let capacity = &self.catalog_index(template).instance_type(offering_id).capacity;
-        self.group(template).limited.iter().map(|name| capacity.get(name).millis().max(0))
     }
 
     pub(super) fn node_option(&self, template: usize, offering_id: usize) -> NodeOption {
@@ -105,6 +105,7 @@ impl Launchable {
             cost: offering.price.dollars(),
             worth: offering.price.dollars(),
             limit_usage: self.limit_usage(template, offering_id).collect(),
+            narrowed_to: None,
             is_reserved,
             // Reserved metal is paid for already, but a reserved accelerator is best kept for pods that use it.
             is_special: catalog_index

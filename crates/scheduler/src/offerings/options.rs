@@ -23,8 +23,10 @@ pub(crate) struct NodeOption {
     pub(crate) cost: f64,
     /// What such room costs without a reservation.
     pub(crate) worth: f64,
-    /// The most that it may count against each resource limit of its pool.
+    /// The most that it may count against each limit that binds.
     pub(crate) limit_usage: Vec<i64>,
+    /// Under `minValues`, the only offerings that its claim may allow if it is to count for no more than that.
+    pub(crate) narrowed_to: Option<OfferingBits>,
     pub(crate) is_reserved: bool,
     /// Whether it is metal or has accelerators, and so is launched only for pods that need that.
     pub(crate) is_special: bool,

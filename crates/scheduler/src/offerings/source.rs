@@ -12,6 +12,7 @@ use super::options::Pricing;
 use super::sets::{OfferingBits, OfferingSet, OfferingSets};
 use crate::class::Class;
 use crate::collections::FxIndexSet;
+use crate::limits::Limits;
 use crate::node_match::SoftTaints;
 use crate::vector::{Dimensions, MEMORY, Vector};
 
@@ -26,6 +27,7 @@ pub(crate) struct LaunchableSource<'a> {
     /// One for each catalog of the snapshot.
     pub(crate) catalog_indexes: &'a [Arc<CatalogIndex>],
     pub(crate) pricing: Pricing,
+    pub(crate) limits: &'a Limits,
     /// That of the pass before, under the same settings.
     pub(crate) last: Option<Launchable>,
 }
@@ -48,6 +50,7 @@ impl LaunchableSource<'_> {
                 && launchable.cache.tolerated.iter().all(|known| known.len() < MOST_REMEMBERED)
                 && (&launchable.pools, &launchable.daemons) == (&snapshot.pools, &snapshot.daemons)
                 && launchable.commitments == snapshot.commitments
+                && launchable.limits == self.limits.all
                 && (&launchable.dimensions, &launchable.label_sets) == (&dimensions, &label_sets)
         };
         self.last
@@ -84,17 +87,26 @@ impl Launchable {
             cache: Cache::default(),
             daemons: snapshot.daemons.clone(),
             commitments: snapshot.commitments.clone(),
+            limits: source.limits.all.clone(),
             label_sets,
         };
 
         // A pool whose requirements allow nothing gets no template, which is how the plan knows that it is empty.
         for (index, pool) in snapshot.pools.iter().enumerate() {
             let Ok((catalog_index, bits)) = launchable.allowed_by(pool) else { continue };
-            let template =
-                |labels| NodeTemplate { pool: index, labels, bits, catalog_index, group: 0, daemons: Vec::new() };
+            let template = |labels| NodeTemplate {
+                pool: index,
+                labels,
+                bits,
+                catalog_index,
+                group: 0,
+                daemons: Vec::new(),
+                limits: Vec::new(),
+            };
             launchable.templates.extend(launchable.label_sets[index].iter().cloned().map(template));
         }
         launchable.everything = launchable.of_templates(|_, _| true);
+        launchable.attach_limits();
 
         // Daemons choose nodes as pods do, so they need the templates.
         let mut runs = vec![Vec::new(); launchable.templates.len()];
@@ -137,7 +149,7 @@ impl Launchable {
                 .iter()
                 .map(|minimum| (minimum.key.clone(), minimum.count, own(&minimum.key)))
                 .collect(),
-            limited: pool.limits.resources.iter().map(|(name, _)| name.clone()).collect(),
+            limited: self.binding_limits(index).map(|limit| (limit.measure.clone(), limit.selected)).collect(),
         }
     }
 }

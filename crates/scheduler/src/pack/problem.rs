@@ -118,7 +118,7 @@ pub(super) fn problems(
     }
     let mut limited = linked.clone();
     for template in templates {
-        let limits = quotas.limit_quotas(launchable.templates[template].pool);
+        let limits = quotas.limit_quotas(launchable, template);
         limits.for_each(|quota| limited.join(template, first_quota + quota));
     }
 

@@ -3,6 +3,7 @@
 mod bill;
 mod bounds;
 mod budgets;
+mod caps;
 mod disturbances;
 mod evictions;
 mod launchable;
@@ -35,6 +36,7 @@ pub(crate) struct Judge {
     pub(crate) peaks: Peaks,
     disturbances: disturbances::Disturbances,
     limits: limits::Limits,
+    caps: caps::Caps,
     budgets: budgets::Budgets,
     outage: outages::Outage,
     protections: protections::Protections,
@@ -90,6 +92,7 @@ impl Judge {
         self.disturbances.observe(world, step);
         safety::judge(world, step)?;
         self.limits.judge(world, step)?;
+        self.caps.judge(world, step)?;
         self.budgets.judge(world, step, &self.disturbances)?;
         self.outage.judge(world, step)?;
         self.protections.judge(world, step, &self.disturbances)?;

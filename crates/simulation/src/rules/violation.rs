@@ -18,6 +18,9 @@ pub enum Violation {
     /// A pool had more than its limits allow.
     #[error("NodePool {0} is over its limits")]
     OverLimit(String),
+    /// A launch passed the cap of this pool or quota.
+    #[error("a launch took {0} past its cap")]
+    OverCap(String),
     /// More nodes were in moves than a budget allows.
     #[error("NodePool {0} has more nodes in moves than its budget allows")]
     OverBudget(String),

@@ -1,5 +1,6 @@
 //! Histories that a seed decides.
 
+pub(crate) mod caps;
 pub(crate) mod churn;
 pub(crate) mod commitments;
 pub(crate) mod events;

@@ -7,7 +7,7 @@ use tenon_controller::NodeRepair;
 use tenon_model::HoldMode;
 use tenon_model::disruption::DisruptionReason;
 
-use super::{commitments, events, setup};
+use super::{caps, commitments, events, setup};
 use crate::engine::history::{Counters, Trace};
 use crate::engine::replicas::Deployment;
 use crate::engine::rng::Rng;
@@ -19,6 +19,8 @@ use crate::trial::Trial;
 pub(crate) const FIRST_COMMITMENT_SEED: u64 = 500_000;
 /// From this seed on, nodes also turn unhealthy, and the gates for repair and for terminating first are on.
 pub(crate) const FIRST_REPAIR_SEED: u64 = 1_000_000;
+/// From this seed on, the cluster has caps in place of those.
+pub(crate) const FIRST_CAPPED_SEED: u64 = 2_000_000;
 /// One seed in so many has no patience, so that more of its events meet a move. The others have the default.
 const EAGER_EVERY: u64 = 4;
 /// One seed in so many has the gate `PodDeletionCostManagement` on.
@@ -46,7 +48,7 @@ pub fn run(seed: u64, trace: Trace) -> io::Result<Outcome> {
     let mut rng = Rng::new(!seed);
     let (hold, has_standby) = (rng.among([HoldMode::Off, HoldMode::Auto]), rng.happens(0.3));
     let odds = faults::drawn_odds(&mut rng);
-    let has_repairs = seed >= FIRST_REPAIR_SEED;
+    let (has_repairs, has_caps) = ((FIRST_REPAIR_SEED..FIRST_CAPPED_SEED).contains(&seed), seed >= FIRST_CAPPED_SEED);
     trial.act(|world| {
         world.note(format_args!("seed {seed}: hold {hold:?}, standby {has_standby}, {odds:?}"));
         setup::furnish(world, &mut rng);
@@ -56,8 +58,11 @@ pub fn run(seed: u64, trace: Trace) -> io::Result<Outcome> {
         if has_repairs {
             setup::add_full_static_pool(world, &mut rng);
         }
+        if has_caps {
+            caps::impose(world, &mut rng);
+        }
     });
-    (trial.faults().odds, trial.judge().judges_efficiency) = (odds, true);
+    (trial.faults().odds, trial.judge().judges_efficiency) = (odds, !has_caps);
     let mut deployment = Deployment { has_standby, ..Deployment::new(hold) };
     if !seed.is_multiple_of(EAGER_EVERY) {
         deployment.settings.disruption.patience = tenon_disruption::Settings::default().patience;
@@ -76,7 +81,11 @@ pub fn run(seed: u64, trace: Trace) -> io::Result<Outcome> {
         }
         events::play_one(&trial, &mut Rng::new(rng.seed()))
     });
-    let verdict = story.and_then(|()| trial.pass(rng.millis(0..=120_000))).and_then(|()| trial.settle());
+    let verdict = story.and_then(|()| trial.pass(rng.millis(0..=120_000)));
+    if has_caps {
+        trial.act(caps::lift);
+    }
+    let verdict = verdict.and_then(|()| trial.settle());
     Ok(trial.simulation.change(|world| Outcome {
         verdict,
         counters: world.counters,

@@ -2,6 +2,7 @@
 
 mod aimed_faults;
 mod annotations;
+mod caps;
 mod commitments;
 mod consolidation;
 mod daemons;

@@ -7,11 +7,8 @@ use jiff::Timestamp;
 use tenon_api::{NodeClaim, NodePool, ResourceList, claim_requirements};
 use tenon_manifests::{Manifests, NotCounted, Printable};
 use tenon_model::disruption::StaticPool;
-use tenon_model::{
-    HostPort, NodeStage, PlannedClaim, Pod, PodProfile, PodShape, Pool, Protocol, Quantity, Requirement, Resources,
-    Settings, Snapshot, Text, Toleration, keys,
-};
-use tenon_scheduler::{Progress, Scheduler};
+use tenon_model::{NodeStage, PlannedClaim, Pool, Requirement, Resources, Snapshot, Text, keys};
+use tenon_scheduler::plan_static_nodes;
 
 use super::catalogs::Catalogs;
 use crate::output::{self, Failure};
@@ -61,7 +58,11 @@ impl StaticPools {
                 _ if scheduling.feature_gates.is_turned_off(GATE) => {
                     (Vec::new(), Some(format!("the gate {GATE} is off")))
                 }
-                _ => cheapest_nodes(&pool, missing, &cluster, scheduling.settings()),
+                // The cloud takes the cheapest offering of a static pool's claim, and so does this plan.
+                _ => {
+                    let plan = plan_static_nodes(&pool, missing, &cluster, &scheduling.settings());
+                    (plan.claims, plan.unplaced.first().map(|unplaced| unplaced.reason.to_string()))
+                }
             };
             if let Some(cause) = shortfall {
                 let reason = format!("it would lack {}: {cause}", counted(missing - claims.len(), "node"));
@@ -122,26 +123,4 @@ impl StaticPools {
 
 fn replicas(pool: &NodePool) -> usize {
     usize::try_from(pool.spec.replicas.unwrap_or(0)).unwrap_or(0)
-}
-
-/// A static pool's claim leaves the choice to the cloud, which takes the cheapest offering. So does a plan for pods
-/// that ask for nothing but a node each. Also returns why there are fewer than `count`.
-fn cheapest_nodes(
-    pool: &Arc<Pool>,
-    count: usize,
-    cluster: &Snapshot,
-    settings: Settings,
-) -> (Vec<PlannedClaim>, Option<String>) {
-    let shape = PodShape {
-        requests: [(keys::PODS, Quantity::from_units(1))].into_iter().collect(),
-        tolerations: vec![Toleration::default()],
-        host_ports: vec![HostPort { protocol: Protocol::Tcp, port: 1, ip: None }],
-        ..PodShape::default()
-    };
-    let profile = Arc::new(PodProfile { shape: Arc::new(shape), ..PodProfile::default() });
-    let pending = vec![Pod { name: pool.name.clone(), profile, volumes: None }; count];
-    let snapshot = Snapshot { pools: vec![pool.clone()], pending, usage: cluster.usage.clone(), ..Snapshot::default() };
-    let plan =
-        Scheduler::new(Settings { shape_tolerance: 0, ..settings }).plan_new_nodes(&snapshot, &Progress::default());
-    (plan.claims, plan.unplaced.first().map(|unplaced| unplaced.reason.to_string()))
 }

@@ -26,6 +26,7 @@ pub(crate) struct Input {
     types: Option<Named<Type>>,
     /// One pool named `main` unless given.
     pools: Option<Named<Pool>>,
+    quotas: Named<Quota>,
     pending: Named<Workload>,
     daemons: Named<Workload>,
     nodes: Named<Node>,
@@ -61,8 +62,19 @@ struct Pool {
     /// Each as `key=value:Effect`.
     taints: Vec<String>,
     startup_taints: Vec<String>,
+    /// Its cap in dollars.
+    dollars: Option<String>,
     /// Laid over the NodePool's spec.
     with: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Quota {
+    selects: Term,
+    limits: Named<Value>,
+    /// Its cap in dollars.
+    dollars: Option<String>,
 }
 
 /// Pods with the label `app` set to their name. Pending ones are a Deployment, or with `disk` a StatefulSet.
@@ -189,6 +201,7 @@ impl Input {
     pub(crate) fn manifests(&self) -> Vec<Value> {
         let usual = [("main".into(), Pool::default())].into();
         (self.pools.as_ref().unwrap_or(&usual).iter().map(|(name, pool)| pool.manifest(name)))
+            .chain(self.quotas.iter().map(|(name, quota)| quota.manifest(name)))
             .chain(self.pending.iter().map(|(name, workload)| workload.replicated(name)))
             .chain(self.daemons.iter().map(|(name, workload)| workload.controller("DaemonSet", name)))
             .chain(self.nodes.iter().flat_map(|(name, node)| node.manifests(name)))
@@ -234,9 +247,26 @@ impl Pool {
             "karpenter.sh/v1",
             "NodePool",
             name,
-            json!({"spec": overlaid(json!({"template": template}), &self.with)}),
+            json!({"metadata": capped(&self.dollars), "spec": overlaid(json!({"template": template}), &self.with)}),
         )
     }
+}
+
+impl Quota {
+    fn manifest(&self, name: &str) -> Value {
+        let spec =
+            json!({"selector": {"matchExpressions": expressions(&self.selects)}, "limits": {"resources": self.limits}});
+        object(
+            "autoscaling.x-k8s.io/v1beta1",
+            "CapacityQuota",
+            name,
+            json!({"metadata": capped(&self.dollars), "spec": spec}),
+        )
+    }
+}
+
+fn capped(dollars: &Option<String>) -> Value {
+    json!(dollars.as_ref().map(|dollars| json!({"annotations": {keys::MAX_DOLLARS_PER_HOUR: dollars}})))
 }
 
 fn relations(relations: &[Relation]) -> Value {

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod advice;
+mod caps;
 mod catalogs;
 mod commitments;
 mod explanations;

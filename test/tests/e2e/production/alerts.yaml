@@ -131,6 +131,25 @@ tests:
   - eval_time: 55m
     expr: count by (alertname) (ALERTS{alertstate="firing"})
     exp_samples: [{labels: '{alertname="TenonCloudCallsFail"}', value: 1}]
+- name: a cap fills up, and then another cannot be read
+  interval: 1m
+  input_series:
+  - series: 'tenon_leader{pod="a"}'
+    values: 1x90
+  - series: 'tenon_cap_usage{kind="NodePool", name="p", resource_type="dollars_per_hour"}'
+    values: 5x20 9.5x25 5x40
+  - series: 'tenon_cap_limit{kind="NodePool", name="p", resource_type="dollars_per_hour"}'
+    values: 10x90
+  - series: 'tenon_cap_unreadable{kind="CapacityQuota", name="q"}'
+    values: _x60 1x20
+  promql_expr_test:
+  - {eval_time: 20m, expr: 'ALERTS{alertstate="firing"}', exp_samples: []}
+  - eval_time: 40m
+    expr: count by (alertname) (ALERTS{alertstate="firing"})
+    exp_samples: [{labels: '{alertname="TenonCapNearlyFull"}', value: 1}]
+  - eval_time: 70m
+    expr: count by (alertname) (ALERTS{alertstate="firing"})
+    exp_samples: [{labels: '{alertname="TenonCapUnreadable"}', value: 1}]
 - name: a pool fills up, and one with a limit of zero does not count
   interval: 1m
   input_series:

@@ -30,30 +30,35 @@ pub(super) fn prepare(
     faulty: &BTreeSet<usize>,
 ) -> Vec<Prepared> {
     let (mut prepared, mut names) = (Vec::new(), BTreeSet::new());
+    let static_moves = moves.iter().filter(|planned| planned.strategy == Strategy::Static).count();
     for (index, planned) in moves.into_iter().enumerate() {
         if faulty.contains(&index) {
             let (state, now) = (&mut *services.state.lock(), services.clock.now());
             let claims = planned.remove.iter().filter_map(|&node| input.snapshot.nodes.get(node)?.claim.as_ref());
             claims.for_each(|claim| state.backoffs.back_off(claim, planned.reason, 1, now));
             state.changes.backoffs = true;
-        } else if let Some(drafts) = replacements(services, input, &planned, &mut names) {
+        } else if let Some(drafts) = replacements(services, input, &planned, static_moves, &mut names) {
             prepared.extend(Prepared::new(services, input, planned, drafts));
         }
     }
     prepared
 }
 
-/// `None` if a pool can no longer launch. `names` has those of the decision's other replacements.
+/// `None` if a pool can no longer launch. `names` has those of the decision's other replacements, and
+/// `static_moves` of its moves share what is left of the caps.
 fn replacements(
     services: &Services,
     input: &DecisionInput,
     planned: &Move,
+    static_moves: usize,
     names: &mut BTreeSet<String>,
 ) -> Option<Vec<NodeClaim>> {
     let mut drafts = Vec::new();
     for &node in planned.remove.iter().filter(|_| planned.strategy == Strategy::Static) {
         let pool = StaticPool::of(services, input.pools.get(input.snapshot.nodes[node].pool.as_deref()?)?)?;
-        let draft = pool.draft(&services.random, |name| names.contains(name));
+        let plan = pool.plan_within_caps(static_moves, &input.snapshot);
+        let within_caps = if let Some(plan) = &plan { Some(plan.claims.first()?) } else { None };
+        let draft = pool.draft(within_caps, &services.random, |name| names.contains(name));
         names.insert(draft.name_any());
         drafts.push(draft);
     }

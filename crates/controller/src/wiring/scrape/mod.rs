@@ -1,6 +1,7 @@
 //! The metrics that describe the cluster and the process. They are read from the state at each scrape, so none can go
 //! stale.
 
+mod caps;
 mod objects;
 mod pools;
 
@@ -33,6 +34,7 @@ impl Scraper {
         services.metrics.lifecycle.write(&mut page);
         if state.leading {
             pools::write(&mut page, &state, |class| services.cloud.catalog(class));
+            caps::write(&mut page, &state.cap_usage);
         }
         set_gauges(services, &state);
         let mut cursor = (state.leading && with_objects).then(|| Cursor::new(services.cloud.metric_label_keys()));

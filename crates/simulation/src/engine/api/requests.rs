@@ -47,6 +47,7 @@ fn answer(world: &mut World, call: &Call) -> Answer {
             review["status"] = json!({"allowed": !world.control_plane.forbids_pod_patches});
             Ok(review.to_string())
         }
+        ("GET", None, "") if plural.is_empty() => Ok(discovery().to_string()),
         ("GET", Some(kind), "") if name.is_empty() => list(world, kind, call),
         ("GET", Some(kind), "") => Ok(world.store.text(kind, key).ok_or(StatusCode::NOT_FOUND)?.into()),
         ("POST", Some(kind), "") => {
@@ -64,6 +65,12 @@ fn answer(world: &mut World, call: &Call) -> Answer {
             Err(StatusCode::NOT_IMPLEMENTED.into())
         }
     }
+}
+
+/// Only the optional kinds are asked about, each in its own group.
+fn discovery() -> Value {
+    let resource = |name| json!({"name": name, "singularName": "", "kind": "", "namespaced": false, "verbs": []});
+    json!({"groupVersion": "", "resources": (["nodeoverlays", "commitments", "capacityquotas"].map(resource))})
 }
 
 /// A server may give fewer items than the limit. The rest can be had for as long as the kind does not change.
