@@ -29,12 +29,12 @@ pub(in crate::pack) fn lower_bound(
     let (mut whole, mut charged) = (PackProblem::default(), Vec::new());
     for problem in &problems {
         charged.clone_from(&problem.buyables);
-        charged.extend(supply.charged_nodes(problem, launchable, Price::ZERO));
+        charged.extend(supply.charged_nodes(problem, launchable, Price::ZERO, LEAST_SHARE));
         append(&mut whole, problem, &charged);
     }
     let prices = bound::quota_prices(&whole, &supply.quota_left);
     let most = |stock: usize| match supply.has_unused(stock) {
-        true => (prices[supply.quota_of(stock)] * PER_UNIT).max(LEAST_SHARE * stocks.dollars(stock, 1.0)),
+        true => prices[supply.quota_of(stock)] * PER_UNIT + LEAST_SHARE * stocks.dollars(stock, 1.0),
         false => f64::INFINITY,
     };
     let values = fleet.unit_values(&stocks.all().map(most).collect::<Vec<_>>());

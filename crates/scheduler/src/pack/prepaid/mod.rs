@@ -33,6 +33,8 @@ use choices::Choices;
 use supply::Supply;
 use trial::{Node, Trial};
 
+/// A covered node counts for this share of the commitment that it takes, so that it is no larger than it must be.
+const USE_SHARE: f64 = 0.02;
 /// The work that mending and the exhaustive search may each take, and this much more for each percent of effort.
 const LEAST_STEPS: usize = 30_000;
 const STEPS_PER_EFFORT: usize = 10_000;
@@ -63,7 +65,7 @@ impl<'a> Prepaid<'a> {
         let (supply, mut taken) = (Supply::new(fleet, quotas), Vec::new());
         for family in std::mem::take(families) {
             let covered: Vec<_> =
-                family.iter().map(|it| supply.charged_nodes(it, launchable, settings.node_fee)).collect();
+                family.iter().map(|it| supply.charged_nodes(it, launchable, settings.node_fee, USE_SHARE)).collect();
             match covered.iter().all(Vec::is_empty) {
                 true => families.push(family),
                 false => taken.push((family, covered)),

@@ -12,10 +12,8 @@ use crate::quotas::{Quotas, Remaining};
 pub(super) const PER_UNIT: f64 = 1e6;
 /// No fleet could use up this much, and sums of it do not overflow.
 const MOST_QUOTA: f64 = 1e15;
-/// A covered node counts for this share of the commitment that it takes, so that it is no larger than it must be.
-const USE_SHARE: f64 = 0.02;
-/// Reserved Instances that were paid in full cost nothing by the hour, so the node counts for this share of its price.
-const LEAST_PRICE_SHARE: f64 = 0.002;
+/// Reserved Instances that were paid in full cost nothing by the hour, so a node takes at least this share of its price.
+const LEAST_PRICE_SHARE: f64 = 0.1;
 
 pub(super) struct Supply<'a> {
     /// The nodes that exist.
@@ -70,18 +68,20 @@ impl<'a> Supply<'a> {
         nodes
     }
 
-    /// Those of every stock under which a node could cost less than its price, each charged to its stock.
+    /// Those of every stock under which a node could cost less than its price, each charged to its stock. It counts for
+    /// its extras, the fee, and the share `use_share` of the commitment that it takes.
     pub(super) fn charged_nodes(
         &self,
         problem: &PackProblem,
         launchable: &mut Launchable,
         fee: Price,
+        use_share: f64,
     ) -> Vec<BuyableNode> {
         let (stocks, mut nodes) = (self.fleet.stocks(), Vec::new());
         for stock in stocks.all().filter(|&stock| self.has_unused(stock) || stocks.has_exact_rates(stock)) {
             let cost = |it: &CoveredOption| {
-                let taken = (USE_SHARE * stocks.dollars(stock, it.draw)).max(LEAST_PRICE_SHARE * it.option.cost);
-                (it.extras + fee).dollars() + taken
+                let taken = stocks.dollars(stock, it.draw).max(LEAST_PRICE_SHARE * it.option.cost);
+                (it.extras + fee).dollars() + use_share * taken
             };
             for (mut node, draw) in self.covered_nodes(problem, launchable, stock, cost) {
                 node.stock = Some((self.quota_of(stock), ((draw * PER_UNIT).min(MOST_QUOTA) as i64).max(1)));
