@@ -49,7 +49,8 @@ impl Doubt {
     pub fn reason(&self) -> &'static str {
         match self {
             Self::UnknownFamily(_) => "UnknownFamily",
-            Self::UnknownInstanceType(_) | Self::UnknownRates { .. } => "UnknownInstanceType",
+            Self::UnknownInstanceType(_) => "UnknownInstanceType",
+            Self::UnknownRates { .. } => "UnknownRates",
             Self::UnknownZone(_) => "UnknownZone",
             Self::RateAboveListPrice(_) => "RateAboveListPrice",
             Self::NotLaunchable => "NotLaunchable",
