@@ -82,6 +82,9 @@ impl<'s, 'a> WhatIf<'s, 'a> {
         for (index, (node, candidate)) in snapshot.nodes.iter().zip(&candidates.input.nodes).enumerate() {
             if to_play.contains(&index) {
                 what_if.set_schedulability(index, Schedulability::NoSchedule);
+            } else if node.stage == NodeStage::Leaving && node.counted_pods().next().is_some() {
+                // The replay has closed it, and counts the pods that stay.
+                what_if.changes[index].is_gone = true;
             } else if node.stage == NodeStage::Leaving || node.in_move {
                 what_if.set_schedulability(index, Schedulability::Draining);
                 what_if.changes[index].is_gone = true;

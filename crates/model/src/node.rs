@@ -122,6 +122,12 @@ impl Node {
         self.expected.iter().filter(|entry| entry.source == PodSource::Plan)
     }
 
+    /// The pods that rules between pods count. Of a leaving node's, those that will be replaced are among the pending
+    /// pods, and its daemons go with it. The rest, such as a protected pod, may be there for hours.
+    pub fn counted_pods(&self) -> impl Iterator<Item = &Pod> {
+        self.pods.iter().filter(|pod| self.stage != NodeStage::Leaving || pod.profile.daemon_set.is_none())
+    }
+
     /// Whether the pod asks for an extended resource that the node has had time to advertise, and has not.
     pub fn lacks_device_of(&self, pod: &PodShape) -> bool {
         let mut devices = pod.requests.iter().filter(|(name, amount)| name.contains('/') && *amount > Quantity::ZERO);

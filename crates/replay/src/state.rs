@@ -50,7 +50,7 @@ enum Change {
 }
 
 impl Replay {
-    /// The snapshot's nodes and their pods. Leaving nodes count as gone, and pending pods are not placed.
+    /// The snapshot's nodes and their pods. A leaving node counts as gone unless a pod stays on it, and pending pods are not placed.
     pub fn new(snapshot: &Snapshot) -> Self {
         let mut replay = Self {
             daemons: snapshot.daemons.as_slice().into(),
@@ -149,14 +149,19 @@ impl Replay {
     pub fn add_node(&mut self, node: Arc<Node>) -> usize {
         let index = self.nodes.push(node.clone());
         self.log.push(Change::Added);
-        if node.stage == NodeStage::Leaving {
+        let is_leaving = node.stage == NodeStage::Leaving;
+        if is_leaving && node.counted_pods().next().is_none() {
             return index;
         }
         self.mark_present(index);
-        for pod in &node.pods {
+        for pod in node.counted_pods() {
             let profile_id = self.profiles.intern(&pod.profile);
             self.profiles.record(profile_id, index);
             self.volumes.add(&self.nodes, pod, index);
+        }
+        if is_leaving {
+            self.set_schedulability(index, Schedulability::NoSchedule);
+            return index;
         }
         for pod in &node.terminating {
             let profile_id = self.profiles.intern(&pod.profile);

@@ -61,10 +61,12 @@ impl<'l, 'a> CountedPods<'l, 'a> {
         Self {
             placements,
             domain_cache: DomainCache::new(placements),
-            running: bound(placements, &new_pods, |node| node.pods.iter()),
+            running: bound(placements, &new_pods, Node::counted_pods),
             // A terminating daemon's successor is among the daemons that are yet to start.
             terminating: bound(placements, &new_pods, |node| {
-                node.terminating.iter().filter(|pod| pod.profile.daemon_set.is_none())
+                node.terminating
+                    .iter()
+                    .filter(|pod| pod.profile.daemon_set.is_none() && node.stage != NodeStage::Leaving)
             }),
             new_pods,
             daemons: daemons(placements),
@@ -103,8 +105,8 @@ fn bound<'a, P: Iterator<Item = &'a Pod>>(
     new_pods: &PodIndex<'a, NewPod<'a>>,
     pods_of: impl Fn(&'a Node) -> P,
 ) -> PodIndex<'a, NodeRef> {
-    let staying = placements.snapshot.nodes.iter().enumerate().filter(|(_, node)| node.stage != NodeStage::Leaving);
-    let members = staying.flat_map(|(index, node)| pods_of(node).map(move |pod| (&*pod.profile, NodeRef::Node(index))));
+    let nodes = placements.snapshot.nodes.iter().enumerate();
+    let members = nodes.flat_map(|(index, node)| pods_of(node).map(move |pod| (&*pod.profile, NodeRef::Node(index))));
     let prefilter = LazyCell::new(|| LabelPrefilter::new(new_pods.groups.iter().map(|group| group.profile)));
     let mut known = FxHashMap::default();
     let may_matter = |(profile, _): &(&PodProfile, NodeRef)| {

@@ -1,6 +1,6 @@
 //! The rules between pods, judged on the state that the plan ends in.
 //!
-//! Leaving nodes and their pods do not count. Daemons that are yet to start count for terms on the hostname only.
+//! A leaving node counts only for the pods that stay on it. Daemons that are yet to start count for terms on the hostname only.
 //! Terminating pods count for affinity and anti-affinity only.
 
 mod affinity;

@@ -29,9 +29,7 @@ impl<'a> SpreadScope<'a> {
     /// Whether pods at this node count. Those on a claim do if any of its offerings would let them.
     pub(super) fn includes(self, placements: &Placements, node_ref: NodeRef) -> bool {
         match node_ref {
-            NodeRef::Node(index) => {
-                placements.snapshot.nodes.get(index).is_some_and(|it| it.stage != NodeStage::Leaving && self.admits(it))
-            }
+            NodeRef::Node(index) => placements.snapshot.nodes.get(index).is_some_and(|it| self.admits(it)),
             NodeRef::Claim(index) => placements.claims.get(index).is_some_and(|new| {
                 self.admits_taints(&new.claim.pool.taints)
                     && (self.admits_any_labels() || new.possible_nodes().any(|node| selects(self.shape, &node)))
@@ -90,7 +88,8 @@ impl<'a> EligibleDomains<'a> {
     ) -> &FxHashSet<Domain<'a>> {
         self.by_scope.entry((scope.key(), hardware)).or_insert_with(|| {
             let mut found = FxHashSet::default();
-            for node_ref in (0..placements.snapshot.nodes.len()).map(NodeRef::Node) {
+            let nodes = &placements.snapshot.nodes;
+            for node_ref in (0..nodes.len()).filter(|&it| nodes[it].stage != NodeStage::Leaving).map(NodeRef::Node) {
                 found.extend(
                     domains.certain(node_ref).filter(|d| !found.contains(d) && scope.includes(placements, node_ref)),
                 );

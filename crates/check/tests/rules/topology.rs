@@ -40,10 +40,11 @@ fn skew_that_was_there_is_no_fault_but_adding_to_it_is() {
 }
 
 #[test]
-fn a_spread_counts_neither_leaving_nodes_nor_other_namespaces() {
+fn a_spread_counts_the_pods_that_stay_on_a_leaving_node_and_none_of_another_namespace() {
     let leaving = Node { stage: NodeStage::Leaving, ..hosting("web", "a", 2) };
+    assert_eq!(placed(&[leaving], &web(spread("zone", "web"), 1), &["a"]), "Skew");
     let foreign = node("n", "a", "").running(workload("web", "").in_namespace("other").times(2));
-    assert_eq!(placed(&[leaving, foreign], &web(spread("zone", "web"), 1), &["a"]), "");
+    assert_eq!(placed(&[foreign], &web(spread("zone", "web"), 1), &["a"]), "");
 }
 
 #[test]

@@ -124,7 +124,7 @@ impl Rule {
     }
 }
 
-/// Whether the node's pods count for anything.
+/// Whether the node has room, and makes its domain count.
 pub(super) fn is_staying(node: &Node) -> bool {
     node.stage != tenon_model::NodeStage::Leaving
 }

@@ -93,18 +93,18 @@ impl<'a> BoundPods<'a> {
         };
         let daemons = snapshot.daemons.iter().map(|daemon| add(&daemon.profile, PodState::Active)).collect();
         let mut known = [FxHashMap::default(), FxHashMap::default()];
-        for (index, node) in snapshot.nodes.iter().enumerate().filter(|(_, node)| is_staying(node)) {
-            for (state, on_node) in [(PodState::Active, &node.pods), (PodState::Terminating, &node.terminating)] {
-                for Pod { profile, .. } in on_node {
-                    // A terminating daemon's successor is among the daemons that are yet to come.
-                    let matters = || match profile.daemon_set {
-                        Some(_) => state == PodState::Active,
-                        None => prefilter.may_matter(profile),
-                    };
-                    let entry = known[state as usize].entry(Arc::as_ptr(profile));
-                    let position = entry.or_insert_with(|| matters().then(|| add(profile, state)));
-                    pods.extend(position.map(|position| (index, position)));
-                }
+        for (index, node) in snapshot.nodes.iter().enumerate() {
+            let active = node.counted_pods().map(|pod| (PodState::Active, pod));
+            let terminating = node.terminating.iter().filter(|_| is_staying(node));
+            for (state, Pod { profile, .. }) in active.chain(terminating.map(|pod| (PodState::Terminating, pod))) {
+                // A terminating daemon's successor is among the daemons that are yet to come.
+                let matters = || match profile.daemon_set {
+                    Some(_) => state == PodState::Active,
+                    None => prefilter.may_matter(profile),
+                };
+                let entry = known[state as usize].entry(Arc::as_ptr(profile));
+                let position = entry.or_insert_with(|| matters().then(|| add(profile, state)));
+                pods.extend(position.map(|position| (index, position)));
             }
         }
         for ((profile, bound_pod), state) in profiles.iter_mut().zip(states).take_while(|_| !progress.gives_up()) {
@@ -174,16 +174,16 @@ impl Topology {
         let mut listed = bound_pods.pods.iter().peekable();
         let mut is_there = vec![false; daemons.len()];
         for (index, node) in snapshot.nodes.iter().enumerate() {
-            if !is_staying(node) {
-                self.state.nodes.push(ExistingNode::default());
-                continue;
-            }
             // Start from what the node's pods take, and add them to every count that matches them.
             let (mut taken, mut occupancy) = (dimensions.load(&node.requested, &node.attached), Occupancy::default());
             is_there.fill(false);
             while let Some(&(_, profile)) = listed.next_if(|(node, _)| *node == index) {
                 self.count_bound_pod(&bound_pods.profiles[profile].1, index, &mut occupancy);
                 owners[profile].iter().for_each(|&daemon| is_there[daemon] = true);
+            }
+            if !is_staying(node) {
+                self.state.nodes.push(ExistingNode::default());
+                continue;
             }
             bound_pods.shared_claims.used_on(node).for_each(|user| self.count_bound_pod(user, index, &mut occupancy));
             bound_pods.shared_claims.attachments_of(node).for_each(|update| occupancy.add(&[update], 1));

@@ -18,6 +18,18 @@
     pending: {web: {cpu: 2, spreads: [*zones]}}
   expect: {launch: [{zone: west}]}
 
+- rule: a spread counts a protected pod on a node that is being deleted
+  given:
+    nodes:
+      kept:
+        zone: east
+        cpu: 1
+        pool: main
+        with: {metadata: {deletionTimestamp: "2026-01-01T00:00:00Z"}}
+        runs: {web: {metadata: {annotations: {karpenter.sh/do-not-disrupt: "true"}}}}
+    pending: {web: {replicas: 2, cpu: 2, spreads: [*zones]}}
+  expect: {launch: [{zone: north}, {zone: west}]}
+
 - rule: matchLabelKeys leaves other revisions out of the count
   given:
     nodes:
