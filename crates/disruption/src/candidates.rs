@@ -31,6 +31,8 @@ pub(crate) struct Totals {
     pub(crate) dollars: f64,
     /// Each node counts for one more than its evictions.
     pub(crate) weight: f64,
+    /// Those that a move would have to find a place for.
+    pub(crate) pods: usize,
     allocatable: Resources,
     requested: Resources,
 }
@@ -39,6 +41,7 @@ impl Totals {
     fn add(&mut self, node: &Node, cost: &CandidateCost) {
         self.dollars += cost.price.unwrap_or_default().dollars();
         self.weight += 1.0 + cost.weight;
+        self.pods += cost.reschedulable_pods.len();
         self.allocatable.add(&node.allocatable);
         self.requested.add(&node.requested);
     }

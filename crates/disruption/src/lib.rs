@@ -50,12 +50,7 @@ use replacer::Replacer;
 use what_if::WhatIf;
 
 /// The moves to start now. The pods of nodes that are leaving must be among the snapshot's pending ones.
-pub fn decide(snapshot: &Snapshot, input: &DisruptionInput, settings: &Settings) -> Decision {
-    decide_within(Scope::Everything, snapshot, input, settings)
-}
-
-/// The same, for some kinds of move.
-pub fn decide_within(scope: Scope, snapshot: &Snapshot, input: &DisruptionInput, settings: &Settings) -> Decision {
+pub fn decide(scope: Scope, snapshot: &Snapshot, input: &DisruptionInput, settings: &Settings) -> Decision {
     wave::decide(&Candidates::new(snapshot, input, settings), scope)
 }
 

@@ -1,8 +1,8 @@
 //! How long a consolidating move waits before it starts, and which nodes are left to empty meanwhile.
 //!
 //! A move has a price that is paid once: its evictions, and the boot of its replacements. Its saving lasts only until
-//! the cluster changes, and nobody knows when that is. So it starts once its nodes have wasted what it costs. A large
-//! waste is then ended soon, a small one in the end, and one that passes never.
+//! the cluster changes, and nobody knows when that is. So the less it saves for what it disturbs, the longer it waits.
+//! A large waste is then ended at once, a small one in the end, and one that passes never.
 
 use std::time::Duration;
 
@@ -13,12 +13,13 @@ use tenon_model::{LabelSource, keys};
 use crate::blocker::Blocker;
 use crate::candidates::Candidates;
 use crate::eligibility::check_stage;
-use crate::savings::LEAST_SHARE;
 
 /// A node that a pod protects is surplus if its pods would fit in this share of it, by price.
 const MOST_USE: f64 = 0.85;
 /// The taint outweighs a preferred spread, so one in this many of a pool's nodes gets it for that reason at most.
 const ONE_IN: usize = 4;
+/// A replacement is paid for while it boots, which counts for this share of its price.
+const LAUNCH_SHARE: f64 = 0.1;
 
 impl Candidates<'_> {
     /// The time until the move's nodes will have wasted what it costs, if the cluster goes on changing.
@@ -34,16 +35,25 @@ impl Candidates<'_> {
         whole_seconds(left / (1.0 + shrinking))
     }
 
-    /// A move costs what it must save, for as long as the operator's patience.
+    /// The square spends evictions where they save most: with a wait in proportion, large wastes last too long and
+    /// small ones take most of the evictions.
     fn seconds_to_wait(&self, planned: &Move) -> f64 {
         if planned.reason != DisruptionReason::Underutilized {
             return 0.0;
         }
-        let launched = planned.launch_cost;
-        let evictions = self.settings.eviction_cost.dollars() * self.weight(&planned.remove);
+        let evicted: f64 = planned.remove.iter().map(|&node| self.nodes[node].weight * self.pod_price(node)).sum();
         let saving = self.saving_of(planned).dollars();
-        let share = (evictions + LEAST_SHARE * launched.dollars()) / saving.max(f64::MIN_POSITIVE);
-        self.settings.patience.as_secs_f64() * share.min(1.0)
+        let ratio = (evicted + LAUNCH_SHARE * planned.launch_cost.dollars()) / saving.max(1e-9);
+        (self.settings.patience.as_secs_f64() * ratio.powi(2)).min(self.settings.longest_wait().as_secs_f64())
+    }
+
+    /// What a pod costs on average in the cluster, so that waits are alike on spot nodes and on GPUs. It is twice the
+    /// average of the node's pool at most, or a few GPUs would hold up the moves of all other pools.
+    fn pod_price(&self, node: usize) -> f64 {
+        let (dollars, pods) =
+            self.totals.values().fold((0.0, 0), |sum, pool| (sum.0 + pool.dollars, sum.1 + pool.pods));
+        let own = self.pool_of(node).and_then(|(pool, _)| self.totals.get(&pool.name));
+        own.map_or(0.0, |own| 2.0 * own.dollars / own.pods.max(1) as f64).min(dollars / pods.max(1) as f64)
     }
 
     /// The mean over its nodes, by price.
@@ -54,12 +64,13 @@ impl Candidates<'_> {
     }
 
     /// Whether a surplus node that the search had to leave out keeps its taint. A budget that is used up for a moment
-    /// would otherwise start its wait again, each time.
+    /// would otherwise start its wait again, each time. In a still cluster there is no wait to keep.
     pub(crate) fn stays_surplus(&self, node: usize) -> bool {
         use Blocker::{Budget, ConsolidateAfter, Pdb, PodsExpected, PoolHalted};
         let blocker = self.check_eligible(node, DisruptionReason::Underutilized, &self.input.pdbs).err();
         matches!(blocker, Some(PoolHalted(_) | ConsolidateAfter | PodsExpected | Pdb { .. } | Budget { .. }))
-            && self.input.nodes[node].surplus_for < self.settings.patience.saturating_mul(2)
+            && !self.input.still_in.is_zero()
+            && self.input.nodes[node].surplus_for < self.settings.longest_wait().saturating_mul(2)
     }
 
     /// Adds the underused nodes that only a new pod's protection keeps from the search. Such pods mostly end, as a batch

@@ -10,7 +10,7 @@ use crate::blocker::Blocker;
 use crate::candidates::Candidates;
 
 /// A launch must save this share of what it replaces. Prices move by as much, and a swap for the like gains nothing.
-pub(crate) const LEAST_SHARE: f64 = 0.03;
+const LEAST_SHARE: f64 = 0.03;
 /// A node that a recent move launched goes only for this share of its price, as its pods have just been moved.
 const RECENT_REPLACEMENT_SHARE: f64 = 0.1;
 /// One spot node is swapped for another only with this many cheaper types. With fewer, each swap would lead to a next,

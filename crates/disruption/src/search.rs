@@ -33,8 +33,8 @@ const LOOSENESS: f64 = 1.04;
 const SETS_WORK: usize = 80_000_000;
 /// Sets are formed anew for as long as a round removes one in this many of the nodes that are left.
 const ROUND_YIELD: usize = 20;
-/// A node with the last-resort taint has been kept from new pods, so it stays ahead of one that is a little better.
-const TAINTED_BONUS: f64 = 1.2;
+/// A node with the last-resort taint has been kept from new pods, and its wait is lost if another takes its place.
+const TAINTED_BONUS: f64 = 2.0;
 
 /// Nodes to remove together. Until they have been tried, their rank is the most that it could be.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -40,7 +40,7 @@ pub struct Decision {
     /// The surplus nodes, which later moves will remove, in order. With the last-resort taint, they get neither the pods
     /// of other moves nor those of rollouts, and may be empty before their turn comes.
     pub next: Vec<usize>,
-    /// When the first of those moves will have waited long enough, if any is waiting.
+    /// When the first of their waits will be over, if any is waiting.
     pub due_in: Option<Duration>,
     /// See [`SearchResult::rejected`].
     pub rejected: Vec<Score>,
@@ -107,9 +107,12 @@ pub(crate) fn decide(candidates: &Candidates, scope: Scope) -> Decision {
     // Repairs start alone, since their pods may need nodes that other moves would remove.
     let has_searched = decision.moves.is_empty() && move_healthy_nodes(candidates, scope, &mut budgets, &mut decision);
 
-    let was_passed_over = |&node: &usize| !has_searched || candidates.stays_surplus(node);
-    let is_tainted = |&node: &usize| candidates.input.nodes[node].has_last_resort_taint;
-    decision.next.extend((0..candidates.nodes.len()).filter(is_tainted).filter(was_passed_over));
+    let tainted = (0..candidates.nodes.len()).filter(|&node| candidates.input.nodes[node].has_last_resort_taint);
+    let passed_over: Vec<_> = tainted.filter(|&node| !has_searched || candidates.stays_surplus(node)).collect();
+    if has_searched && !passed_over.is_empty() {
+        decision.due_in = decision.due_in.into_iter().chain([candidates.input.still_in]).min();
+    }
+    decision.next.extend(passed_over);
     if has_searched && !candidates.settings.patience.is_zero() {
         candidates.add_protected_surplus(&mut decision.next);
     }

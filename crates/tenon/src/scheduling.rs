@@ -37,7 +37,7 @@ pub(crate) struct SchedulingArgs {
     /// What a consolidating move must save an hour for each pod that it evicts [default: 0.003]
     #[arg(long, env = "EVICTION_COST", value_name = "DOLLARS", value_parser = price)]
     eviction_cost: Option<Price>,
-    /// How long a consolidating move waits that saves only as much as it must; a larger saving waits less [default: 2h]
+    /// How long a consolidating move waits that saves what its evicted pods cost; a larger saving waits less [default: 5m]
     #[arg(long, env = "CONSOLIDATION_PATIENCE", value_name = "DURATION", value_parser = duration)]
     consolidation_patience: Option<Duration>,
     /// Consolidate nodes in spite of safe-to-evict: "false" or on-completion, and of scale-down-disabled

@@ -6,7 +6,7 @@ use tenon_model::disruption::{Candidate, DisruptionInput, Pdb, PodUnderPdb};
 
 use crate::world::{World, budget, pods};
 
-/// The pods of its first node fit on the second. That saves $0.42 an hour, where 7 evictions call for a twentieth of it.
+/// The pods of its first node fit on the second. That saves $0.42 an hour, and those 7 of 8 pods cost $1.08.
 fn changing(first: impl FnOnce(&mut Candidate)) -> World {
     let small = tenon_testkit::workload("web", "cpu=100m").times(7);
     let mut world = World::new().node("four", small).which(first).node("eight", pods("api", 6, 1)).kept();
@@ -19,17 +19,28 @@ fn surplus_for(seconds: u64) -> impl Fn(&mut Candidate) {
 }
 
 #[test]
-fn a_move_that_saves_twenty_times_what_it_must_waits_a_twentieth_of_the_patience() {
-    let early = changing(surplus_for(350)).decide();
+fn a_move_waits_the_patience_times_the_square_of_what_its_pods_cost_for_each_dollar_saved() {
+    let early = changing(surplus_for(1_960)).decide();
     assert_eq!((early.moves.len(), early.next, early.due_in.is_some()), (0, vec![0], true));
-    assert_eq!(changing(surplus_for(361)).moves(), ["n0 >"]);
+    assert_eq!(changing(surplus_for(1_970)).moves(), ["n0 >"]);
+}
+
+#[test]
+fn no_move_waits_longer_than_two_hours() {
+    let heavy = |seconds| {
+        changing(|node| {
+            node.reschedulable_pods.iter_mut().for_each(|pod| pod.deletion_cost = i32::MAX);
+            surplus_for(seconds)(node);
+        })
+    };
+    assert_eq!([heavy(7_190).moves().len(), heavy(7_200).moves().len()], [0, 1]);
 }
 
 #[test]
 fn the_wait_runs_out_as_the_cluster_becomes_still() {
     let mut world = changing(|_| {});
-    // After 164 s, the 360 s have shrunk to as much.
-    assert_eq!(world.decide().due_in, Some(Duration::from_secs(164)));
+    // After 261 s, the 1,970 s have shrunk to as much.
+    assert_eq!(world.decide().due_in, Some(Duration::from_secs(261)));
     world.input.still_in = Duration::ZERO;
     assert_eq!(world.moves(), ["n0 >"]);
 }
@@ -43,6 +54,14 @@ fn a_budget_that_allows_nothing_does_not_start_the_wait_again_nor_keep_the_taint
         covered.input.nodes[0].pods_under_pdb.push(PodUnderPdb { pod: "default/web-0".into(), pdbs: vec![0] });
         assert_eq!([spent.decide().next, covered.decide().next], [surplus.clone(), surplus]);
     }
+}
+
+#[test]
+fn a_node_that_a_budget_keeps_is_surplus_only_until_the_cluster_is_still() {
+    let mut world = changing(surplus_for(100)).ruled(|rules| rules.allowed_disruptions = budget("0"));
+    assert_eq!(world.decide().due_in, Some(DisruptionInput::STILL_AFTER));
+    world.input.still_in = Duration::ZERO;
+    assert_eq!(world.decide().next, [0; 0]);
 }
 
 #[test]

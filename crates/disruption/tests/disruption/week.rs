@@ -9,7 +9,7 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use tenon_api::ParsedBudget;
 use tenon_check::check_moves;
-use tenon_disruption::{Settings, decide};
+use tenon_disruption::{Scope, Settings, decide};
 use tenon_model::disruption::{Candidate, DisruptionInput, DisruptionReason, Pdb, PodUnderPdb, PoolDisruption};
 use tenon_model::{Node, NodeStage, PlannedClaim, Pod, Price, Snapshot, Text};
 use tenon_replay::{Replay, Schedulability};
@@ -153,6 +153,7 @@ impl Week {
             Candidate {
                 has_last_resort_taint: self.tainted.contains(&node.name),
                 protected_pod: named(PROTECTED).next(),
+                has_lasting_protection: named(PROTECTED).next().is_some(),
                 pods_under_pdb: named(UNDER_PDB).map(|pod| PodUnderPdb { pod, pdbs: vec![0] }).collect(),
                 ..candidate(node)
             }
@@ -168,7 +169,7 @@ impl Week {
     /// The rules are stated here afresh, in hours and nodes.
     fn disrupt(&mut self) {
         let (input, settings) = (self.input(), Settings::default());
-        let decision = decide(&self.cluster, &input, &settings);
+        let decision = decide(Scope::Everything, &self.cluster, &input, &settings);
         assert_eq!(check_moves(&self.cluster, &input, &settings, &decision.moves), [], "minute {}", self.minute);
         self.tainted = decision.next.iter().map(|&node| self.cluster.nodes[node].name.clone()).collect();
         let (minute, most) = (self.minute, self.cluster.nodes.len().div_ceil(5));

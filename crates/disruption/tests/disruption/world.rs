@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use tenon_api::ParsedBudget;
-use tenon_disruption::{Blocker, Decision, Settings};
+use tenon_disruption::{Blocker, Decision, Scope, Settings};
 use tenon_model::disruption::{
     AllowedDisruptions, Candidate, Destination, DisruptionInput, Move, PoolDisruption, Repair, RepairPolicy,
     ReschedulablePod, Target,
@@ -96,7 +96,7 @@ impl World {
 
     /// The decision, which must pass the checker.
     pub(crate) fn decide(&self) -> Decision {
-        let decision = tenon_disruption::decide(&self.snapshot, &self.input, &self.settings);
+        let decision = tenon_disruption::decide(Scope::Everything, &self.snapshot, &self.input, &self.settings);
         assert_eq!(tenon_check::check_moves(&self.snapshot, &self.input, &self.settings, &decision.moves), []);
         decision
     }

@@ -13,7 +13,7 @@ pub struct Settings {
     pub scheduling: snapshot::Settings,
     /// What a move must save for each pod that it evicts.
     pub eviction_cost: Price,
-    /// How long a move waits that saves only as much as it must. One that saves ten times as much waits a tenth as long.
+    /// How long a move waits that saves as much as its evicted pods cost. For twice the saving it waits a quarter as long.
     pub patience: Duration,
     /// Whether spot nodes may be swapped for other spot nodes.
     pub spot_to_spot: bool,
@@ -23,12 +23,19 @@ pub struct Settings {
     pub terminate_first: Vec<DisruptionReason>,
 }
 
+impl Settings {
+    /// No move waits longer, however little it saves.
+    pub fn longest_wait(&self) -> Duration {
+        self.patience.saturating_mul(24)
+    }
+}
+
 impl Default for Settings {
     fn default() -> Self {
         Self {
             scheduling: snapshot::Settings::default(),
             eviction_cost: Price::from_nanos(3_000_000),
-            patience: Duration::from_hours(2),
+            patience: Duration::from_mins(5),
             spot_to_spot: false,
             heeds_autoscaler_annotations: true,
             terminate_first: Vec::new(),

@@ -1,6 +1,6 @@
-//! While pods come and go, a move waits until its nodes have wasted what it costs.
+//! While pods come and go, a move waits the longer the less it saves for the pods that it evicts.
 //!
-//! A node of 4 cores costs $0.184 an hour, so removing one waits about 2 minutes for each pod that it evicts.
+//! A pod finishes every minute, and the cluster is that much stiller meanwhile, so a wait may end a fifth early.
 
 use std::time::Duration;
 
@@ -71,30 +71,30 @@ fn assert_move_begins(story: &Story, [soonest, latest]: [u64; 2]) {
 }
 
 #[test]
-fn a_large_waste_is_ended_soon() {
+fn a_move_that_saves_more_than_its_pods_cost_waits_less_than_the_patience() {
     let story = changing(2, web(2));
     until_surplus(&story);
-    assert_move_begins(&story, [80, 150]);
+    assert_move_begins(&story, [150, 240]);
 }
 
 #[test]
 fn a_small_waste_waits_and_is_ended_in_the_end() {
-    // Half the saving for four times the evictions, and a launch.
+    // It saves half of what its pods cost, and needs a launch.
     let story = changing(1, web(4));
     story.allow_types(&["general-2", "general-4"]);
     until_surplus(&story);
-    assert_move_begins(&story, [900, 1_250]);
+    assert_move_begins(&story, [1_030, 1_400]);
     story.until("the node is replaced", || !story.has_instance("i-1") && story.running("web") == 4);
 }
 
 #[test]
 fn a_disruption_cost_lengthens_the_wait() {
-    // Each pod then weighs as much as five.
+    // Each pod then weighs as much as two.
     let mut workload = web(2);
-    workload.template["metadata"]["annotations"]["karpenter.sh/disruption-cost"] = (4 << 27).to_string().into();
+    workload.template["metadata"]["annotations"]["karpenter.sh/disruption-cost"] = (1 << 27).to_string().into();
     let story = changing(2, workload);
     until_surplus(&story);
-    assert_move_begins(&story, [450, 650]);
+    assert_move_begins(&story, [600, 850]);
 }
 
 #[test]
@@ -122,7 +122,7 @@ fn a_still_cluster_is_consolidated_within_five_minutes_and_then_gets_no_write() 
     let story = half_empty(2, web(42), |_| {});
     story.scale("web", 40);
     until_surplus(&story);
-    assert_move_begins(&story, [200, 300]);
+    assert_move_begins(&story, [100, 200]);
     story.until("one node is left", || story.names(Kind::Claim).len() == 1 && story.running("web") == 40);
     story.pass(60);
     let writes = story.counters().writes;

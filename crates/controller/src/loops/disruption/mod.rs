@@ -149,7 +149,7 @@ impl Decider<'_> {
             return Ok(());
         }
 
-        let pause = self.pace.search_in(self.patience(&input));
+        let pause = self.pace.search_in(self.longest_wait(&input));
         let scope = if pause.is_zero() { Scope::Everything } else { Scope::WithoutSearch };
         let (Decision { moves, next, due_in, .. }, faulty) = self.decide(&input, scope).await?;
         let begun = begin::prepare(services, &input, moves, &faulty);
@@ -176,9 +176,9 @@ impl Decider<'_> {
     }
 
     /// The longest that any move could wait now.
-    fn patience(&self, input: &DecisionInput) -> Duration {
+    fn longest_wait(&self, input: &DecisionInput) -> Duration {
         let share = input.disruption.still_in.div_duration_f64(DisruptionInput::STILL_AFTER);
-        self.services.settings.disruption.patience.mul_f64(share)
+        self.services.settings.disruption.longest_wait().mul_f64(share)
     }
 
     fn input(&mut self, is_moving: bool, now: Timestamp) -> DecisionInput {
@@ -188,7 +188,7 @@ impl Decider<'_> {
         let since_departure = lock(self.last_departure).map_or(Duration::MAX, |at| at.elapsed());
         input.disruption.still_in = DisruptionInput::STILL_AFTER.saturating_sub(since_departure);
         // Moves that wait anyway need no deferral, and it would keep surplus nodes from being found.
-        let longest = deferral::LONGEST.saturating_sub(self.patience(&input));
+        let longest = deferral::LONGEST.saturating_sub(self.longest_wait(&input));
         self.deferrals.apply(&mut input, now, longest);
         // With no move under way no budget is about to be freed, so there is no need to look ahead.
         for pool in input.disruption.pools.values_mut().filter(|_| !is_moving) {
@@ -213,7 +213,7 @@ impl Decider<'_> {
         let (services, began) = (self.services, Instant::now());
         let (input, settings) = (input.clone(), services.settings.disruption.clone());
         let decided = services.blocking_pool.run(move || {
-            let decision = tenon_disruption::decide_within(scope, &input.snapshot, &input.disruption, &settings);
+            let decision = tenon_disruption::decide(scope, &input.snapshot, &input.disruption, &settings);
             let faults = tenon_check::check_moves(&input.snapshot, &input.disruption, &settings, &decision.moves);
             (decision, faults)
         });

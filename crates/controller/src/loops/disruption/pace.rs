@@ -11,7 +11,7 @@ const AFTER_MOVE: Duration = Duration::from_secs(10);
 const SHORTEST: Duration = Duration::from_secs(20);
 const LONGEST: Duration = Duration::from_secs(60);
 /// A pause adds no more than this share to the longest wait of a move.
-const SHARE_OF_PATIENCE: f64 = 0.05;
+const SHARE_OF_WAIT: f64 = 0.05;
 
 #[derive(Default)]
 pub(super) struct Pace {
@@ -32,9 +32,9 @@ impl Pace {
         self.due_at.map(|at| at.saturating_duration_since(Instant::now()))
     }
 
-    /// What is left of the pause, when moves wait `patience` at most.
-    pub(super) fn search_in(&self, patience: Duration) -> Duration {
-        let most = patience.mul_f64(SHARE_OF_PATIENCE);
+    /// What is left of the pause, when moves wait `longest_wait` at most.
+    pub(super) fn search_in(&self, longest_wait: Duration) -> Duration {
+        let most = longest_wait.mul_f64(SHARE_OF_WAIT);
         self.last.map_or(Duration::ZERO, |(at, pause)| pause.min(most).saturating_sub(at.elapsed()))
     }
 }
@@ -47,13 +47,13 @@ mod tests {
     async fn searches_pause_only_while_moves_would_wait() {
         let seconds = Duration::from_secs;
         let rules = [(None, false, 7200, 60), (Some(45), false, 7200, 45), (Some(1), false, 7200, 20)];
-        for (due_in, has_moved, patience, pause) in
+        for (due_in, has_moved, longest_wait, pause) in
             rules.into_iter().chain([(None, true, 7200, 10), (None, false, 0, 0)])
         {
             let mut pace = Pace::default();
-            assert_eq!(pace.search_in(seconds(patience)), Duration::ZERO);
+            assert_eq!(pace.search_in(seconds(longest_wait)), Duration::ZERO);
             pace.searched(due_in.map(seconds), has_moved);
-            assert_eq!(pace.search_in(seconds(patience)), seconds(pause));
+            assert_eq!(pace.search_in(seconds(longest_wait)), seconds(pause));
         }
     }
 }
