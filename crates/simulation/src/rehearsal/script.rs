@@ -7,7 +7,7 @@ use serde::Deserialize;
 use tenon_api::NodeClassRef;
 use tenon_api::names::annotation::DRAIN_NOW;
 use tenon_manifests::{Action, Error, Event, Events, Interrupted, PodBehavior, SIMULATED_PODS};
-use tenon_model::{Text, keys};
+use tenon_model::{CapacityType, Text, keys};
 
 use super::apply::{Applier, PLAIN_KINDS};
 use super::input::Applied;
@@ -19,6 +19,8 @@ use crate::engine::world::World;
 
 /// From the warning of an interruption to the instance's end.
 const WARNING: Duration = Duration::from_mins(2);
+/// The most workloads that one message lists.
+const MOST_NAMED: usize = 50;
 
 /// What an event may name.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -140,6 +142,7 @@ impl<'a> Script<'a> {
         directory.add_files(input);
         let own = || world.workloads.iter().filter(|it| it.parent.is_none());
         own().for_each(|it| directory.add([it.kind(), it.namespace(), &it.name], Subject::Workload(it.key())));
+        check_history(world, &directory, &events.before)?;
         let mut replicas: BTreeMap<_, _> =
             own().filter(|it| it.owner != Owner::DaemonSet).map(|it| (it.key(), it.replicas as u64)).collect();
         let (mut pods, mut resolved) = (replicas.values().sum::<u64>(), Vec::new());
@@ -263,6 +266,22 @@ impl<'a> Script<'a> {
     }
 }
 
+/// A day's history may have many workloads that have gone since, and one message names them all.
+fn check_history(world: &World, directory: &Directory, first_counts: &[Event]) -> Result<(), Error> {
+    let unknown = first_counts.iter().filter_map(|event| match &event.action {
+        Action::Scale(name, _) if subject(world, directory, event).is_err() => Some((event, name)),
+        _ => None,
+    });
+    match &unknown.collect::<Vec<_>>()[..] {
+        all @ [(first, _), _, ..] => {
+            let names: Vec<_> = all.iter().take(MOST_NAMED).map(|(_, name)| format!("{name:?}")).collect();
+            let (count, names) = (all.len(), names.join(", "));
+            Err(first.error(format_args!("the input lacks {count} of the history's workloads, such as {names}")))
+        }
+        _ => Ok(()),
+    }
+}
+
 fn subject(world: &World, directory: &Directory, event: &Event) -> Result<Option<Subject>, Error> {
     let offerings = || {
         let types = world.cloud.classes.values().flat_map(|class| class.listed.instance_types());
@@ -277,6 +296,9 @@ fn subject(world: &World, directory: &Directory, event: &Event) -> Result<Option
         Action::SoldOut(entry, _) if !offerings().any(|(kind, offering)| names(entry, kind, offering)) => {
             let form = "an instance type, a zone, a capacity type, or TYPE/ZONE/CAPACITY-TYPE, as in */*/spot";
             return Err(event.error(format_args!("{entry:?} names no offering of the catalog; give {form}")));
+        }
+        Action::Interrupt(_) if !offerings().any(|(_, it)| it.capacity_type == CapacityType::Spot) => {
+            return Err(event.error("the catalog has no spot offering, so nothing can be interrupted; give --catalog"));
         }
         Action::LoseZone(zone, _) if !offerings().any(|(_, offering)| *offering.zone == **zone) => {
             let zones: BTreeSet<_> = offerings().map(|(_, offering)| &*offering.zone).collect();

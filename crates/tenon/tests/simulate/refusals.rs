@@ -55,6 +55,10 @@ fn a_file_that_holds_no_events_is_refused() {
             history(&[("gone", &[Some(1), Some(2)])]),
             "data.result[0]: the input has no workload \"deployment/default/gone\"",
         ),
+        (
+            history(&[("gone", &[Some(1), Some(2)]), ("web", &[Some(1), Some(2)]), ("old", &[Some(1), Some(2)])]),
+            "lacks 2 of the history's workloads, such as \"deployment/default/gone\", \"deployment/default/old\"",
+        ),
         (json!({"status": "error", "error": "parse error"}), "Prometheus has refused the query: \"parse error\""),
         (json!({"status": "success", "data": {"resultType": "vector", "result": []}}), "query_range"),
     ];
