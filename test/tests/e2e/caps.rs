@@ -40,10 +40,10 @@ fn a_quota_holds_across_two_pools_while_the_controller_is_killed() {
     let start = || cluster.tenon().flag("fake-boot-time", "3s").spawn();
     let tenon = start();
     cluster.wait_until("a claim exists", || !cluster.claims().is_empty());
-    tenon.signal("KILL");
+    tenon.kill();
     let tenon = start();
     cluster.wait_until("an instance exists", || instances() > 0);
-    tenon.signal("KILL");
+    tenon.kill();
     let _tenon = start();
     let used = || json!(cluster.get::<CapacityQuota>("all"))["status"]["used"]["resources"]["nodes"].clone();
     cluster.wait_until("the quota is used", || instances() == 5 && cluster.nodes().len() == 5 && used() == "5");
