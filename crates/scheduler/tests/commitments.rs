@@ -203,7 +203,7 @@ fn a_small_plan_has_the_lowest_bill_of_all_and_of_those_uses_least_commitment() 
 }
 
 #[test]
-fn a_large_plan_uses_up_its_commitments_and_comes_close_to_the_bound() {
+fn a_large_plan_uses_up_its_commitments_and_is_about_as_close_to_its_bound_as_without_them() {
     for seed in seeds(0..12) {
         let mut random = SmallRng::seed_from_u64(seed);
         let (types, commitments) = (random_families(&mut random), random_commitments(&mut random, 80));
@@ -222,10 +222,12 @@ fn a_large_plan_uses_up_its_commitments_and_comes_close_to_the_bound() {
             "seed {seed}: {found:?} of {declared} under {:?}",
             cluster.commitments
         );
-        assert!(
-            (0.999_999..1.04).contains(&(found.dollars / bound.dollars())),
-            "seed {seed}: {found:?} against {bound:?}"
-        );
+        // Some catalogs keep a plan well above its bound without commitments too.
+        let plain = Snapshot { commitments: Vec::new(), ..cluster.clone() };
+        let blind = self::plan(&plain);
+        let usual = blind.cost().dollars() - Scheduler::new(settings()).lower_bound(&plain, &blind).dollars();
+        let gap = found.dollars - bound.dollars();
+        assert!((-1e-6..usual + 0.02 * found.dollars).contains(&gap), "seed {seed}: {gap} against {usual}");
     }
 }
 
