@@ -4,12 +4,18 @@
 
 use std::sync::Arc;
 
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
 use tenon_check::check;
 use tenon_model::{
-    Labels, Limit, Measure, Node, Plan, PlannedClaim, Price, Quantity, Reason, Refusal, Scope, Snapshot, cap_charges,
+    Labels, Limit, Measure, Node, Plan, PlannedClaim, Price, Quantity, Reason, Refusal, Scope, Settings, Snapshot,
+    cap_charges,
 };
 use tenon_scheduler::{Progress, Scheduler};
-use tenon_testkit::{Cluster, describe_plan, random_cluster, requirements, seeds};
+use tenon_testkit::{
+    Cluster, describe_plan, pool, random_cluster, random_commitments, random_families, requirements, seeds, snapshot,
+    workload,
+};
 
 const SEEDS: u64 = 600;
 const SELECTORS: [&str; 7] =
@@ -81,6 +87,21 @@ fn no_choice_of_options_passes_a_cap() {
         held_back += u64::from(plan.unplaced.iter().any(|left| names_a_cap(&left.reason)));
     }
     assert!(held_back >= SEEDS / 10, "only {held_back} plans met a cap");
+}
+
+#[test]
+fn a_commitment_makes_no_room_under_a_cap() {
+    for seed in seeds(0..SEEDS / 4) {
+        let mut random = SmallRng::seed_from_u64(seed);
+        let (types, commitments) = (random_families(&mut random), random_commitments(&mut random, 24));
+        let service = |index| workload(&format!("s{index}"), &format!("cpu={}", random.random_range(1..8))).times(3);
+        let cluster = Snapshot { commitments, ..snapshot([pool("p0", types)], [], (0..=seed % 4).flat_map(service)) };
+        let plan_for = |snapshot: &Snapshot| Scheduler::new(Settings::default()).plan(snapshot, &Progress::default());
+        let cluster = capped(seed, &cluster, &plan_for(&cluster), &[0, 30, 50, 75, 100]);
+        let plan = plan_for(&cluster);
+        assert_eq!(check(&cluster, &Settings::default(), &plan), [], "seed {seed}");
+        assert!(cluster.caps.iter().all(|cap| taken(&plan, cap) <= cap.most), "seed {seed}");
+    }
 }
 
 #[test]
