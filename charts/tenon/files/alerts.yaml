@@ -81,3 +81,9 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: A NodePool has used over 90% of a limit.
+  - alert: TenonCommitmentUnused
+    expr: max by (commitment) (1 - tenon_commitment_used_dollars_per_hour / (tenon_commitment_declared_dollars_per_hour > 0)) > 0.1
+    for: 1h
+    labels: {severity: warning}
+    annotations:
+      summary: Over a tenth of a Commitment is paid for and covers no node. Let a NodePool launch what it covers, or declare a smaller share.

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use tenon_cluster::Replaying;
+use tenon_model::Snapshot;
 use tenon_runtime::{BlockingPool, Clock, Random, Recorder};
 
 use crate::cloud::Cloud;
 use crate::metrics::Metrics;
 use crate::settings::Settings;
-use crate::state::SharedState;
-use crate::state::decision_input::DecisionInput;
+use crate::state::decision_input::{DecisionInput, static_pool};
+use crate::state::{SharedState, State};
 use crate::writer::Writer;
 
 pub(crate) struct Services {
@@ -25,6 +27,14 @@ pub(crate) struct Services {
 }
 
 impl Services {
+    /// A snapshot for a bill, and for no plan: its pools include the static ones, whose nodes need prices too.
+    pub(crate) fn priced_cluster(&self, state: &mut State, now: Timestamp) -> Snapshot {
+        let mut cluster = state.index.snapshot(now, |class| self.cloud.catalog(class));
+        let fixed = state.pools.iter().filter_map(|it| static_pool(&mut state.index, &self.cloud, &self.settings, it));
+        cluster.pools.extend(fixed.map(|fixed| Arc::new(fixed.pool)));
+        cluster
+    }
+
     pub(crate) fn decision_input(&self, replaying: Replaying<'_>) -> DecisionInput {
         DecisionInput::take(&mut self.state.lock(), &self.cloud, &self.settings, replaying, self.clock.now())
     }

@@ -1,6 +1,5 @@
 //! Writes on each Commitment how much of it is used, and whether it counts.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
@@ -17,7 +16,6 @@ use crate::error::{self, Error};
 use crate::objects::ObjectExt;
 use crate::services::Services;
 use crate::state::State;
-use crate::state::decision_input::static_pool;
 
 const READY: &str = "Ready";
 const KEY: &str = "commitments";
@@ -55,14 +53,8 @@ impl<'a> Commitments<'a> {
         let (services, now) = (self.services, self.services.clock.now());
         let (cluster, objects, next_change) = {
             let state = &mut *services.state.lock();
-            let mut cluster = state.index.snapshot(now, |class| services.cloud.catalog(class));
-            let fixed = state
-                .pools
-                .iter()
-                .filter_map(|pool| static_pool(&mut state.index, &services.cloud, &services.settings, pool));
-            cluster.pools.extend(fixed.map(|fixed| Arc::new(fixed.pool)));
             (
-                cluster,
+                services.priced_cluster(state, now),
                 Vec::from_iter(state.index.commitments().iter().cloned()),
                 state.index.commitments().next_change(now),
             )

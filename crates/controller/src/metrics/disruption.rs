@@ -109,7 +109,8 @@ impl DisruptionMetrics {
         const DISRUPTED: [&str; 5] =
             ["nodepool", "capacity_type", "reason", "consolidation_policy", "termination_mode"];
         let scores = HistogramOpts::new("karpenter_consolidation_score", "The scores of moves in Balanced pools.");
-        let savings = Opts::new("tenon_saved_dollars_per_hour_total", "What moves have taken off the hourly bill.");
+        let savings =
+            Opts::new("tenon_saved_dollars_per_hour_total", "What moves of pods have taken off the hourly bill.");
         Ok(Self {
             decisions: make.counters("karpenter_voluntary_disruption_decisions_total", "Moves begun.", &MOVE)?,
             pool_decisions: make.counters(

@@ -5,6 +5,7 @@ mod lifecycle;
 #[cfg(test)]
 mod manual;
 pub(crate) mod page;
+mod spending;
 mod summary;
 
 use std::sync::{Arc, Mutex};
@@ -17,6 +18,7 @@ use tokio::time::Instant;
 use disruption::DisruptionMetrics;
 pub(crate) use disruption::{MoveLabels, TerminationMode, disrupted_labels, reason_label};
 use lifecycle::LifecycleMetrics;
+use spending::SpendingMetrics;
 
 /// The `controller` label of a provisioning pass.
 pub(crate) const PROVISIONER: &str = "provisioner";
@@ -52,6 +54,7 @@ pub(crate) struct Metrics {
     pub(crate) orphans_collected: IntCounterVec,
     pub(crate) disruption: DisruptionMetrics,
     pub(crate) lifecycle: LifecycleMetrics,
+    pub(crate) spending: SpendingMetrics,
     pub(crate) loops: LoopMetrics,
     /// All of the above that have labels.
     pub(crate) by_pool: Vec<Box<dyn LabelledMetric>>,
@@ -134,6 +137,7 @@ impl Metrics {
             orphans_collected: make.counters("tenon_orphans_collected_total", "Orphans collected.", &["kind"])?,
             disruption: DisruptionMetrics::new(&make)?,
             lifecycle: LifecycleMetrics::new(&registry)?,
+            spending: SpendingMetrics::default(),
             loops: LoopMetrics::new(&registry)?,
             by_pool: make.into_labelled(),
             registry,

@@ -21,6 +21,7 @@ use crate::loops::moves::Moves;
 use crate::loops::overlays::Overlays;
 use crate::loops::pools::Pools;
 use crate::loops::provisioning::Provisioning;
+use crate::loops::spending::Spending;
 use crate::loops::static_pools::StaticPools;
 use crate::loops::termination::{Target, Termination};
 use crate::loops::{orphans, retired_series};
@@ -51,6 +52,7 @@ pub(super) struct Loops<'a> {
     pools: Pools<'a>,
     overlays: Overlays<'a>,
     caps: Caps<'a>,
+    spending: Spending<'a>,
 }
 
 impl<'a> Loops<'a> {
@@ -72,6 +74,7 @@ impl<'a> Loops<'a> {
             pools: Pools::new(services),
             overlays: Overlays::new(services),
             caps: Caps::new(services),
+            spending: Spending::new(services),
         }
     }
 
@@ -106,6 +109,7 @@ impl<'a> Loops<'a> {
             self.pools.run(stop).boxed_local(),
             self.overlays.run(stop).boxed_local(),
             self.caps.run(stop).boxed_local(),
+            self.spending.run(stop).boxed_local(),
             orphans::run(services, stop).boxed_local(),
             stop.run_until_cancelled(retired_series::sweep(services)).map(drop).boxed_local(),
         ]);
@@ -167,6 +171,10 @@ impl<'a> Loops<'a> {
         }
         if changes.move_ended {
             self.disruption.move_ended(state);
+        }
+        let has_new_prices = changes.catalog || !index.optional_kinds.is_empty() || !changes.pools.is_empty();
+        if has_new_prices || !changes.claims.is_empty() || !changes.nodes.is_empty() {
+            self.spending.wake();
         }
         // Each claim records its last pod event.
         if index.departure || index.binding {

@@ -26,6 +26,7 @@ mod repair;
 mod restarts;
 mod room;
 mod shapes;
+mod spending;
 mod successors;
 mod terminate_first;
 mod undoing;

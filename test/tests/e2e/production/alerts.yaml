@@ -168,3 +168,22 @@ tests:
   - eval_time: 40m
     expr: count by (alertname) (ALERTS{alertstate="firing"})
     exp_samples: [{labels: '{alertname="TenonNodePoolNearItsLimit"}', value: 1}]
+- name: a commitment is unused for a short while, then used, and then half unused for good
+  interval: 5m
+  input_series:
+  - series: 'tenon_leader{pod="a"}'
+    values: 1x90
+  - series: 'tenon_commitment_declared_dollars_per_hour{commitment="c", pod="a"}'
+    values: 10x90
+  - series: 'tenon_commitment_used_dollars_per_hour{commitment="c", pod="a"}'
+    values: 0x8 9.5x26 5x50
+  - series: 'tenon_commitment_declared_dollars_per_hour{commitment="free", pod="a"}'
+    values: 0x90
+  - series: 'tenon_commitment_used_dollars_per_hour{commitment="free", pod="a"}'
+    values: 0x90
+  promql_expr_test:
+  - {eval_time: 40m, expr: 'ALERTS{alertstate="firing"}', exp_samples: []}
+  - {eval_time: 175m, expr: 'ALERTS{alertstate="firing"}', exp_samples: []}
+  - eval_time: 250m
+    expr: count by (alertname, commitment) (ALERTS{alertstate="firing"})
+    exp_samples: [{labels: '{alertname="TenonCommitmentUnused", commitment="c"}', value: 1}]

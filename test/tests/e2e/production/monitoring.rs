@@ -64,11 +64,15 @@ fn queries(dashboard: &Value) -> Vec<&str> {
     parts.flat_map(queries).chain(dashboard["expr"].as_str()).collect()
 }
 
-/// Launches, fails a launch, evicts and consolidates.
+/// Launches under a commitment, fails a launch, evicts and consolidates.
 fn live_a_little(cluster: &Cluster) {
     let pool = pool("default").spec("{limits: {cpu: 100, memory: 1Ti}, disruption: {consolidateAfter: 0s}}");
     let daemon = daemon_set("agent").container("resources: {limits: {cpu: 1}}");
     cluster.apply(format!("{pool}{daemon}{}", deployment("web", 3).one_per_node()));
+    cluster.apply(
+        "{apiVersion: tenon.sh/v1alpha1, kind: Commitment, metadata: {name: prepaid}, \
+          spec: {type: ReservedInstances, instanceType: memory-8, count: 1, dollarsPerHour: '0.3'}}",
+    );
     cluster.wait_for_running("web", 3);
     cluster.apply(deployment("web", 2).one_per_node());
     cluster.wait_until("the empty node is gone", || cluster.claims().len() == 2);

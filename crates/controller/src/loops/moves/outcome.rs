@@ -76,8 +76,9 @@ pub(super) fn deleted(services: &Services, moved: &MoveState, claim: &NodeClaim)
 /// `pools` are those of the deleted sources, and `cost` what the replacements really cost, if that is known.
 pub(super) fn succeed(services: &Services, moved: &MoveState, pools: &[String], cost: Option<Price>) {
     let Some(first) = pools.first() else { return };
-    // The replacement of a node that went first is yet to come.
-    let cost = cost.filter(|_| !moved.terminates_first);
+    // Empty nodes come and go with the pods, so each needless launch would add to the saving. A move that skips its
+    // drain is for such a node, or leaves its pods to a launch that is yet to come.
+    let cost = cost.filter(|_| moved.drain.as_ref().is_some_and(|drain| drain.moved > 0));
     let saving = (moved.price - cost.map_or(moved.price, Price::dollars)).max(0.0);
     services.metrics.disruption.savings.with_label_values(&[first, moved.reason.as_str()]).inc_by(saving);
     tracing::info!(id = moved.id, saving, "finished a move");

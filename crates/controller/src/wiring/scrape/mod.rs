@@ -33,6 +33,7 @@ impl Scraper {
         self.write_process(&mut page, &state);
         services.metrics.lifecycle.write(&mut page);
         if state.leading {
+            services.metrics.spending.write(&mut page);
             pools::write(&mut page, &state, |class| services.cloud.catalog(class));
             caps::write(&mut page, &state.cap_usage);
         }
