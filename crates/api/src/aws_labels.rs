@@ -49,11 +49,15 @@ pub fn cloud_keys() -> CloudLabelKeys {
 
 /// Whether a type has a GPU or another accelerator. A share of a GPU, an FPGA and a video card show only in labels.
 pub fn is_accelerated(labels: &Labels, allocatable: &Resources) -> bool {
-    let is_device = |name: &str| ["gpu", "neuron", "gaudi"].iter().any(|word| name.contains(word));
     let counts = ["karpenter.k8s.aws/instance-gpu-count", "karpenter.k8s.aws/instance-accelerator-count"];
-    allocatable.iter().any(|(name, amount)| amount.millis() > 0 && is_device(name))
+    allocatable.iter().any(|(name, amount)| amount.millis() > 0 && is_accelerator(name))
         || counts.iter().any(|key| labels.get(key).is_some())
         || labels.get("karpenter.k8s.aws/instance-category").is_some_and(|category| ["f", "vt"].contains(&&**category))
+}
+
+/// Whether a resource with this name is a GPU or another accelerator.
+pub fn is_accelerator(resource: &str) -> bool {
+    ["gpu", "neuron", "gaudi"].iter().any(|word| resource.contains(word))
 }
 
 /// Whether the type with this name runs without a hypervisor.

@@ -67,6 +67,7 @@ pub(crate) fn consolidate(candidates: &Candidates, first: &[Move], eligible: &[u
     let last = search(&mut what_if, &invalid);
     result.moves.extend(last.moves);
     result.rejected.extend(other.rejected.into_iter().chain(last.rejected));
+    result.has_met_spot_gate |= other.has_met_spot_gate || last.has_met_spot_gate;
     result.cut_short = result.cut_short.or(other.cut_short).or(last.cut_short);
     result
 }

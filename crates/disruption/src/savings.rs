@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use tenon_model::disruption::{ConsolidationPolicy, Move, Score};
-use tenon_model::{CapacityType, Instance, InstanceType, LabelSource, Offering, PlannedClaim, Price, Text, keys};
+use tenon_model::{
+    CapacityType, Instance, InstanceType, LabelSource, Offering, PlannedClaim, Price, Snapshot, Text, keys,
+};
 
 use crate::bill::RunningBill;
 use crate::blocker::Blocker;
@@ -130,10 +132,7 @@ impl Candidates<'_> {
         ceiling: Price,
     ) -> Result<(), Blocker> {
         let spare = ceiling.nanos().saturating_sub(cost(claims).nanos()) / claims.len().max(1) as u64;
-        let is_spot = |&node: &usize| self.snapshot.nodes[node].label(keys::CAPACITY_TYPE) == Some("spot");
-        // Spot nodes may merge with others into one node. Among several new ones, a swap could hide.
-        let spot = sources.iter().filter(|node| is_spot(node)).count();
-        let is_swap = spot > 0 && (spot == sources.len() || claims.len() > 1);
+        let (spot, is_swap) = (count_spot(self.snapshot, sources), is_spot_swap(self.snapshot, sources, claims.len()));
         for claim in claims.iter_mut().filter(|claim| claim.offering.reservation.is_none()) {
             keep_within(claim, is_affordable(bill, sources, claim, Price::from_nanos(spare)));
             if claim.offering.capacity_type == CapacityType::Spot && is_swap {
@@ -152,6 +151,17 @@ impl Candidates<'_> {
 /// At their cheapest options.
 fn cost(claims: &[PlannedClaim]) -> Price {
     claims.iter().map(|claim| claim.offering.price).sum()
+}
+
+/// Whether spot nodes among so many launches would only take the place of others. Spot nodes may merge with others into
+/// one node. Among several new ones, a swap could hide.
+pub(crate) fn is_spot_swap(snapshot: &Snapshot, sources: &[usize], launches: usize) -> bool {
+    let spot = count_spot(snapshot, sources);
+    spot > 0 && (spot == sources.len() || launches > 1)
+}
+
+fn count_spot(snapshot: &Snapshot, nodes: &[usize]) -> usize {
+    nodes.iter().filter(|&&node| snapshot.nodes[node].label(keys::CAPACITY_TYPE) == Some("spot")).count()
 }
 
 /// Whether a launch of an offering would add no more than `spare` to the bill beyond what the claim's cheapest does.

@@ -62,6 +62,8 @@ pub struct SearchResult {
     pub moves: Vec<Move>,
     /// The moves that would have paid, but that a `Balanced` pool refuses.
     pub rejected: Vec<Score>,
+    /// Whether a move that would have paid was refused as a swap of spot nodes. If not, that gate would change nothing.
+    pub has_met_spot_gate: bool,
     /// Where the search reached its limit of work, if it did.
     pub cut_short: Option<SearchPhase>,
 }
@@ -187,6 +189,7 @@ impl Search<'_, '_, '_> {
                     self.result.moves.push(found);
                 }
                 Err(Blocker::Unbalanced(score)) => self.result.rejected.push(score),
+                Err(Blocker::SpotGate) => self.result.has_met_spot_gate = true,
                 Err(_) => {}
             }
         }

@@ -217,7 +217,7 @@ fn consolidate_wave(candidates: &Candidates, budgets: &mut RemainingBudgets, dec
     let (mut what_if, mut planner) =
         (what_if_after(candidates, decision, DisruptionReason::Underutilized), ReplacementPlanner::new(candidates));
     let before = what_if.checkpoint();
-    let SearchResult { moves: ahead, rejected, cut_short } =
+    let SearchResult { moves: ahead, rejected, cut_short, .. } =
         consolidate(&mut what_if, &mut planner, &nodes, Effort { enough: LOOK_AHEAD, exact_until: None });
     (decision.rejected, decision.cut_short) = (rejected, cut_short);
     what_if.rewind(&before);

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::factory::{self, Provider};
-use crate::{catalog, commitments, controller, crds, explain, output, plan, simulate, snapshot, switch};
+use crate::{catalog, commitments, controller, crds, explain, output, plan, report, simulate, snapshot, switch};
 
 const CONTROLLER: &str = "controller";
 
@@ -23,6 +23,8 @@ enum Command {
     Controller(Box<controller::Args>),
     /// Print the nodes that would be launched for some manifests or a cluster, and their price
     Plan(plan::Args),
+    /// Print what the nodes cost, who uses them, and what Tenon would save
+    Report(report::Args),
     /// Run the autoscaler in a simulated copy of a cluster, and print its bill, waits and evictions
     Simulate(Box<simulate::Args>),
     /// Say why a pod is pending, or why a node is still there
@@ -55,6 +57,7 @@ pub fn run(providers: &[Provider]) -> ExitCode {
             controller::run(&args, providers, matches.subcommand_matches(CONTROLLER).unwrap_or(&matches))
         }
         Command::Plan(args) => output::finish(plan::run(&args)),
+        Command::Report(args) => output::finish(report::run(&args)),
         Command::Simulate(args) => output::finish(simulate::run(&args, &command(providers))),
         Command::Explain(args) => output::finish(explain::run(&args)),
         Command::Snapshot(args) => output::finish(snapshot::run(&args)),

@@ -4,7 +4,9 @@
 
 mod catalog;
 mod cli;
+mod columns;
 mod commitments;
+mod consolidation;
 mod controller;
 mod crds;
 mod explain;
@@ -17,6 +19,7 @@ mod page;
 mod plan;
 mod prices;
 pub mod providers;
+mod report;
 mod scheduler_config;
 mod scheduling;
 mod simulate;

@@ -16,6 +16,11 @@ pub(crate) fn head(out: &mut dyn Write, title: &str, style: &str) -> io::Result<
     writeln!(out, "<style>\n{}{style}</style>\n<h1>{title}</h1>", include_str!("page.css"))
 }
 
+/// The sentences that sum the page up.
+pub(crate) fn conclusions(out: &mut dyn Write, lines: &[String]) -> io::Result<()> {
+    lines.iter().try_for_each(|line| writeln!(out, "<p class=\"sum\">{}</p>", Escaped(line)))
+}
+
 /// A box of names, each with a sentence. With none, there is no box.
 pub(crate) fn alert(out: &mut dyn Write, heading: &str, entries: &[(String, String)]) -> io::Result<()> {
     if entries.is_empty() {

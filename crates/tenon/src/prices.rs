@@ -5,12 +5,16 @@ use std::iter::Sum;
 use std::ops::Add;
 use std::sync::Arc;
 
+use serde::Serializer;
+use tenon_manifests::Printable;
 use tenon_model::disruption::{Move, offering_of};
 use tenon_model::{
     CapacityType, Catalog, InstanceType, Labels, Node, PlannedClaim, Pool, Price, PriceParts, Snapshot, keys,
 };
+use tenon_pricing::bill::doubts;
 
 use crate::input::Input;
+use crate::output;
 use crate::words::money;
 
 /// The hourly price of one node or of several.
@@ -161,4 +165,29 @@ pub(crate) fn region_note<'a>(input: &Input, mut zones: impl Iterator<Item = &'a
     let region = tenon_ec2::built_in().region();
     let foreign = zones.find(|zone| !zone.starts_with(region)).filter(|_| input.catalogs.are_built_in)?;
     Some(format!("Prices and instance types are those of {region}, and may differ in {foreign}."))
+}
+
+/// For a field of JSON or YAML.
+pub(crate) fn dollars<S: Serializer>(price: &Price, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(price.dollars())
+}
+
+/// Warns of each commitment that may not be what its owner has in mind, and returns the warnings of each.
+pub(crate) fn tell_of_commitments(input: &Input, pools: &[Arc<Pool>]) -> Vec<Vec<String>> {
+    let said = |it| doubts(it, pools).iter().map(ToString::to_string).collect();
+    let warnings: Vec<Vec<String>> = input.snapshot.commitments.iter().map(said).collect();
+    for (commitment, own) in input.snapshot.commitments.iter().zip(&warnings) {
+        own.iter().for_each(|it| output::warn(Printable(&format!("Commitment {}: {it}", commitment.name))));
+    }
+    tell_of_ended(input);
+    warnings
+}
+
+fn tell_of_ended(input: &Input) {
+    for commitment in input.manifests.cluster.commitments().iter() {
+        if let Some(end) = commitment.end().filter(|end| *end <= input.now) {
+            let name = Printable(commitment.metadata.name.as_deref().unwrap_or_default());
+            output::note(format_args!("Commitment {name} ended at {end}, and covers and costs nothing"));
+        }
+    }
 }

@@ -23,15 +23,13 @@ pub(crate) fn span(seconds: u64) -> String {
 }
 
 pub(crate) fn money(dollars: f64, decimals: usize) -> String {
-    let text = format!("{dollars:.decimals$}");
-    let (whole, fraction) = text.split_at(text.find('.').unwrap_or(text.len()));
-    grouped(whole) + fraction
+    grouped(format!("{dollars:.decimals$}"))
 }
 
 /// With a comma between thousands.
 pub(crate) fn grouped(number: impl ToString) -> String {
     let mut digits = number.to_string();
-    for position in (1..digits.len()).rev().skip(2).step_by(3) {
+    for position in (1..digits.find('.').unwrap_or(digits.len())).rev().skip(2).step_by(3) {
         digits.insert(position, ',');
     }
     digits

@@ -143,13 +143,16 @@ fn consolidate_says_what_each_move_needs_and_splits_the_saving() {
         json!([found["moves"][0]["needs"], found["moves"][1]["needs"], found["savingPerHour"]])
     };
     let inherited = "--replace-inherited-nodes";
-    assert_eq!(report("consolidateAfter: 0s", ""), json!([[], [inherited], {"now": 2.0, "ifAllowed": 1.9}]));
+    assert_eq!(
+        report("consolidateAfter: 0s", ""),
+        json!([[], [inherited], {"now": 0.0, "ifAllowed": 1.9, "emptyNodes": 2.0}])
+    );
     assert_eq!(
         report(
             "consolidateAfter: 1h, budgets: [{nodes: '0', reasons: [Empty]}]",
             "lastPodEventTime: '2999-01-01T00:00:00Z'"
         ),
-        json!([["budgets"], [inherited, "consolidateAfter"], {"now": 0.0, "ifAllowed": 3.9}])
+        json!([["budgets"], [inherited, "consolidateAfter"], {"now": 0.0, "ifAllowed": 1.9, "emptyNodes": 2.0}])
     );
 
     let expected = "\
@@ -159,8 +162,8 @@ Underutilized  busy    1 × small (on-demand)          2        1.9000  1,387.00
 
 No pod is waiting for a node.
 2 moves would remove 2 nodes, launch 1 and evict 2 pods.
-The nodes would cost $0.1000 an hour in place of $4.0000, which saves $2,847.00 a month.
-A controller would save $1,460.00 of that now, and $1,387.00 if allowed by --replace-inherited-nodes.
+The nodes would cost $0.1000 an hour in place of $4.0000. Besides the $1,460.00 of empty nodes, that saves $1,387.00 a month.
+A controller would save $0.00 of that now, and $1,387.00 if allowed by --replace-inherited-nodes.
 ";
     assert_eq!(run("--consolidate", "consolidateAfter: 0s", ""), expected);
 }

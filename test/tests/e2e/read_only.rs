@@ -87,11 +87,17 @@ fn plan_explain_and_snapshot_agree_with_the_controller_and_write_nothing() {
 #[test]
 fn shadow_mode_reports_what_it_would_do_and_writes_nothing() {
     let cluster = Cluster::start();
-    let catalog = cluster.file("catalog.yaml", CATALOG);
+    let spot = |cents: u32| {
+        let offering = format!("{{zone: zone-c, capacityType: spot, price: 0.{cents}}}");
+        format!("- {{name: spot-{cents}, allocatable: {{cpu: 2, memory: 8Gi, pods: 20}}, offerings: [{offering}]}}\n")
+    };
+    let catalog = cluster.file("catalog.yaml", [CATALOG, &spot(90)].concat());
     let controller = cluster.tenon().flag("catalog", catalog.display()).start();
     cluster.apply(pool("default"));
     cluster.apply(deployment("web", 1).requests("cpu: 8"));
+    cluster.apply(deployment("batch", 1).template("nodeSelector: {topology.kubernetes.io/zone: zone-c}"));
     cluster.wait_for_running("web", 1);
+    cluster.wait_for_running("batch", 1);
     cluster.wait_for_ready_claims();
     cluster.kubectl("scale deployment web --replicas 0");
     cluster.wait_until("the node is empty", || cluster.pods("web").is_empty());
@@ -101,11 +107,16 @@ fn shadow_mode_reports_what_it_would_do_and_writes_nothing() {
     cluster.wait_for_unschedulable("late", 2);
     let start = cluster.requests().len();
 
+    // Cheaper spot types have come on sale since.
+    let catalog = cluster.file("later.yaml", CATALOG.to_owned() + &(15..30).chain([90]).map(spot).collect::<String>());
     let shadow = cluster.tenon().without("disable-leader-election").flag("catalog", catalog.display());
     let shadow = shadow.flag("shadow", true).flag("batch-max-duration", "1s").start();
-    let figures = || ["launch", "saving"].map(|name| shadow.metric(&format!("tenon_shadow_{name}_dollars_per_hour")));
-    cluster.wait_until("a launch and a saving are reported", || figures() == [Some(0.1), Some(0.5)]);
-    cluster.holds_for(5, "the fleet stays as it is", || cluster.claims().len() == 1);
+    let names = ["launch", "saving", "empty", "gated_saving"];
+    let figures = || names.map(|name| shadow.metric(&format!("tenon_shadow_{name}_dollars_per_hour")));
+    cluster.wait_until("the search has ended", || shadow.log().contains("would save"));
+    assert_eq!(figures(), [0.1, 0.0, 0.5, 0.75].map(Some));
+    assert!(shadow.metrics().contains("{gate=\"SpotToSpotConsolidation\"} 0.75"));
+    cluster.holds_for(5, "the fleet stays as it is", || cluster.claims().len() == 2);
 
     let mut requests = cluster.requests().split_off(start);
     requests.retain(|request| request.agent.starts_with("tenon"));

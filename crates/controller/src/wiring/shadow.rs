@@ -3,8 +3,9 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use prometheus::{Gauge, Registry};
+use prometheus::{Gauge, GaugeVec, Opts, Registry};
 use tenon_cluster::Timers;
+use tenon_disruption::{Forecast, GATES, Saving};
 use tenon_model::disruption::offering_of;
 use tenon_model::{Node, NodeStage, Plan, Price, Snapshot};
 use tenon_runtime::lock;
@@ -28,7 +29,8 @@ pub struct Shadow {
     watches: Arc<Watches>,
     scheduler: Arc<Mutex<Scheduler>>,
     launch: [Gauge; 4],
-    savings: [Gauge; 3],
+    savings: [Gauge; 4],
+    gated: GaugeVec,
 }
 
 impl Shadow {
@@ -38,7 +40,10 @@ impl Shadow {
             let gauge = Gauge::new(format!("tenon_shadow_{name}"), help)?;
             registry.register(Box::new(gauge.clone())).map(|()| gauge)
         };
-        let services = controller.services.clone();
+        let gated = Opts::new("gated_saving_dollars_per_hour", "What more a feature gate would save.");
+        let (gated, services) =
+            (GaugeVec::new(gated.namespace("tenon").subsystem("shadow"), &["gate"])?, controller.services.clone());
+        registry.register(Box::new(gated.clone()))?;
         Ok(Self {
             launch: [
                 gauge("launch_nodes", "Nodes that Tenon would launch for the pending pods.")?,
@@ -50,7 +55,9 @@ impl Shadow {
                 gauge("fleet_dollars_per_hour", "The price of the NodePools' nodes.")?,
                 gauge("saving_dollars_per_hour", "What Tenon's consolidation would take off that price.")?,
                 gauge("evictions", "The evictions that the saving would take.")?,
+                gauge("empty_dollars_per_hour", "What removing the empty nodes would take off that price besides.")?,
             ],
+            gated,
             scheduler: Arc::new(Scheduler::new(services.settings.scheduling.clone()).into()),
             watches: controller.watches.clone(),
             services,
@@ -113,15 +120,25 @@ impl Shadow {
         let fleet =
             self.services.state.lock().index.disruption_input(&snapshot, self.services.clock.now(), Timers::Ignored).0;
         let fleet_per_hour = price(&snapshot, |node| node.stage != NodeStage::Leaving);
-        let moves = self
-            .services
-            .blocking_pool
-            .run(move || tenon_disruption::consolidate(&snapshot, &fleet, &settings).moves)
-            .await?;
-        let saving_per_hour = moves.iter().map(|one| one.saving).sum::<Price>().dollars();
-        let evictions: usize = moves.iter().map(|one| one.evictions).sum();
-        if set(&self.savings, [fleet_per_hour, saving_per_hour, evictions as f64]) {
-            tracing::info!(moves = moves.len(), saving_per_hour, fleet_per_hour, evictions, "would save");
+        let found = self.services.blocking_pool.run(move || {
+            let search = tenon_disruption::consolidate(&snapshot, &fleet, &settings);
+            let forecast = Forecast { snapshot: &snapshot, untimed: &fleet, present: &fleet, settings: &settings };
+            (Vec::from_iter(search.moves.iter().map(|one| forecast.of_move(one))), forecast.with_gates(&search))
+        });
+        let (moves, gated) = found.await?;
+        for gate in GATES {
+            let more = gated.iter().find(|(own, _)| *own == gate).map_or(0.0, |(_, it)| it.per_hour.dollars());
+            if set(&[self.gated.with_label_values(&[gate.as_str()])], [more]) {
+                tracing::info!(gate = gate.as_str(), saving_per_hour = more, "a feature gate would add to the saving");
+            }
+        }
+        let (empty, others): (Vec<_>, Vec<_>) = moves.into_iter().partition(|one| one.is_of_empty_nodes);
+        let per_hour = |moves: &[Saving]| moves.iter().map(|one| one.per_hour).sum::<Price>().dollars();
+        let (saving_per_hour, empty_per_hour) = (per_hour(&others), per_hour(&empty));
+        let evictions: usize = others.iter().map(|one| one.evictions).sum();
+        if set(&self.savings, [fleet_per_hour, saving_per_hour, evictions as f64, empty_per_hour]) {
+            let moves = others.len();
+            tracing::info!(moves, saving_per_hour, fleet_per_hour, evictions, empty_per_hour, "would save");
         }
         Ok(())
     }

@@ -2,16 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use comfy_table::{CellAlignment, Table, presets};
 use serde::Serialize;
 use tenon_manifests::Printable;
 use tenon_model::disruption::Move;
 use tenon_model::{Instance, Plan, Price, Snapshot};
-use tenon_pricing::bill::{Bill, CommitmentUse, Fleet, doubts};
+use tenon_pricing::bill::{Bill, CommitmentUse, Fleet};
 
 use crate::input::Input;
-use crate::output::{self, BOLD, Palette};
+use crate::output::Palette;
 use crate::words::{HOURS_PER_MONTH, money};
+use crate::{columns, prices};
 
 /// Scripts rely on these fields. Prices are dollars an hour.
 #[derive(Default, Serialize)]
@@ -54,12 +54,7 @@ impl PlannedBill {
     pub(super) fn new(input: &Input, plan: &Plan, bound: Price, moves: Option<&[Move]>) -> Self {
         let mut cluster = Snapshot { commitments: input.snapshot.commitments.clone(), ..Snapshot::default() };
         cluster.pools.extend(input.snapshot.pools.iter().chain(&input.static_pools.pools).cloned());
-        let said = |it| doubts(it, &cluster.pools).iter().map(ToString::to_string).collect();
-        let warnings: Vec<Vec<String>> = cluster.commitments.iter().map(said).collect();
-        for (commitment, own) in cluster.commitments.iter().zip(&warnings) {
-            own.iter().for_each(|it| output::warn(Printable(&format!("Commitment {}: {it}", commitment.name))));
-        }
-        tell_of_ended(input);
+        let warnings = prices::tell_of_commitments(input, &cluster.pools);
 
         let bill = |claims: &[_], moves: &[Move]| {
             let removed: BTreeSet<usize> = moves.iter().flat_map(|found| &found.remove).copied().collect();
@@ -83,24 +78,14 @@ impl PlannedBill {
         if self.before.is_none() {
             return Vec::new();
         }
-        let mut table = Table::new();
-        table.load_style(presets::NOTHING);
         let headers = ["COMMITMENT", "$/HOUR", "USED", "UNUSED"].into_iter();
-        table.set_header(headers.chain(self.after_moves.as_ref().map(|_| "UNUSED AFTER MOVES")));
-        for (index, it) in self.planned.commitments.iter().enumerate() {
+        let rows = self.planned.commitments.iter().enumerate().map(|(index, it)| {
             let later = self.after_moves.iter().map(|after| after.commitments[index].unused_per_hour);
             let figures = [it.declared_per_hour, it.used_per_hour, it.unused_per_hour].into_iter().chain(later);
-            table.add_row([Printable(&it.name).to_string()].into_iter().chain(figures.map(|it| money(it, 4))));
-        }
-        for (index, column) in table.column_iter_mut().enumerate() {
-            column.set_padding((0, 2));
-            column.set_cell_alignment(if index == 0 { CellAlignment::Left } else { CellAlignment::Right });
-        }
-        let paint = |(index, line): (usize, String)| match index {
-            0 => palette.paint(BOLD, line.trim_end()),
-            _ => line.trim_end().into(),
-        };
-        table.lines().enumerate().map(paint).collect()
+            [Printable(&it.name).to_string()].into_iter().chain(figures.map(|it| money(it, 4))).collect()
+        });
+        let header = headers.chain(self.after_moves.as_ref().map(|_| "UNUSED AFTER MOVES"));
+        columns::lines(header, rows, |column| column > 0, palette)
     }
 
     /// `None` without commitments, as the prices then say it all.
@@ -137,15 +122,6 @@ impl Figures {
             bill_per_hour: bill.total.dollars(),
             bill_at_list_prices_per_hour: bill.at_list_prices.dollars(),
             commitments: bill.commitments.iter().zip(warnings).map(commitment).collect(),
-        }
-    }
-}
-
-fn tell_of_ended(input: &Input) {
-    for commitment in input.manifests.cluster.commitments().iter() {
-        if let Some(end) = commitment.end().filter(|end| *end <= input.now) {
-            let name = Printable(commitment.metadata.name.as_deref().unwrap_or_default());
-            output::note(format_args!("Commitment {name} ended at {end}, and covers and costs nothing"));
         }
     }
 }

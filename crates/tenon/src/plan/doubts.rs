@@ -7,10 +7,10 @@ use tenon_manifests::Printable;
 use tenon_model::{NodeStage, Plan, Pod, Quantity, Snapshot, WorkloadKey, keys};
 
 use crate::input::{Input, SUPPLY_A_POOL};
-use crate::output;
 use crate::prices::Cost;
 use crate::words::counted;
 use crate::zones::ForeignZones;
+use crate::{consolidation, output};
 
 pub(super) fn tell_of_plan(input: &Input, plan: &Plan) {
     let snapshot = &input.snapshot;
@@ -84,22 +84,15 @@ fn on_one_node<'s>(snapshot: &'s Snapshot, plan: &Plan) -> Vec<(&'s Pod, usize)>
     whole.into_iter().map(|(pod, nodes)| (&snapshot.pending[pod], nodes.len())).collect()
 }
 
-/// Without this, a saving of nothing would look like a verdict on the cluster.
 pub(super) fn tell_of_search(input: &Input, search: &SearchResult) {
-    let nodes = input.snapshot.nodes.iter().filter(|node| input.has_node(node));
-    let (owned, unowned): (Vec<_>, Vec<_>) = nodes.partition(|node| node.pool.is_some());
-    if owned.is_empty() && !unowned.is_empty() {
-        output::note("no node belongs to a NodePool; --adopt NODEPOOL shows what Tenon would save if they did");
-    }
-    let unpriced = owned.iter().filter(|node| Cost::of_node(input, node).is_none()).count();
+    consolidation::tell_of_reach(input, search);
+    let owned = input.snapshot.nodes.iter().filter(|node| input.has_node(node) && node.pool.is_some());
+    let unpriced = owned.filter(|node| Cost::of_node(input, node).is_none()).count();
     if unpriced > 0 {
         let nodes = counted(unpriced, "node");
         let or_zones = if input.catalogs.are_built_in { ", or --zones with their zones" } else { "" };
         output::warn(format_args!(
             "no price is known for {nodes}; pass --catalog with their instance types and zones{or_zones}"
         ));
-    }
-    if search.cut_short.is_some() {
-        output::note("the search for moves reached its limit of work, so there may be more to save");
     }
 }

@@ -48,7 +48,7 @@ pub(super) fn write(
     has_list_prices: bool,
 ) -> io::Result<()> {
     page::head(out, "Tenon plan", include_str!("page.css"))?;
-    table::conclusions(report).iter().try_for_each(|line| writeln!(out, "<p class=\"sum\">{}</p>", Escaped(line)))?;
+    page::conclusions(out, &table::conclusions(report))?;
     if before.tiles.iter().chain(&after.tiles).any(|tile| tile.price.is_some_and(|cost| cost.is_guessed)) {
         writeln!(out, "<p class=\"dim\">A price with ~ before it is a guess.</p>")?;
     }

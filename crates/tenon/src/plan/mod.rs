@@ -6,7 +6,6 @@ mod drift;
 mod effect;
 mod html;
 mod moves;
-mod needs;
 mod picture;
 mod preferences;
 mod report;
@@ -17,13 +16,12 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use tenon_check::Fault;
-use tenon_cluster::Timers;
 use tenon_manifests::Printable;
-use tenon_model::disruption::DisruptionInput;
 use tenon_model::{Plan, Price, Snapshot};
 use tenon_pricing::bill::Fleet;
 use tenon_scheduler::{Progress, Scheduler};
 
+use crate::consolidation::Consolidation;
 use crate::input::{Input, InputArgs};
 use crate::output::{self, Failure, Format, Outcome, Palette, StatusLine};
 use crate::prices::{self, Cost};
@@ -61,22 +59,18 @@ pub(crate) fn run(args: &Args) -> Outcome {
     let (snapshot, settings) = (&input.snapshot, args.scheduling.settings());
     let status = StatusLine::new();
     status.show("planning");
-    let for_moves = args.consolidate.then(|| cluster_for_moves(&input));
+    let consolidation = args.consolidate.then(|| Consolidation::of(&input, &args.scheduling));
     // Only the solving is timed, and not the reading or the check.
     let started = Instant::now();
     let mut scheduler = Scheduler::new(settings.clone());
     let plan = scheduler.plan(snapshot, &Progress::default());
-    let disruption = args.scheduling.disruption();
-    let search =
-        for_moves.as_ref().map(|(cluster, untimed)| tenon_disruption::consolidate(cluster, untimed, &disruption));
+    let search = consolidation.as_ref().map(|consolidation| (consolidation, consolidation.search()));
     let solve_time = started.elapsed();
     drop(status);
 
     // A plan that fails the check is never printed, just as the controller would never launch it.
     let mut faults = tenon_check::check(snapshot, &settings, &plan);
-    if let Some(((cluster, untimed), search)) = for_moves.as_ref().zip(search.as_ref()) {
-        faults.extend(tenon_check::check_later_moves(cluster, untimed, &disruption, &search.moves));
-    }
+    faults.extend(search.iter().flat_map(|(consolidation, search)| consolidation.check(search)));
     if !faults.is_empty() {
         return Err(Failure::Bug(describe(&faults, snapshot, &plan)));
     }
@@ -88,13 +82,13 @@ pub(crate) fn run(args: &Args) -> Outcome {
         true => Fleet::staying(snapshot).settle().total() + bound,
         false => scheduler.lower_bound_of_bill(snapshot, &plan),
     };
-    let bill = PlannedBill::new(&input, &plan, least_bill, search.as_ref().map(|search| &search.moves[..]));
+    let bill = PlannedBill::new(&input, &plan, least_bill, search.as_ref().map(|(_, search)| &search.moves[..]));
     let plan = static_nodes::as_claims(&input, plan);
     let mut report = Report::new(&input, &plan, bounds, solve_time);
     report.bill = bill;
-    if let Some(search) = &search {
+    if let Some((consolidation, search)) = &search {
         doubts::tell_of_search(&input, search);
-        report.add_moves(&input, &search.moves);
+        report.add_moves(&input, search, consolidation.forecast());
     }
     report.drifted = drift::of_edits(&input);
     report.edit = effect::play(&args.input, &args.scheduling, &input)?;
@@ -105,22 +99,13 @@ pub(crate) fn run(args: &Args) -> Outcome {
         Output::Json => output::emit(&report, Format::Json)?,
         Output::Yaml => output::emit(&report, Format::Yaml)?,
         Output::Html => {
-            let moves = search.as_ref().map_or(&[][..], |search| &search.moves);
+            let moves = search.as_ref().map_or(&[][..], |(_, search)| &search.moves);
             let sides = picture::before_and_after(&input, &settings, &plan, moves);
             output::print(|out| html::write(out, &report, &sides, input.catalogs.have_todays_list_prices))?;
         }
     }
     let strands = report.edit.as_ref().is_some_and(|effect| !effect.stranded.is_empty());
     Ok(ExitCode::from(u8::from(strands || !report.unschedulable.is_empty())))
-}
-
-/// No move may launch or remove a node whose price is a guess, since what it saves would be one too.
-fn cluster_for_moves(input: &Input) -> (Snapshot, DisruptionInput) {
-    let mut untimed = input.disruption_input(Timers::Ignored);
-    for (node, candidate) in input.snapshot.nodes.iter().zip(&mut untimed.nodes) {
-        candidate.do_not_disrupt |= !prices::guesses_of_node(input, node).is_empty();
-    }
-    (prices::without_guesses(&input.snapshot), untimed)
 }
 
 /// Every plan has the nodes of the static pools, so each bound has them too.

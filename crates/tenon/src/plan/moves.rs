@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use comfy_table::{CellAlignment, Table, presets};
+use tenon_disruption::Rule;
 use tenon_manifests::Printable;
 use tenon_model::Price;
 
-use super::needs::Need;
-use super::report::{Move, Report};
-use crate::output::{BOLD, Palette};
+use super::report::{Move, Report, Savings};
+use crate::columns;
+use crate::output::Palette;
 use crate::prices::Cost;
 use crate::words::{HOURS_PER_MONTH, counted, grouped, money};
 
@@ -20,12 +20,9 @@ pub(super) fn table(report: &Report<'_>, palette: Palette) -> Vec<String> {
         return Vec::new();
     }
     let (shown, rest) = report.moves.split_at(report.moves.len().min(SHOWN));
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING);
     // The last column is there only if it has something to say.
     let has_needs = report.moves.iter().any(|one| !one.needs.is_empty());
     let headers = ["REASON", "REMOVE", "LAUNCH", "EVICTIONS", "SAVES $/HOUR", "$/MONTH"];
-    table.set_header(headers.into_iter().chain(has_needs.then_some("NEEDS")));
     let row = |names: [String; 3], sum: &Sum| {
         let saving = sum.saving.dollars();
         let figure = |dollars, places| match (sum.unknown, sum.saving) {
@@ -36,27 +33,17 @@ pub(super) fn table(report: &Report<'_>, palette: Palette) -> Vec<String> {
         let figures = [grouped(sum.evictions), figure(saving, 4), figure(saving * HOURS_PER_MONTH, 2)];
         names.into_iter().chain(figures).chain(has_needs.then(|| listed(&sum.needs))).collect::<Vec<_>>()
     };
-    table.add_rows(shown.iter().map(|one| {
+    let shown = shown.iter().map(|one| {
         let removed = Printable(&one.remove.join(", ")).to_string();
         row([one.reason.into(), removed, launches(one)], &Sum::of(std::slice::from_ref(one)))
-    }));
-    if !rest.is_empty() {
+    });
+    let rest = (!rest.is_empty()).then(|| {
         let sum = Sum::of(rest);
         let launched = if sum.launched == 0 { "-".into() } else { counted(sum.launched, "node") };
-        table.add_row(row([format!("{} more", grouped(rest.len())), counted(sum.removed, "node"), launched], &sum));
-    }
-    // Figures line up on the right.
-    for (index, column) in table.column_iter_mut().enumerate() {
-        column.set_padding((0, 2));
-        if (3..headers.len()).contains(&index) {
-            column.set_cell_alignment(CellAlignment::Right);
-        }
-    }
-    let paint = |(index, line): (usize, String)| match index {
-        0 => palette.paint(BOLD, line.trim_end()),
-        _ => line.trim_end().into(),
-    };
-    table.lines().enumerate().map(paint).collect()
+        row([format!("{} more", grouped(rest.len())), counted(sum.removed, "node"), launched], &sum)
+    });
+    let header = headers.into_iter().chain(has_needs.then_some("NEEDS"));
+    columns::lines(header, shown.chain(rest), |column| (3..headers.len()).contains(&column), palette)
 }
 
 /// `None` unless moves were looked for.
@@ -81,18 +68,13 @@ pub(super) fn summary(report: &Report<'_>) -> Option<String> {
             Some(format!("Those figures include CPU credits: up to ${after} an hour in place of ${before}."))
         }
     };
-    Some(
-        [
-            Some(savings(report, report.bill.before.unwrap_or(fleet.total()).dollars())),
-            credits,
-            list_prices(report, fleet),
-            left_out,
-        ]
-        .into_iter()
-        .flatten()
-        .collect::<Vec<_>>()
-        .join("\n"),
-    )
+    let gated = report.gated_savings.iter().flatten().map(|it| {
+        let more = money(it.saving_per_hour.dollars() * HOURS_PER_MONTH, 2);
+        format!("Tenon would save ${more} a month more with {}=true.", it.gate)
+    });
+    let bill = report.bill.before.unwrap_or(fleet.total()).dollars();
+    let lines = [Some(savings(report, bill)), credits, list_prices(report, fleet)].into_iter().flatten();
+    Some(lines.chain(gated).chain(left_out).collect::<Vec<_>>().join("\n"))
 }
 
 /// Where overlays or disks set them apart from the effective prices.
@@ -118,10 +100,22 @@ fn savings(report: &Report<'_>, bill: f64) -> String {
         return format!("No move would make the nodes cheaper than ${} an hour.", money(bill, 4));
     }
     let saving = sum.saving.dollars();
-    let split = report.saving_per_hour.as_ref().filter(|_| !sum.needs.is_empty()).map(|split| {
-        let [now, if_allowed] = [split.now, split.if_allowed].map(|part| money(part.dollars() * HOURS_PER_MONTH, 2));
-        format!("\nA controller would save ${now} of that now, and ${if_allowed} if allowed by {}.", listed(&sum.needs))
+    let Savings { now, if_allowed, empty_nodes } = report.saving_per_hour.unwrap_or_default();
+    let monthly = |price: Price| money(price.dollars() * HOURS_PER_MONTH, 2);
+    let needs: BTreeSet<Rule> =
+        report.moves.iter().filter(|one| !one.is_empty).flat_map(|one| &one.needs).copied().collect();
+    let split = (!needs.is_empty()).then(|| {
+        let (now, if_allowed, needs) = (monthly(now), monthly(if_allowed), listed(&needs));
+        format!(
+            "
+A controller would save ${now} of that now, and ${if_allowed} if allowed by {needs}."
+        )
     });
+    let parts = match (monthly(empty_nodes), monthly(now + if_allowed)) {
+        (_, saved) if empty_nodes == Price::ZERO => format!(", which saves ${saved} a month"),
+        (empty, _) if now + if_allowed == Price::ZERO => format!(", without the ${empty} a month of empty nodes"),
+        (empty, saved) => format!(". Besides the ${empty} of empty nodes, that saves ${saved} a month"),
+    };
     let moves = format!(
         "{} would remove {}, launch {} and evict {}.",
         counted(report.moves.len(), "move"),
@@ -134,10 +128,9 @@ fn savings(report: &Report<'_>, bill: f64) -> String {
     }
     let unknown = if sum.unknown > 0 { "\nNodes with no known price would go too, and save more." } else { "" };
     format!(
-        "{moves}\nThe nodes would cost ${} an hour in place of ${}, which saves ${} a month.{}{unknown}",
+        "{moves}\nThe nodes would cost ${} an hour in place of ${}{parts}.{}{unknown}",
         money((bill - saving).max(0.0), 4),
         money(bill, 4),
-        money(saving * HOURS_PER_MONTH, 2),
         split.unwrap_or_default(),
     )
 }
@@ -149,7 +142,7 @@ struct Sum {
     saving: Price,
     /// The moves whose savings are unknown.
     unknown: usize,
-    needs: BTreeSet<Need>,
+    needs: BTreeSet<Rule>,
 }
 
 impl Sum {
@@ -165,7 +158,7 @@ impl Sum {
     }
 }
 
-fn listed(needs: &BTreeSet<Need>) -> String {
+fn listed(needs: &BTreeSet<Rule>) -> String {
     if needs.is_empty() { "-".into() } else { needs.iter().map(|need| need.as_str()).collect::<Vec<_>>().join(", ") }
 }
 

@@ -5,16 +5,16 @@ use std::time::Duration;
 
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
-use tenon_cluster::Timers;
+use tenon_disruption::{Forecast, Rule, SearchResult};
 use tenon_manifests::{Autoscaled, NotCounted};
+use tenon_model::disruption::DisruptionReason;
 use tenon_model::{InstanceType, LabelSource, Plan, PlannedClaim, Pod, Price, Reason, Resources, Snapshot, keys};
 use tenon_simulation::rehearsal::Effect;
 
 use super::bill::PlannedBill;
 use super::drift::Drift;
-use super::needs::{self, Need};
 use crate::input::{self, Input};
-use crate::prices::{self, Cost};
+use crate::prices::{self, Cost, dollars};
 use crate::words::counted;
 
 #[derive(Serialize)]
@@ -26,6 +26,8 @@ pub(super) struct Report<'p> {
     pub(super) moves: Vec<Move<'p>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) saving_per_hour: Option<Savings>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) gated_savings: Option<Vec<GatedSaving>>,
     pub(super) drifted: Vec<Drift<'p>>,
     /// If the input edits its fleet.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -93,10 +95,14 @@ pub(super) struct Move<'p> {
     /// What it takes off the list prices of the instances. Below zero if they rise.
     pub(super) list_saving_per_hour: f64,
     pub(super) evictions: usize,
-    pub(super) needs: Vec<Need>,
+    #[serde(serialize_with = "settings")]
+    pub(super) needs: BTreeSet<Rule>,
+    /// Whether it removes an empty node.
+    #[serde(skip)]
+    pub(super) is_empty: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Copy, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Savings {
     /// Of the moves that need nothing.
@@ -105,6 +111,20 @@ pub(super) struct Savings {
     /// Of the others.
     #[serde(serialize_with = "dollars")]
     pub(super) if_allowed: Price,
+    /// Of the moves of empty nodes, which the other two leave out.
+    #[serde(serialize_with = "dollars")]
+    pub(super) empty_nodes: Price,
+}
+
+/// What more would be saved with a feature gate that is off.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct GatedSaving {
+    pub(super) gate: &'static str,
+    #[serde(serialize_with = "dollars")]
+    pub(super) saving_per_hour: Price,
+    nodes: usize,
+    evictions: usize,
 }
 
 #[derive(Serialize)]
@@ -148,6 +168,7 @@ impl<'p> Report<'p> {
             unschedulable: unplaced.chain(ignored).collect(),
             moves: Vec::new(),
             saving_per_hour: None,
+            gated_savings: None,
             drifted: Vec::new(),
             edit: None,
             nodes_with_guessed_prices: None,
@@ -163,7 +184,7 @@ impl<'p> Report<'p> {
         }
     }
 
-    pub(super) fn add_moves(&mut self, input: &'p Input, moves: &'p [tenon_model::disruption::Move]) {
+    pub(super) fn add_moves(&mut self, input: &'p Input, search: &'p SearchResult, forecast: Forecast<'_>) {
         let snapshot = &input.snapshot;
         let nodes = snapshot.nodes.iter().filter(|node| input.has_node(node));
         let (known, guessed): (Vec<_>, Vec<_>) =
@@ -174,8 +195,7 @@ impl<'p> Report<'p> {
             let (before, after) = Cost::of_move(input, found);
             (part(before).nanos() as f64 - part(after).nanos() as f64) / 1e9
         };
-        let present = input.disruption_input(Timers::Heeded);
-        self.moves.extend(moves.iter().map(|found| Move {
+        self.moves.extend(search.moves.iter().map(|found| Move {
             reason: found.reason.as_str(),
             remove: found.remove.iter().map(|&node| &*snapshot.nodes[node].name).collect(),
             launch: found.launch.iter().map(|claim| Claim::new(snapshot, claim)).collect(),
@@ -184,12 +204,24 @@ impl<'p> Report<'p> {
             surcharge_saving_per_hour: saved(found, |cost| cost.surcharge),
             list_saving_per_hour: saved(found, |cost| cost.instances),
             evictions: found.evictions,
-            needs: needs::of(snapshot, &present, found),
+            needs: forecast.of_move(found).needs.iter().map(|need| need.rule).collect(),
+            is_empty: found.reason == DisruptionReason::Empty,
         }));
-        let saving = |is_now: bool| {
-            self.moves.iter().filter(|one| one.needs.is_empty() == is_now).map(|one| one.saving_per_hour).sum()
+        let sum = |is_picked: fn(&&Move<'_>) -> bool| {
+            self.moves.iter().filter(is_picked).map(|one| one.saving_per_hour).sum()
         };
-        self.saving_per_hour = Some(Savings { now: saving(true), if_allowed: saving(false) });
+        self.saving_per_hour = Some(Savings {
+            now: sum(|one| !one.is_empty && one.needs.is_empty()),
+            if_allowed: sum(|one| !one.is_empty && !one.needs.is_empty()),
+            empty_nodes: sum(|one| one.is_empty),
+        });
+        let gated = forecast.with_gates(search).into_iter().map(|(gate, it)| GatedSaving {
+            gate: gate.as_str(),
+            saving_per_hour: it.per_hour,
+            nodes: it.nodes,
+            evictions: it.evictions,
+        });
+        self.gated_savings = Some(gated.collect());
     }
 
     /// For the new nodes, and for those of the input that have a price.
@@ -257,8 +289,8 @@ fn name<S: Serializer>(instance_type: &InstanceType, serializer: S) -> Result<S:
     serializer.serialize_str(&instance_type.name)
 }
 
-fn dollars<S: Serializer>(price: &Price, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_f64(price.dollars())
+fn settings<S: Serializer>(rules: &BTreeSet<Rule>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(rules.iter().map(|rule| rule.as_str()))
 }
 
 fn price_of_claim<S: Serializer>(cost: &Cost, serializer: S) -> Result<S::Ok, S::Error> {

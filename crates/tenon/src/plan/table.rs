@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
-use comfy_table::{CellAlignment, Table, presets};
 use tenon_manifests::{Autoscaled, Printable};
 use tenon_model::{Price, Resources, keys};
 use tenon_simulation::rehearsal::NodeFate;
 
 use super::report::{Claim, Report};
 use super::{effect, moves};
+use crate::columns::{self, by_reason, listed, some};
 use crate::output::{BOLD, Palette};
 use crate::prices::Cost;
 use crate::words::{HOURS_PER_MONTH, counted, grouped, money, share};
@@ -19,8 +19,7 @@ use crate::words::{HOURS_PER_MONTH, counted, grouped, money, share};
 const BAR_WIDTH: usize = 8;
 const FULL: &str = "█";
 const EMPTY: &str = "░";
-/// How many names of one list are spelt out.
-const NAMED_PODS: usize = 3;
+/// How many existing nodes are named.
 const NAMED_NODES: usize = 10;
 
 pub(super) fn write(out: &mut dyn Write, report: &Report<'_>, palette: Palette) -> io::Result<()> {
@@ -38,10 +37,7 @@ pub(super) fn write(out: &mut dyn Write, report: &Report<'_>, palette: Palette) 
         listed("May grow", AnsiColor::Cyan, &autoscaled(report), palette),
         listed("Not counted", AnsiColor::Yellow, &not_counted(report), palette),
     ];
-    for lines in sections.iter().filter(|lines| !lines.is_empty()) {
-        writeln!(out, "{}\n", lines.join("\n"))?;
-    }
-    conclusions(report).iter().try_for_each(|line| writeln!(out, "{}", palette.paint(BOLD, Printable(line))))
+    columns::write(out, sections, &conclusions(report), palette)
 }
 
 /// The sentences that sum the plan up.
@@ -160,30 +156,18 @@ fn new_nodes(report: &Report<'_>, palette: Palette) -> Vec<String> {
     let mut groups: Vec<_> = groups.into_iter().collect();
     groups.sort_by_key(|([pool, ..], group)| (*pool, Reverse(group.cost.instances)));
 
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING);
     let has_effective = groups.iter().any(|(_, group)| group.cost.is_adjusted());
     let headers = ["POOL", "TYPE", "CAPACITY", "ZONE", "NODES", "PODS", "CPU", "MEMORY", "$/HOUR", "$/MONTH"];
-    table.set_header(headers.into_iter().chain(has_effective.then_some("EFFECTIVE $/HOUR")));
-    table.add_rows(groups.iter().map(|(names, group)| group.row(*names, has_effective)));
-    let total_line = (groups.len() > 1).then(|| table.add_row(total.row(["TOTAL", "", ""], has_effective)).row_count());
-    for (index, column) in table.column_iter_mut().enumerate() {
-        column.set_padding((0, 2));
-        if matches!(index, 4 | 5 | 8..) {
-            column.set_cell_alignment(CellAlignment::Right);
-        }
-    }
-    // Colour goes on last, so that it plays no part in the widths.
+    let header = headers.into_iter().chain(has_effective.then_some("EFFECTIVE $/HOUR"));
+    let total = (groups.len() > 1).then(|| total.row(["TOTAL", "", ""], has_effective));
+    let rows = groups.iter().map(|(names, group)| group.row(*names, has_effective)).chain(total);
+    let lines = columns::lines(header, rows, |column| matches!(column, 4 | 5 | 8..), palette);
     let (full, empty) =
         (palette.paint(AnsiColor::Green.on_default(), FULL), palette.paint(Style::new().dimmed(), EMPTY));
     let paint = |(index, line): (usize, String)| {
-        if index == 0 || Some(index) == total_line {
-            palette.paint(BOLD, line.trim_end())
-        } else {
-            line.trim_end().replace(FULL, &full).replace(EMPTY, &empty)
-        }
+        if index > groups.len() { palette.paint(BOLD, line) } else { line.replace(FULL, &full).replace(EMPTY, &empty) }
     };
-    table.lines().enumerate().map(paint).collect()
+    lines.into_iter().enumerate().map(paint).collect()
 }
 
 fn existing_nodes(report: &Report<'_>, palette: Palette) -> Vec<String> {
@@ -229,21 +213,6 @@ pub(super) fn autoscaled(report: &Report<'_>) -> Vec<(String, String)> {
     }))
 }
 
-/// The largest group first.
-fn by_reason<N: ToString>(runs: impl Iterator<Item = (String, impl IntoIterator<Item = N>)>) -> Vec<(String, String)> {
-    let mut groups = BTreeMap::<String, Vec<N>>::new();
-    runs.for_each(|(reason, names)| groups.entry(reason).or_default().extend(names));
-    let mut groups: Vec<_> = groups.into_iter().collect();
-    groups.sort_by_key(|(_, names)| Reverse(names.len()));
-    groups.into_iter().map(|(reason, names)| (some(&names), reason)).collect()
-}
-
-fn listed(heading: &str, colour: AnsiColor, groups: &[(String, String)], palette: Palette) -> Vec<String> {
-    let heading = (!groups.is_empty()).then(|| palette.paint(colour.on_default().bold(), heading));
-    let lines = groups.iter().map(|(names, reason)| format!("  {names}\n    {}", Printable(reason)));
-    heading.into_iter().chain(lines).collect()
-}
-
 fn summary(report: &Report<'_>) -> String {
     let on_new: usize = report.node_claims.iter().map(|claim| claim.pods.len()).sum();
     let on_existing: usize = report.existing_nodes.iter().map(|node| node.pods.len()).sum();
@@ -266,11 +235,4 @@ fn summary(report: &Report<'_>) -> String {
         }
     }
     text
-}
-
-/// The first few names, and how many more there are.
-fn some(pods: &[impl ToString]) -> String {
-    let named: Vec<String> = pods.iter().take(NAMED_PODS).map(ToString::to_string).collect();
-    let named = Printable(&named.join(", ")).to_string();
-    if pods.len() > NAMED_PODS { format!("{named} and {} more", grouped(pods.len() - NAMED_PODS)) } else { named }
 }

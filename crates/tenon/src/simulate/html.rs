@@ -18,7 +18,7 @@ const CHARTS: [(&str, Figure); 3] = [
 
 pub(super) fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     page::head(out, "Tenon simulation", include_str!("page.css"))?;
-    report.conclusions().iter().try_for_each(|line| writeln!(out, "<p class=\"sum\">{}</p>", Escaped(line)))?;
+    page::conclusions(out, &report.conclusions())?;
     page::alert(out, "Unschedulable", &report.unschedulable())?;
     write!(out, "<main><table>\n<tr><td></td>")?;
     for (index, run) in report.all().enumerate() {

@@ -5,7 +5,11 @@ mod advice;
 mod caps;
 mod catalogs;
 mod commitments;
+#[cfg(test)]
+#[path = "../common/mod.rs"]
+mod common;
 mod explanations;
+mod gates;
 mod overlays;
 mod pods;
 mod prices;
@@ -13,42 +17,14 @@ mod static_pools;
 mod storage;
 mod zones;
 
-use std::fs;
-use std::process::Command;
-
+use common::{Run, assert_has};
 use serde_json::{Value, json};
-
-struct Run {
-    code: i32,
-    stdout: String,
-    stderr: String,
-}
-
-impl Run {
-    #[track_caller]
-    fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("{}", self.stderr))
-    }
-}
 
 /// Runs on the objects, with the catalog if it is not empty.
 fn tenon(arguments: &str, objects: &[Value], catalog: &str) -> Run {
-    let directory = tempfile::tempdir().unwrap();
-    fs::write(directory.path().join("in.json"), serde_json::to_vec_pretty(objects).unwrap()).unwrap();
-    let mut command = Command::new(env!("CARGO_BIN_EXE_tenon"));
-    command.env_clear().current_dir(&directory).args(arguments.split_whitespace()).args(["-f", "in.json"]);
-    if !catalog.is_empty() {
-        fs::write(directory.path().join("catalog.yaml"), catalog).unwrap();
-        command.args(["--catalog", "catalog.yaml"]);
-    }
-    let output = command.output().unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    Run { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
-}
-
-#[track_caller]
-fn assert_has(text: &str, parts: &[&str]) {
-    parts.iter().for_each(|part| assert!(text.contains(part), "{part:?} is not in:\n{text}"));
+    let files = [("in.json", format!("{:#}", json!(objects))), ("catalog.yaml", catalog.into())];
+    let catalog = if catalog.is_empty() { "" } else { "--catalog catalog.yaml" };
+    Run::with_files(&format!("{arguments} -f in.json {catalog}"), &files)
 }
 
 /// Each requirement is a key and its values, separated by spaces.

@@ -43,7 +43,10 @@ fn the_saving_on_a_node_without_a_price_is_unknown() {
     );
     assert_eq!(tenon("plan --consolidate -o json", &objects, BURSTABLE).json()["moves"][0]["savingIsUnknown"], true);
     objects.push(node("new", ["steady", "on-demand", "zone-a"], 2));
-    assert_has(&tenon("plan --consolidate", &objects, BURSTABLE).stdout, &["saves $182.50", "and save more"]);
+    assert_has(
+        &tenon("plan --consolidate", &objects, BURSTABLE).stdout,
+        &["the $182.50 a month of empty nodes", "and save more"],
+    );
 }
 
 #[test]

@@ -2,42 +2,24 @@
 #![cfg(test)]
 
 mod commitments;
+#[cfg(test)]
+#[path = "../common/mod.rs"]
+mod common;
 mod edits;
 mod events;
 mod refusals;
 mod variants;
 mod workloads;
 
-use std::fs;
-use std::process::Command;
-
+use common::{Run, assert_has};
 use serde_json::{Value, json};
 
 /// A node of 4 cores costs $0.20 an hour on demand, and one of 16 costs $0.80.
 const CATALOG: &str = include_str!("catalog.yaml");
 
-struct Run {
-    code: i32,
-    stdout: String,
-    stderr: String,
-}
-
-impl Run {
-    #[track_caller]
-    fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("{}", self.stderr))
-    }
-}
-
 /// Runs in a directory that has these files, and the catalog.
 fn tenon(arguments: &str, files: &[(&str, String)]) -> Run {
-    let directory = tempfile::tempdir().unwrap();
-    fs::write(directory.path().join("catalog.yaml"), CATALOG).unwrap();
-    files.iter().for_each(|(name, text)| fs::write(directory.path().join(name), text).unwrap());
-    let mut command = Command::new(env!("CARGO_BIN_EXE_tenon"));
-    let output = command.env_clear().current_dir(&directory).args(shlex::split(arguments).unwrap()).output().unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    Run { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    Run::with_files(arguments, &[&[("catalog.yaml", CATALOG.into())], files].concat())
 }
 
 /// With the objects in `in.json`, and the events in `events.json`. Nodes boot in 40 s.
@@ -53,11 +35,6 @@ fn simulate(objects: &[Value], seconds: u64, events: Value) -> Value {
     let run = simulate_with("-o json", objects, &json!({"seconds": seconds, "events": events}), &[]);
     assert_eq!(run.code, 0, "{}{}", run.stdout, run.stderr);
     run.json()
-}
-
-#[track_caller]
-fn assert_has(text: &str, parts: &[&str]) {
-    parts.iter().for_each(|part| assert!(text.contains(part), "{part:?} is not in:\n{text}"));
 }
 
 #[track_caller]
