@@ -138,7 +138,10 @@ impl Forecast<'_> {
         if protections.iter().all(Vec::is_empty) {
             return Vec::new();
         }
-        let candidates = Candidates::new(self.snapshot, &lifted, settings);
+        // No search has yet told whether these nodes need a gate as well.
+        let mut open = Settings { spot_to_spot: true, ..settings.clone() };
+        open.scheduling.reservations = ReservationMode::default();
+        let candidates = Candidates::new(self.snapshot, &lifted, &open);
         // Earlier moves may have put pods on an empty node, so it is searched as any other is.
         let reason = |node: usize| needs::reason_of(&self.snapshot.nodes[node], &lifted.nodes[node]);
         let may_go = |&node: &usize| candidates.check_eligible(node, reason(node), &lifted.pdbs).is_ok();

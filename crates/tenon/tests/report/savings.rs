@@ -112,13 +112,18 @@ fn the_spot_gate_is_named_alone_and_beside_a_protection() {
     }
     objects.push(pdb("b", "b", 0));
     let catalog = CATALOG.to_owned() + &(10..25).map(cheap).collect::<String>();
-    let files = [("in.json", json!(objects).to_string()), ("catalog.yaml", catalog)];
-    let table = Run::with_files("report -f in.json --catalog catalog.yaml", &files).stdout;
+    let rows = |objects: &[Value]| {
+        let files = [("in.json", json!(objects).to_string()), ("catalog.yaml", catalog.clone())];
+        rows_of(&Run::with_files("report -f in.json --catalog catalog.yaml", &files).stdout)
+    };
     let expected = [
         "if allowed 1 1 0.2334 170.34 SpotToSpotConsolidation=false",
         "if allowed 1 1 0.2333 170.33 SpotToSpotConsolidation=false; PodDisruptionBudget shop/b",
     ];
-    assert_eq!(rows_of(&table), expected);
+    assert_eq!(rows(&objects), expected);
+    // Without the node `a`, no search meets the gate until the budget is lifted.
+    objects.drain(1..3);
+    assert_eq!(rows(&objects), expected[1..]);
 }
 
 #[test]
