@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tenon_disruption::{Settings, decide, eviction_order};
+use tenon_disruption::{Scope, Settings, decide, eviction_order};
 use tenon_model::disruption::{Candidate, DisruptionInput, Move, PoolDisruption, ReschedulablePod};
 use tenon_model::{Node, NodeStage, Pod, Text};
 use tenon_testkit::in_flight;
@@ -21,7 +21,7 @@ pub(super) fn make_wave(comparison: &mut Comparison, wave: usize) -> bool {
         pools: snapshot.pools.iter().map(|pool| (pool.name.clone(), PoolDisruption::default())).collect(),
         ..DisruptionInput::default()
     };
-    let decision = decide(&snapshot, &input, &settings);
+    let decision = decide(Scope::Everything, &snapshot, &input, &settings);
 
     // The nodes of later moves become a last resort, and those of this wave are closed.
     for (index, node) in snapshot.nodes.iter().enumerate() {
