@@ -55,7 +55,11 @@ impl<'a> MovesOverlay<'a> {
             });
         }
         for claim in &entry.room.replacements {
-            self.edit(claim, |node| (node.stage, node.pending_reservation) = (NodeStage::Leaving, None));
+            self.edit(claim, |node| {
+                (node.stage, node.pending_reservation) = (NodeStage::Leaving, None);
+                // Caps count a leaving node, and the replay charges the replacement again.
+                node.cap_charges = Default::default();
+            });
         }
     }
 
