@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use jiff::fmt::temporal::Pieces;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
 use schemars::{JsonSchema, Schema};
@@ -173,7 +174,10 @@ impl Commitment {
 
     /// When it ends, if it says so in a way that can be read.
     pub fn end(&self) -> Option<Timestamp> {
-        self.spec.end.as_ref()?.parse().ok()
+        let text = self.spec.end.as_deref()?;
+        // The last day of 9999 often stands for "never". The CRD accepts it, but a timestamp cannot hold it.
+        let is_never = |it: Pieces<'_>| it.date().year() == 9999 && it.time().is_some() && it.offset().is_some();
+        text.parse().ok().or_else(|| Pieces::parse(text).is_ok_and(is_never).then_some(Timestamp::MAX))
     }
 }
 
@@ -240,4 +244,18 @@ fn dollars(text: &str) -> Result<Price, String> {
 
 fn millionths(percentage: &str) -> Option<u32> {
     Some((decimal(percentage.strip_suffix('%')?, [2, 4])? * f64::from(PlanRates::WHOLE) / 100.0).round() as u32)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_day_of_9999_is_an_end_if_it_has_a_time_and_an_offset() {
+        let end =
+            |text: &str| Commitment::new("c", CommitmentSpec { end: Some(text.into()), ..Default::default() }).end();
+        assert_eq!(end("9999-12-31T23:59:59Z"), Some(Timestamp::MAX));
+        assert_eq!(end("1970-01-01T01:00:00+01:00"), Some(Timestamp::UNIX_EPOCH));
+        assert_eq!(["9999-12-31", "9999-12-31T23:59:59", "9999-12-32T00:00:00Z", "never"].map(end), [None; 4]);
+    }
 }
