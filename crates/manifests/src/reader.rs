@@ -299,6 +299,12 @@ impl<'t> Reader<'t> {
     fn pool(&mut self, object: &Object<'_>) -> Result<(), Error> {
         let pool = self.apply(object, self.own_strictness(), |pool: &mut NodePool| &mut pool.metadata)?;
         self.warn_of_misspelt_limits(object, "spec.limits", &pool.spec.limits.clone().unwrap_or_default());
+        self.warn_of_misspelt_cap(object, &pool.metadata);
+        if pool.spec.template.metadata.annotations.contains_key(keys::MAX_DOLLARS_PER_HOUR) {
+            let cause = format!("{} caps nothing here", keys::MAX_DOLLARS_PER_HOUR);
+            let problem = object.value.problem("spec.template.metadata.annotations", cause);
+            self.manifests.warnings.add(|| object.error(problem.hint("move it to metadata.annotations".to_owned())));
+        }
         if let Some(earlier) = self.manifests.pools.insert(object.identity.name.clone(), pool) {
             self.manifests.replaced_pools.entry(object.identity.name.clone()).or_insert(earlier);
         }
@@ -309,14 +315,28 @@ impl<'t> Reader<'t> {
         self.optional::<CapacityQuota>(object)?;
         if let Some(quota) = self.manifests.cluster.quotas().get(&object.identity.name).cloned() {
             self.warn_of_misspelt_limits(object, "spec.limits.resources", &quota.spec.limits.resources);
+            self.warn_of_misspelt_cap(object, &quota.metadata);
         }
         Ok(())
+    }
+
+    fn warn_of_misspelt_cap(&mut self, object: &Object<'_>, metadata: &ObjectMeta) {
+        let names = metadata.annotations.iter().flat_map(BTreeMap::keys);
+        for name in names.filter(|name| *name != keys::MAX_DOLLARS_PER_HOUR) {
+            let own_prefix = format!("tenon.sh/{}", name.rsplit('/').next().unwrap_or_default());
+            if let Some(hint) = suggest::did_you_mean(&own_prefix, [keys::MAX_DOLLARS_PER_HOUR]) {
+                let problem = object.value.problem("metadata.annotations", format!("{} caps nothing", quoted(name)));
+                self.manifests.warnings.add(|| object.error(problem.hint(hint)));
+            }
+        }
     }
 
     fn warn_of_misspelt_limits(&mut self, object: &Object<'_>, field: &str, limits: &ResourceList) {
         let usual = [keys::CPU, keys::MEMORY, keys::NODES, keys::PODS];
         for name in limits.keys().filter(|name| !usual.contains(&name.as_str())) {
-            if let Some(hint) = suggest::did_you_mean(name, usual) {
+            // A ResourceQuota has these prefixes.
+            let bare = ["requests.", "limits."].iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name);
+            if let Some(hint) = suggest::did_you_mean(bare, usual) {
                 let problem = object.value.problem(&format!("{field}.{name}"), "is no resource, so it limits nothing");
                 self.manifests.warnings.add(|| object.error(problem.hint(hint)));
             }

@@ -104,6 +104,7 @@ fn what_is_passed_over_or_doubtful_gets_a_warning() {
         (stream(&[CATALOG, WEB]), [":1:", "--catalog"]),
         (stray.into(), [":1:", "Pod a: spec.nodeName: Node \"gone\" is missing"]),
         (edit(POOL, "cpu: 100", "cpus: 100"), ["spec.limits.cpus: is no resource", "did you mean cpu?"]),
+        (edit(POOL, "cpu: 100", "requests.cpu: 100"), ["requests.cpu: is no resource", "did you mean cpu?"]),
     ] {
         let warnings: Vec<String> = read(text).warnings.iter().map(ToString::to_string).collect();
         assert_eq!(warnings.len(), 1, "{warnings:?}");
@@ -111,6 +112,19 @@ fn what_is_passed_over_or_doubtful_gets_a_warning() {
     }
     let warnings = read(stream(&[WEB; 26])).warnings;
     assert_eq!((warnings.iter().count(), warnings.left_out()), (20, 5));
+}
+
+#[test]
+fn a_cap_in_dollars_that_is_misspelt_or_on_the_template_gets_a_warning() {
+    const KEY: &str = "tenon.sh/max-dollars-per-hour";
+    let warnings = |text: String| Vec::from_iter(read(text).warnings.iter().map(ToString::to_string));
+    let on_pool = |key: &str| edit(POOL, "metadata:", &format!("metadata:\n  annotations: {{{key}: '5'}}"));
+    assert!(warnings(on_pool(KEY)).is_empty());
+    for key in ["tenon.sh/max-dollar-per-hour", "karpenter.sh/max-dollars-per-hour", "max-dollars-per-hour"] {
+        assert_mentions(&warnings(on_pool(key)).concat(), &[key, "caps nothing", KEY]);
+    }
+    let on_template = edit(POOL, "template:", &format!("template:\n    metadata: {{annotations: {{{KEY}: '5'}}}}"));
+    assert_mentions(&warnings(on_template).concat(), &["caps nothing here", "move it to metadata.annotations"]);
 }
 
 #[test]
