@@ -70,7 +70,7 @@ endif
 
 # docs/performance.md describes these variables and targets.
 SCENARIOS ?= services-200 uniform-1k reserved-1k unique-2k services-3k committed-3k tenants-3k diverse-5k gpu-8k \
-  services-10k diverse-20k services-100k
+  gpu-claims-8k services-10k diverse-20k services-100k
 SEEDS ?= 1 2 3
 BUSY ?= busy-400 busy-spot-400 busy-teams-400 busy-slow-400 busy-daemon-400 busy-day-400
 FLEETS ?= half-empty-500 half-empty-5k

@@ -102,6 +102,8 @@ settings:
   karpenterNamespaces: [kube-system, karpenter]
   # Consolidates nodes in spite of safe-to-evict: "false" or on-completion, and of scale-down-disabled.
   ignoreClusterAutoscalerAnnotations: false
+  # false launches nodes for pods with resource claims. null means true, unless a DRA gate is on.
+  ignoreDRARequests: null
   featureGates:
     reservedCapacity: true
     # Has scale-downs take the pods of surplus nodes first. It adds the right to patch pods, which the same policy narrows.

@@ -55,7 +55,7 @@ pub fn is_accelerated(labels: &Labels, allocatable: &Resources) -> bool {
         || labels.get("karpenter.k8s.aws/instance-category").is_some_and(|category| ["f", "vt"].contains(&&**category))
 }
 
-/// Whether a resource with this name is a GPU or another accelerator.
+/// Whether a resource or a driver with this name is for a GPU or another accelerator.
 pub fn is_accelerator(resource: &str) -> bool {
     ["gpu", "neuron", "gaudi"].iter().any(|word| resource.contains(word))
 }

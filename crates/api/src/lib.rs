@@ -4,12 +4,14 @@
 //! until they are used. The doc comments of the wire types are also the descriptions in the CRDs.
 
 mod amount;
+pub mod aws_devices;
 pub mod aws_labels;
 mod budget;
 mod capacity_quota;
 mod caps;
 mod commitment;
 mod crd;
+pub mod devices;
 mod disruption;
 mod duration;
 mod error;

@@ -43,6 +43,8 @@ pub mod annotation {
     pub const PRICE_OVERLAY_APPLIED: &str = "karpenter.sh/price-overlay-applied";
     /// On a claim: `true` if a NodeOverlay gave one of its types a resource.
     pub const CAPACITY_OVERLAY_APPLIED: &str = "karpenter.sh/capacity-overlay-applied";
+    /// On a claim: the drivers, between commas, whose devices its Node must publish before it is initialized.
+    pub const REQUESTED_DRA_DRIVERS: &str = "karpenter.sh/requested-dra-drivers";
     /// On a claim: `true` if the price of its disks was a part of its plan.
     pub const DISKS_COUNTED: &str = "tenon.sh/disks-counted";
 }

@@ -114,7 +114,8 @@ fn once(args: &Args, tenon: &Path, scenario: &Path) -> Result<Run, Error> {
     command.arg("--catalog").arg(catalog_beside(scenario, args.catalog.as_deref())).args(&args.flags);
     let started = Instant::now();
     // Variables would change its settings unseen.
-    let mut child = command.env_clear().stdout(Stdio::piped()).spawn().map_err(Error::in_file(tenon))?;
+    command.env_clear().env("IGNORE_DRA_REQUESTS", "false");
+    let mut child = command.stdout(Stdio::piped()).spawn().map_err(Error::in_file(tenon))?;
     let plan = child.stdout.take().map(|output| serde_json::from_reader(BufReader::with_capacity(1 << 16, output)));
     let ended = child.wait4().map_err(Error::in_file(tenon))?;
     match (ended.status.code(), plan) {

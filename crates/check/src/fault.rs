@@ -130,7 +130,7 @@ pub enum Violation {
     #[error("it may not meet the node selector and affinity of pod {0}")]
     NodeAffinity(String),
     /// A volume is out of reach.
-    #[error("it may be out of reach of PersistentVolumeClaim {claim} of pod {pod}")]
+    #[error("it may be out of reach of {} of pod {pod}", tenon_model::ClaimTitle(claim))]
     Volume {
         /// The pod.
         pod: String,
@@ -138,7 +138,7 @@ pub enum Violation {
         claim: Text,
     },
     /// Pods share a claim in a way that it does not allow.
-    #[error("pod {pod} cannot share PersistentVolumeClaim {claim} from there")]
+    #[error("pod {pod} cannot share {} from there", tenon_model::ClaimTitle(claim))]
     SharedVolume {
         /// The pod.
         pod: String,

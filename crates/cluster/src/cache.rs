@@ -68,6 +68,10 @@ impl Cache {
         }
     }
 
+    pub(crate) fn forget_nodes(&mut self) {
+        self.nodes = Default::default();
+    }
+
     /// Forgets the nodes that are completed from what the pool's other nodes show.
     pub(crate) fn forget_new_nodes_of(&mut self, pool: &Text) {
         for nodes in &mut self.nodes {

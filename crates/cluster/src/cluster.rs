@@ -15,6 +15,7 @@ use crate::changes::Changes;
 use crate::commitments::ValidCommitments;
 use crate::convert::FieldErrors;
 use crate::default_spreads::DefaultSpreads;
+use crate::devices::{Counting, Devices, Resolver};
 use crate::expected::{Moves, Nominations, SchedulerProgress};
 use crate::intern::Interner;
 use crate::learnt::Learnt;
@@ -41,6 +42,8 @@ pub struct Cluster {
     pub(crate) pdbs: Table<PdbRecord>,
     pub(crate) namespaces: Table<Labels>,
     pub(crate) storage: Storage,
+    pub(crate) devices: Devices,
+    pub(crate) counting: Counting,
     pub(crate) nodes: Nodes,
     pub(crate) start_timeouts: StartTimeouts,
     pub(crate) learnt: Learnt,
@@ -137,6 +140,16 @@ impl Cluster {
             || pair.claim.is_some_and(|claim| claim.flags.is_in_move || self.moves.removes(&claim.name))
     }
 
+    pub(crate) fn resolver(&self) -> Resolver<'_> {
+        Resolver { devices: &self.devices, pods: &self.pods, nodes: &self.nodes }
+    }
+
+    /// Notes a change that may bear on every resource claim.
+    pub(crate) fn device_rules_changed(&mut self) {
+        self.devices.revision += 1;
+        self.changes.capacity = true;
+    }
+
     pub(crate) fn pod_reader<'a>(&'a mut self, errors: &'a mut FieldErrors) -> PodReader<'a> {
         PodReader {
             source: self.source,
@@ -195,6 +208,9 @@ impl Cluster {
         let holds_room = |pod: &PodRecord| pod.info.node.is_some() && !pod.info.finished;
         self.changes.less_pending |= old.is_some_and(|old| old.is_waiting) && !new.is_some_and(|new| new.is_waiting);
         self.changes.new_pending |= new.is_some_and(needs_node) && !(is_same_pod && old.is_some_and(needs_node));
+        // A pod whose resource claims keep kube-scheduler from it is to be told why.
+        let stall = new.and_then(|new| new.stall.as_ref()).filter(|_| self.devices.is_on());
+        self.changes.new_pending |= stall.is_some() && stall != old.and_then(|old| old.stall.as_ref());
         self.changes.capacity |= old.is_some_and(holds_room) && !(is_same_pod && new.is_some_and(holds_room));
     }
 

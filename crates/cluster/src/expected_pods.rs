@@ -4,13 +4,15 @@ use jiff::Timestamp;
 use tenon_model::{MoveId, Pod, Text};
 
 use crate::cluster::Cluster;
-use crate::expected::{MoveRoom, MovedPod, TargetNode};
+use crate::devices::Resolver;
+use crate::expected::{MoveRoom, MovedPod, TargetNode, runs_planned_pods};
 
 impl Cluster {
     /// Stops expecting planned pods on the new nodes that kube-scheduler is done with, and says whether there is no
     /// node left to wait for.
     pub fn update_scheduler_progress(&mut self, now: Timestamp) -> bool {
-        let (changed, is_over) = self.scheduler_progress.update(&self.nodes, &self.pods, &self.storage, now);
+        let records = Resolver { nodes: &self.nodes, pods: &self.pods, devices: &self.devices };
+        let (changed, is_over) = self.scheduler_progress.update(records, &self.storage, now);
         changed.iter().for_each(|node| self.cache.forget(node));
         is_over
     }
@@ -18,6 +20,14 @@ impl Cluster {
     /// Whether kube-scheduler has done nothing anywhere since this claim's node opened, by the latest update.
     pub fn is_scheduler_stopped_for(&self, claim: &str) -> bool {
         self.scheduler_progress.is_stopped_for(claim)
+    }
+
+    /// Whether the claim's Node runs pods that it was planned for, and no other such pod is still waiting for it.
+    pub fn runs_planned_pods(&self, claim: &str) -> bool {
+        self.nodes.claims.named(claim).is_some_and(|claim| {
+            let runs = |node: &Text| runs_planned_pods(node, &claim.planned_pods, &self.pods, &self.storage);
+            self.nodes.nodes_of(claim).any(|node| runs(&node.name))
+        })
     }
 
     /// Keeps these claims' nodes from moves until `until`, as a plan has given them pending pods.

@@ -97,7 +97,7 @@ impl Cluster {
         errors.into_result()
     }
 
-    fn key<K: Indexed>(&mut self, metadata: &ObjectMeta) -> Key {
+    pub(crate) fn key<K: Indexed>(&mut self, metadata: &ObjectMeta) -> Key {
         let namespace = if K::IS_NAMESPACED { stated(&metadata.namespace).unwrap_or(DEFAULT_NAMESPACE) } else { "" };
         Key { namespace: self.interner.text(namespace), name: metadata.name.as_deref().unwrap_or_default().into() }
     }

@@ -55,6 +55,11 @@ impl Interner {
         share(&mut self.workloads, workload)
     }
 
+    /// Whether any pod or template asks for the resource, or did until lately.
+    pub(crate) fn is_requested(&self, resource: &str) -> bool {
+        self.shapes.iter().any(|shape| shape.requests.stated(resource).is_some())
+    }
+
     /// Notes that an object has changed or gone, and now and then frees what nothing uses.
     pub(crate) fn note_change(&mut self) {
         self.changes_since_sweep += 1;

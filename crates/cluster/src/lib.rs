@@ -9,6 +9,8 @@
 //!                                                ▲
 //!               DaemonSet, PodDisruptionBudget ─ Pod ─▶ PersistentVolumeClaim ─▶ PersistentVolume, StorageClass
 //!      ReplicaSet, StatefulSet, Service ─┘            CSIDriver, CSIStorageCapacity ─┘
+//!
+//! Pod ─▶ ResourceClaim, ResourceClaimTemplate ─▶ DeviceClass          ResourceSlice ─▶ Node
 //! ```
 //!
 //! A snapshot copies pointers, and rebuilds only the nodes that have changed. A claim counts as a node from the moment
@@ -21,6 +23,8 @@ mod cluster;
 mod commitments;
 mod convert;
 mod default_spreads;
+mod device_queries;
+mod devices;
 mod disruption;
 mod expected;
 mod expected_pods;
@@ -46,6 +50,7 @@ mod workload;
 pub use changes::Changes;
 pub use cluster::Cluster;
 pub use convert::{CORDON_TAINT, HOLD_CORDON, HOLD_TAINT, default_spread, selector};
+pub use device_queries::DeviceCount;
 pub use disruption::{PoolBudget, PoolHealth, Timers};
 pub use expected::{AwaitedSuccessor, MoveRoom, TargetNode};
 pub use kinds::Indexed;

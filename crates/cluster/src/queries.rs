@@ -17,6 +17,7 @@ impl Cluster {
         self.pods.waiting().len() > 0
             || on_leaving_nodes.any(|pod| pod.info.is_reschedulable())
             || self.nominated_in_vain().next().is_some()
+            || (self.devices.is_on() && self.pods.stalled().next().is_some())
             || self.moves.iter().any(|(_, entry)| entry.has_pending())
     }
 

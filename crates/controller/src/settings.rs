@@ -43,6 +43,8 @@ pub struct Settings {
     pub node_repair: NodeRepair,
     /// Whether pools with `replicas` get nodes.
     pub static_capacity: bool,
+    /// Whether pods with resource claims are planned for.
+    pub plans_devices: bool,
     /// Whether NodeOverlays are applied.
     pub applies_overlays: bool,
     /// Whether the pods of surplus nodes get a low deletion cost.
@@ -82,6 +84,7 @@ impl Default for Settings {
             drift_limit_percent: 50,
             node_repair: NodeRepair::Off,
             static_capacity: false,
+            plans_devices: false,
             applies_overlays: false,
             manages_deletion_costs: false,
         }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use tenon_model::{
-    Catalog, Effect, HostPort, InstanceType, Limit, LimitId, Operator, Pod, PodAffinityTerm, Pool, Reason, Refusal,
-    Requirement, Requirements, Selector, Spread, Taint, Text, keys,
+    Catalog, ClaimTitle, Effect, HostPort, InstanceType, Limit, LimitId, Operator, Pod, PodAffinityTerm, Pool, Reason,
+    Refusal, Requirement, Requirements, Selector, Spread, Taint, Text, keys,
 };
 
 use crate::limit;
@@ -217,6 +217,9 @@ impl Constraint {
                 at(Object::pod(by), "spec.affinity.podAntiAffinity", describe_term("not the same", term))
             }
             Self::Port(port) => at(of_pod, "spec.containers[*].ports", format!("hostPort {port}")),
+            Self::Request(name) if keys::counts_claimed_devices(name) => {
+                at(of_pod, "spec.resourceClaims", format!("claims {} of {name}", shape.requests.get(name)))
+            }
             Self::Request(name) => {
                 at(of_pod, "spec.containers[*].resources", format!("requests {} of {name}", shape.requests.get(name)))
             }
@@ -224,6 +227,10 @@ impl Constraint {
             Self::Volume(claim) => {
                 let needs = pod.volumes.iter().flat_map(|needs| &needs.volumes).filter(|need| need.claim == *claim);
                 let terms: Vec<_> = needs.flat_map(|need| &need.terms).map(describe_requirements).collect();
+                if let Some((kind, name)) = ClaimTitle(claim).of_devices() {
+                    let object = Object::namespaced(kind, &pod.profile.namespace, &name.into());
+                    return at(object, "its device requests", "needs a node with such devices".into());
+                }
                 let says = if terms.is_empty() { "one more attachment".into() } else { terms.join(", or ") };
                 let object = Object::namespaced("PersistentVolumeClaim", &pod.profile.namespace, claim);
                 at(object, "its volume's nodeAffinity or class's allowedTopologies", says)

@@ -50,6 +50,7 @@ type PlacePod<'a> = &'a mut dyn FnMut(&TrialCluster) -> Option<Placed>;
 pub(crate) fn is_editable(constraint: &Constraint) -> bool {
     match constraint {
         Constraint::Limit(limit) => limit.fault.is_none(),
+        Constraint::Request(name) => !keys::counts_claimed_devices(name),
         _ => !matches!(constraint, Constraint::Volume(_) | Constraint::Availability(_)),
     }
 }

@@ -3,13 +3,15 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt::Display;
 use std::path::Path;
+use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity as QuantityText;
 use serde::{Deserialize, Serialize};
-use tenon_api::aws_labels;
+use tenon_api::devices::{self, DeviceGroup};
+use tenon_api::{aws_devices, aws_labels};
 use tenon_model::{
-    CapacityType, Catalog, CloudLabelKeys, InstanceType, Labels, Offering, Price, PriceGuess, PriceParts, Reservation,
-    Resources, Text, keys,
+    CapacityType, Catalog, CloudLabelKeys, Device, InstanceType, Labels, Offering, Price, PriceGuess, PriceParts,
+    Reservation, Resources, Text, keys,
 };
 
 use crate::error::{Error, Problem, quoted};
@@ -59,6 +61,8 @@ struct TypeEntry {
     allocatable: BTreeMap<String, QuantityText>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     volume_limits: BTreeMap<String, u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    devices: Option<Vec<DeviceGroup>>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     memory_is_estimated: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -166,6 +170,11 @@ fn price(field: &str, dollars: f64) -> Result<Price, EntryError> {
     Price::from_dollars(dollars).ok_or_else(out_of_range)
 }
 
+/// For an entry that does not say.
+fn is_accelerated(labels: &Labels, allocatable: &Resources, devices: &[Arc<Device>]) -> bool {
+    aws_labels::is_accelerated(labels, allocatable) || devices.iter().any(|it| aws_labels::is_accelerator(&it.driver))
+}
+
 #[derive(Default)]
 struct Converter {
     /// Keys, zones and most values recur in every type.
@@ -240,12 +249,18 @@ impl Converter {
             return Err(entry_error(format_args!("allocatable[{}]", quoted(name)), "is more than the capacity"));
         }
         let labels = self.labels(&entry.labels)?;
+        let devices = match &entry.devices {
+            Some(groups) => {
+                devices::of_groups(groups).map_err(|it| entry_error(format_args!("devices{}", it.field), it.cause))?
+            }
+            None => aws_devices::of(&labels),
+        };
         // A file has the price of the instance, and an offering that of the node.
         let surcharge = price("surcharge", entry.surcharge.unwrap_or_default())?;
         let mut offerings = self.offerings(&entry.offerings)?;
         offerings.iter_mut().for_each(|offering| offering.set_parts(PriceParts { surcharge, ..offering.parts() }));
         Ok(InstanceType {
-            is_accelerated: entry.accelerated.unwrap_or_else(|| aws_labels::is_accelerated(&labels, &allocatable)),
+            is_accelerated: entry.accelerated.unwrap_or_else(|| is_accelerated(&labels, &allocatable, &devices)),
             is_metal: entry.metal.unwrap_or_else(|| aws_labels::is_metal(&name)),
             overlaid: Default::default(),
             name,
@@ -253,6 +268,7 @@ impl Converter {
             capacity,
             allocatable,
             volume_limits: entry.volume_limits.iter().map(|(driver, most)| (self.text(driver), *most)).collect(),
+            devices,
             memory_is_estimated: entry.memory_is_estimated,
             offerings,
         })
@@ -343,9 +359,12 @@ pub(crate) fn exact_file(catalog: &Catalog) -> CatalogFile {
         capacity: resources(&instance_type.capacity),
         allocatable: resources(&instance_type.allocatable),
         volume_limits: instance_type.volume_limits.iter().map(|(driver, most)| (driver.to_string(), *most)).collect(),
+        devices: (instance_type.devices != aws_devices::of(&instance_type.labels))
+            .then(|| devices::groups(&instance_type.devices)),
         memory_is_estimated: instance_type.memory_is_estimated,
-        accelerated: Some(instance_type.is_accelerated)
-            .filter(|stated| *stated != aws_labels::is_accelerated(&instance_type.labels, &instance_type.allocatable)),
+        accelerated: Some(instance_type.is_accelerated).filter(|stated| {
+            *stated != is_accelerated(&instance_type.labels, &instance_type.allocatable, &instance_type.devices)
+        }),
         metal: Some(instance_type.is_metal).filter(|stated| *stated != aws_labels::is_metal(&instance_type.name)),
         surcharge: (instance_type.surcharge() > Price::ZERO).then(|| instance_type.surcharge().dollars()),
         offerings: instance_type.offerings.iter().map(offering).collect(),

@@ -14,6 +14,7 @@ pub(crate) enum Kind {
     CsiStorageCapacity,
     DaemonSet,
     Deployment,
+    DeviceClass,
     HorizontalPodAutoscaler,
     Job,
     LimitRange,
@@ -32,6 +33,9 @@ pub(crate) enum Kind {
     PriorityClass,
     ReplicaSet,
     ReplicationController,
+    ResourceClaim,
+    ResourceClaimTemplate,
+    ResourceSlice,
     RuntimeClass,
     ScaledObject,
     Service,
@@ -64,6 +68,7 @@ const KINDS: &[(Kind, &str, &str)] = &[
     (Kind::CsiStorageCapacity, "CSIStorageCapacity", "storage.k8s.io/v1"),
     (Kind::DaemonSet, "DaemonSet", "apps/v1"),
     (Kind::Deployment, "Deployment", "apps/v1"),
+    (Kind::DeviceClass, "DeviceClass", "resource.k8s.io/v1"),
     (Kind::Job, "Job", "batch/v1"),
     (Kind::LimitRange, "LimitRange", "v1"),
     (Kind::Namespace, "Namespace", "v1"),
@@ -78,6 +83,9 @@ const KINDS: &[(Kind, &str, &str)] = &[
     (Kind::PriorityClass, "PriorityClass", "scheduling.k8s.io/v1"),
     (Kind::ReplicaSet, "ReplicaSet", "apps/v1"),
     (Kind::ReplicationController, "ReplicationController", "v1"),
+    (Kind::ResourceClaim, "ResourceClaim", "resource.k8s.io/v1"),
+    (Kind::ResourceClaimTemplate, "ResourceClaimTemplate", "resource.k8s.io/v1"),
+    (Kind::ResourceSlice, "ResourceSlice", "resource.k8s.io/v1"),
     (Kind::RuntimeClass, "RuntimeClass", "node.k8s.io/v1"),
     (Kind::StatefulSet, "StatefulSet", "apps/v1"),
     (Kind::StorageClass, "StorageClass", "storage.k8s.io/v1"),
@@ -132,6 +140,7 @@ impl Kind {
     pub(crate) fn is_namespaced(self) -> bool {
         use Kind::*;
         matches!(self, CsiStorageCapacity | LimitRange | PersistentVolumeClaim | PodDisruptionBudget | Service)
+            || matches!(self, ResourceClaim | ResourceClaimTemplate)
             || self.makes_pods()
             || self.is_autoscaler()
     }

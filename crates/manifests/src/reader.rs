@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use k8s_openapi::api::{apps, core, node, policy, scheduling, storage};
+use k8s_openapi::api::{apps, core, node, policy, resource, scheduling, storage};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -241,6 +241,10 @@ impl<'t> Reader<'t> {
             }
             Kind::PodDisruptionBudget => self.built_in::<policy::v1::PodDisruptionBudget>(&object),
             Kind::PriorityClass => self.built_in::<scheduling::v1::PriorityClass>(&object),
+            Kind::DeviceClass => self.built_in::<resource::v1::DeviceClass>(&object),
+            Kind::ResourceClaim => self.built_in::<resource::v1::ResourceClaim>(&object),
+            Kind::ResourceClaimTemplate => self.built_in::<resource::v1::ResourceClaimTemplate>(&object),
+            Kind::ResourceSlice => self.built_in::<resource::v1::ResourceSlice>(&object),
             Kind::RuntimeClass => self.built_in::<node::v1::RuntimeClass>(&object),
             Kind::StorageClass => self.built_in::<storage::v1::StorageClass>(&object),
             Kind::VolumeAttachment => self.built_in::<storage::v1::VolumeAttachment>(&object),

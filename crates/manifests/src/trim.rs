@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use serde_json::{Value, json};
 use tenon_api::names::annotation::{
     DISKS_COUNTED, DISRUPTION_COST, DO_NOT_DISRUPT, DO_NOT_REPAIR, MAX_DOLLARS_PER_HOUR, POD_DELETION_COST,
-    SAFE_TO_EVICT, SCALE_DOWN_DISABLED,
+    REQUESTED_DRA_DRIVERS, SAFE_TO_EVICT, SCALE_DOWN_DISABLED,
 };
 use tenon_cluster::{HOLD_CORDON, MOVE, PLANNED_PODS, REPLACES};
 
@@ -22,6 +22,7 @@ const ANNOTATIONS: &[&str] = &[
     PLANNED_PODS,
     POD_DELETION_COST,
     REPLACES,
+    REQUESTED_DRA_DRIVERS,
     SAFE_TO_EVICT,
     SCALE_DOWN_DISABLED,
     "deprecated.daemonset.template.generation",
@@ -89,7 +90,7 @@ pub(crate) fn pod() -> Value {
     let container = only("name resources allocatedResources");
     let conditions = only("type status reason");
     let status = json!({"conditions": conditions, "containerStatuses": container, "initContainerStatuses": container});
-    json!({"spec": pod_spec(), "status": with("allocatedResources phase nominatedNodeName resources startTime", status)})
+    json!({"spec": pod_spec(), "status": with("allocatedResources phase nominatedNodeName resourceClaimStatuses resources startTime", status)})
 }
 
 /// A pod or a template in a simulation, which is never written out. An image tells whether a template has been edited.
@@ -167,6 +168,24 @@ pub(crate) fn csi_driver() -> Value {
 
 pub(crate) fn csi_node() -> Value {
     json!({"spec": {"drivers": only("allocatable name topologyKeys")}})
+}
+
+/// Without `config`, whose parameters only a driver reads.
+fn resource_claim_spec() -> Value {
+    json!({"devices": only("constraints requests")})
+}
+
+pub(crate) fn resource_claim() -> Value {
+    let allocation = with("nodeSelector", json!({"devices": only("results")}));
+    json!({"spec": resource_claim_spec(), "status": with("reservedFor", json!({"allocation": allocation}))})
+}
+
+pub(crate) fn claim_template() -> Value {
+    json!({"spec": {"spec": resource_claim_spec()}})
+}
+
+pub(crate) fn device_class() -> Value {
+    json!({"spec": only("extendedResourceName selectors")})
 }
 
 pub(crate) fn node_claim() -> Value {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
+use crate::device::Device;
 use crate::keys;
 use crate::labels::{LabelSource, Labels};
 use crate::price::{Adjustments, Price, PriceParts};
@@ -125,6 +126,8 @@ pub struct InstanceType {
     pub allocatable: Resources,
     /// The most volumes that each CSI driver can attach. A driver that is absent has no limit.
     pub volume_limits: BTreeMap<Text, u32>,
+    /// What its drivers will publish in ResourceSlices, with an entry for each device.
+    pub devices: Vec<Arc<Device>>,
     /// Whether `allocatable` memory is an estimate, so that a plan should leave a little unused.
     pub memory_is_estimated: bool,
     /// Whether it has a GPU or another accelerator. Such a type is launched only for a pod that needs it.

@@ -26,6 +26,8 @@ pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const NODE_NAME_FIELD: &str = "field:metadata.name";
 /// `true` on a node that is planned or [new](crate::Node::is_new). No label can have this key in practice.
 pub const NEW_NODE_FIELD: &str = "field:new-node";
+/// Starts each key whose value says how a node's devices would serve some resource claims. No label can have one.
+pub const DEVICES_FIELD: &str = "field:devices-";
 
 /// Keeps pods off a Node until it is registered.
 pub const UNREGISTERED_TAINT: &str = "karpenter.sh/unregistered";
@@ -49,6 +51,19 @@ pub const PODS: &str = "pods";
 pub const EPHEMERAL_STORAGE: &str = "ephemeral-storage";
 /// The number of nodes, in a pool's limits and status.
 pub const NODES: &str = "nodes";
+
+/// Starts the name of each resource that counts claimed devices. No Kubernetes object has such a resource.
+pub const CLAIMED_DEVICES: &str = "resource.k8s.io/";
+
+/// Whether the resource counts claimed devices.
+pub fn counts_claimed_devices(resource: &str) -> bool {
+    resource.starts_with(CLAIMED_DEVICES)
+}
+
+/// The driver whose devices the resource counts, if it counts all of them. The names of other counts have a colon.
+pub fn driver_counted_by(resource: &str) -> Option<&str> {
+    resource.strip_prefix(CLAIMED_DEVICES).filter(|driver| !driver.contains(':'))
+}
 
 /// Stands for a planned node's name. It is not a valid label value, so no pod can ask for it.
 pub(crate) const UNKNOWN_NAME: &str = "(not yet named)";

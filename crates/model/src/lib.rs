@@ -5,6 +5,7 @@
 
 mod catalog;
 mod commitment;
+mod device;
 pub mod disruption;
 mod instance;
 pub mod keys;
@@ -31,6 +32,7 @@ mod workload;
 
 pub use catalog::{CapacityType, Catalog, CloudLabelKeys, InstanceType, Offering, Overlaid, PriceGuess, Reservation};
 pub use commitment::{Commitment, Coverage, PlanRates};
+pub use device::{Attribute, Device};
 pub use instance::Instance;
 pub use labels::{LabelSource, Labels};
 pub use limit::{CapCharges, Limit, LimitId, Measure, Scope, cap_charges, largest_charges};
@@ -52,5 +54,5 @@ pub use snapshot::{HoldMode, Ignored, MinValuesPolicy, PreferencePolicy, Reserva
 pub use taint::{Effect, Taint, Toleration};
 pub use text::Text;
 pub use usage::{Amount, PoolUsage, Usage, UsageKind};
-pub use volume::{Access, FreeVolume, FreeVolumes, VolumeNeed, VolumeNeeds};
+pub use volume::{Access, ClaimTitle, FreeVolume, FreeVolumes, VolumeNeed, VolumeNeeds};
 pub use workload::WorkloadKey;

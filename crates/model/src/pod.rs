@@ -22,7 +22,7 @@ pub struct Pod {
     pub name: Text,
     /// What it shares with its replicas.
     pub profile: Arc<PodProfile>,
-    /// What its persistent volumes ask of a node, if it has any.
+    /// What its persistent volumes and its resource claims ask of a node, if it has any.
     pub volumes: Option<Arc<VolumeNeeds>>,
 }
 
@@ -55,8 +55,15 @@ pub struct PodProfile {
 
 impl PodProfile {
     /// A digest that is the same in every process of one build. It leaves out the zone and region labels, which
-    /// binding copies from the node to the pod since Kubernetes 1.35.
+    /// binding copies from the node to the pod since Kubernetes 1.35. It also leaves out claimed devices, whose number
+    /// may depend on the node.
     pub fn key(&self) -> ProfileKey {
+        if self.shape.requests.iter().any(|(name, _)| keys::counts_claimed_devices(name)) {
+            let stated = self.shape.requests.iter().filter(|(name, _)| !keys::counts_claimed_devices(name));
+            let requests = stated.map(|(name, amount)| (name.clone(), amount)).collect();
+            return Self { shape: Arc::new(PodShape { requests, ..PodShape::clone(&self.shape) }), ..self.clone() }
+                .key();
+        }
         let is_copied = |key: &str| key == keys::ZONE || key == keys::REGION;
         if self.labels.iter().any(|(key, _)| is_copied(key)) {
             let own = self.labels.iter().filter(|(key, _)| !is_copied(key));
@@ -111,7 +118,7 @@ pub struct PodShape {
 }
 
 impl PodShape {
-    /// Whether it asks for an extended resource, such as a GPU.
+    /// Whether it asks for an extended resource, such as a GPU, or claims a device.
     pub fn wants_device(&self) -> bool {
         self.requests.iter().any(|(name, _)| name.contains('/'))
     }

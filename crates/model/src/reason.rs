@@ -3,13 +3,14 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::keys;
 use crate::limit::Limit;
 use crate::pod::HostPort;
 use crate::quantity::Quantity;
 use crate::requirement::Requirement;
 use crate::taint::Taint;
 use crate::text::Text;
-use crate::volume::Access;
+use crate::volume::{Access, ClaimTitle};
 
 /// Why a pod gets no node.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -32,7 +33,7 @@ pub enum Reason {
         cause: Text,
     },
     /// A volume is on nodes that cannot take the pod, or is being made for one.
-    #[error("PersistentVolumeClaim {claim} ties the pod to certain nodes, and none of them can take it")]
+    #[error("{} ties the pod to certain nodes, and none of them can take it", ClaimTitle(claim))]
     VolumeOnNode {
         /// The claim's name.
         claim: Text,
@@ -44,16 +45,27 @@ pub enum Reason {
         claim: Text,
     },
     /// Another pod uses the claim.
-    #[error("another pod uses PersistentVolumeClaim {claim}, which {}", what_sharing_means(*access))]
+    #[error("another pod uses {}, which {}", ClaimTitle(claim), what_sharing_means(*access))]
     SharedVolume {
         /// The claim's name.
         claim: Text,
         /// What it allows.
         access: Access,
     },
-    /// The pod uses dynamic resource allocation.
-    #[error("the pod uses resource claim {0}, and Tenon does not plan for dynamic resource allocation")]
+    /// The pod uses dynamic resource allocation, which is not planned for in this cluster.
+    #[error(
+        "the pod uses resource claim {0}, and Tenon plans for those only with --ignore-dra-requests=false, in a \
+         cluster that lets it list resource.k8s.io/v1"
+    )]
     ResourceClaim(Text),
+    /// A resource claim can get no devices as things stand.
+    #[error("{claim} {cause}")]
+    Devices {
+        /// The claim or its template, with its kind.
+        claim: Text,
+        /// What is wrong with it, as in "does not exist".
+        cause: Text,
+    },
     /// The pod asks to stay off every pool's nodes.
     #[error("the pod asks for a node without the karpenter.sh/nodepool label")]
     OptedOut,
@@ -139,6 +151,10 @@ impl Reason {
     }
 }
 
+fn what_is_needed<'a>(claim: &str, key: &'a str) -> &'a str {
+    if ClaimTitle(claim).of_devices().is_some() && key.starts_with(keys::DEVICES_FIELD) { "devices" } else { key }
+}
+
 fn what_sharing_means(access: Access) -> &'static str {
     match access {
         Access::OnePod => "is ReadWriteOncePod",
@@ -190,8 +206,8 @@ pub enum Refusal {
         /// What the pod requires of it.
         requirement: Box<Requirement>,
     },
-    /// A volume is out of reach.
-    #[error("cannot launch a node with the {key} that PersistentVolumeClaim {claim} needs")]
+    /// A volume is out of reach, or the nodes lack the devices of a resource claim.
+    #[error("cannot launch a node with the {} that {} needs", what_is_needed(claim, key), ClaimTitle(claim))]
     Volume {
         /// The claim's name.
         claim: Text,

@@ -1,6 +1,8 @@
-//! What a pod's persistent volumes ask of a node.
+//! What a pod's persistent volumes ask of a node. A resource claim asks the same things: a node that meets some terms,
+//! and one node for all the pods that share it.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::Arc;
 
 use crate::keys;
@@ -11,14 +13,14 @@ use crate::text::Text;
 /// What a pod's persistent volumes ask of a node.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct VolumeNeeds {
-    /// One entry for each distinct PersistentVolumeClaim.
+    /// One entry for each distinct PersistentVolumeClaim, and then one for each resource claim.
     pub volumes: Vec<VolumeNeed>,
 }
 
-/// What one PersistentVolumeClaim asks of a node.
+/// What one claim asks of a node.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct VolumeNeed {
-    /// The claim's name, in the pod's namespace.
+    /// The claim's name, in the pod's namespace. That of a resource claim follows its kind, as [`ClaimTitle`] has it.
     pub claim: Text,
     /// The CSI driver whose attach limit the volume counts against.
     pub driver: Option<Text>,
@@ -28,6 +30,25 @@ pub struct VolumeNeed {
     pub access: Access,
     /// Set if no volume is made for the claim, so that it must be bound to one of these.
     pub free_volumes: Option<Arc<FreeVolumes>>,
+}
+
+/// Prints a [`VolumeNeed::claim`] with its kind.
+#[derive(Clone, Copy, Debug)]
+pub struct ClaimTitle<'a>(pub &'a str);
+
+impl<'a> ClaimTitle<'a> {
+    /// The kind and the name, if it is a ResourceClaim or a ResourceClaimTemplate.
+    pub fn of_devices(self) -> Option<(&'static str, &'a str)> {
+        let (kind, name) = self.0.split_once(' ')?;
+        Some((["ResourceClaim", "ResourceClaimTemplate"].into_iter().find(|known| *known == kind)?, name))
+    }
+}
+
+impl fmt::Display for ClaimTitle<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (kind, name) = self.of_devices().unwrap_or(("PersistentVolumeClaim", self.0));
+        write!(f, "{kind} {name}")
+    }
 }
 
 /// Where the pods that share a claim can run.

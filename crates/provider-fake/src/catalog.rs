@@ -1,6 +1,10 @@
 //! The catalog that the fake cloud sells unless it is given another. Names, shapes and prices are invented.
 
-use tenon_model::{CapacityType, Catalog, InstanceType, Labels, Offering, Price, Quantity, Resources, keys};
+use std::sync::Arc;
+
+use tenon_model::{
+    Attribute, CapacityType, Catalog, Device, InstanceType, Labels, Offering, Price, Quantity, Resources, keys,
+};
 
 const REGION: &str = "fake-1";
 const ZONES: [&str; 3] = ["fake-1a", "fake-1b", "fake-1c"];
@@ -86,10 +90,21 @@ fn instance_type(family: &Family, cores: i64) -> InstanceType {
         capacity,
         allocatable,
         volume_limits: [(CSI_DRIVER.into(), if cores <= 4 { 8 } else { 24 })].into(),
+        devices: std::iter::repeat_n(Arc::new(gpu()), gpus as usize).collect(),
         memory_is_estimated: false,
         is_accelerated: gpus > 0,
         is_metal: false,
         overlaid: Default::default(),
+    }
+}
+
+fn gpu() -> Device {
+    let attributes = [("type", "gpu"), ("productName", "Fake GPU")];
+    Device {
+        driver: "gpu.nvidia.com".into(),
+        attributes: attributes.into_iter().map(|(name, it)| (name.into(), Attribute::String(it.into()))).collect(),
+        capacity: [("memory".into(), Quantity::from_units(24 * GIB))].into_iter().collect(),
+        is_divided: false,
     }
 }
 

@@ -6,6 +6,7 @@ use std::fmt;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Taint;
 use serde::{Deserialize, Serialize};
+use tenon_api::devices::{self, DeviceGroup};
 use tenon_cloudprovider::Instance;
 use tenon_model::{Catalog, Labels, Resources, Text};
 
@@ -69,6 +70,8 @@ pub(crate) struct Record {
     #[serde(with = "quantities")]
     pub(crate) allocatable: Resources,
     pub(crate) volume_limits: BTreeMap<Text, u32>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) devices: Vec<DeviceGroup>,
     /// When it ends, once it has had the warning of an interruption. It is stored apart, as the rest never changes.
     #[serde(skip)]
     pub(crate) ends_at: Option<Timestamp>,
@@ -127,6 +130,7 @@ impl Record {
             capacity: self.capacity.clone(),
             allocatable: self.allocatable.clone(),
             volume_limits: self.volume_limits.clone(),
+            devices: devices::of_groups(&self.devices).unwrap_or_default(),
             boots_at: self.boots_at,
             becomes_ready: self.boot_outcome != BootOutcome::NeverReady,
             pods_become_ready: self.boot_outcome != BootOutcome::PodsNeverReady,

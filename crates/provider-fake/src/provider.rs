@@ -283,6 +283,7 @@ impl FakeProvider {
             capacity: instance_type.capacity.clone(),
             allocatable: instance_type.allocatable.clone(),
             volume_limits: instance_type.volume_limits.clone(),
+            devices: tenon_api::devices::groups(&instance_type.devices),
             ends_at: None,
         };
         guard.account_for(id, &record);

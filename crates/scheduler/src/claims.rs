@@ -179,13 +179,16 @@ fn claim(pass: &Pass, node: PackedNodeWithPods, listing: &Listing) -> PlannedCla
 
 /// A provider refuses a type that lacks anything that the claim requests. So a claim leaves off the device that a
 /// daemon would only wait for, and the storage of which the pool's nodes have more than the provider knows.
+/// No provider knows of claimed devices, and the number for each driver stays to say which drivers are awaited.
 fn met_by_all(requests: &Resources, options: &[Arc<InstanceType>], pool: &Pool) -> Resources {
     let is_met = |(name, amount): &(&Text, Quantity)| {
         let has_it = |option: &Arc<InstanceType>| {
             let listed = pool.provider_catalog.as_ref().and_then(|catalog| catalog.get(&option.name));
             *amount <= listed.unwrap_or(option).allocatable.get(name)
         };
-        [keys::CPU, keys::MEMORY, keys::PODS].contains(&&***name) || options.iter().all(has_it)
+        [keys::CPU, keys::MEMORY, keys::PODS].contains(&&***name)
+            || keys::driver_counted_by(name).is_some()
+            || (!keys::counts_claimed_devices(name) && options.iter().all(has_it))
     };
     requests.iter().filter(is_met).map(|(name, amount)| (name.clone(), amount)).collect()
 }

@@ -44,6 +44,10 @@ pub(crate) struct SchedulingArgs {
     #[arg(long, env, value_name = "BOOL", default_value = "false", value_parser = BoolishValueParser::new())]
     #[arg(action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     ignore_cluster_autoscaler_annotations: bool,
+    /// Launch no node for a pod with resource claims. Set it to false to plan for their devices
+    #[arg(long, env, value_name = "BOOL", default_value = "true", value_parser = BoolishValueParser::new())]
+    #[arg(action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    ignore_dra_requests: bool,
     /// Features to turn on or off, separated by commas
     #[arg(long, env = "FEATURE_GATES", value_name = "NAME=BOOL", default_value = "ReservedCapacity=true")]
     pub(crate) feature_gates: FeatureGates,
@@ -109,6 +113,10 @@ impl SchedulingArgs {
 
     pub(crate) fn applies_overlays(&self) -> bool {
         self.feature_gates.is_on("NodeOverlay")
+    }
+
+    pub(crate) fn plans_devices(&self) -> bool {
+        !self.ignore_dra_requests
     }
 
     pub(crate) fn disruption(&self) -> tenon_disruption::Settings {

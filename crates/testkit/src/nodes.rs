@@ -44,6 +44,7 @@ pub fn instance_type(name: &str, allocatable: &str, cents: u64) -> InstanceType 
         capacity: room(allocatable),
         allocatable: room(allocatable),
         volume_limits: BTreeMap::new(),
+        devices: Vec::new(),
         memory_is_estimated: false,
         is_accelerated: room(allocatable).iter().any(|(name, amount)| name.contains("gpu") && amount.millis() > 0),
         is_metal: name.contains(".metal"),

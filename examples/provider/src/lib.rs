@@ -75,6 +75,7 @@ fn instance_type(sold_out: &BTreeSet<Text>) -> InstanceType {
         allocatable: capacity.clone(),
         capacity,
         volume_limits: Default::default(),
+        devices: Vec::new(),
         memory_is_estimated: false,
         is_accelerated: false,
         is_metal: false,

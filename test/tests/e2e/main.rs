@@ -6,6 +6,7 @@ mod caps;
 mod commitments;
 mod constraints;
 mod crd_parity;
+mod devices;
 mod disruption;
 mod ec2_node_class;
 mod fake_cloud;

@@ -102,6 +102,7 @@ pub(super) fn tend(kubelets: &Kubelets, event: &Event<Node>) {
                 capacity: Resources::default(),
                 allocatable: Resources::default(),
                 volume_limits: BTreeMap::new(),
+                devices: Vec::new(),
                 boots_at: Timestamp::now(),
                 becomes_ready: true,
                 pods_become_ready: true,

@@ -53,6 +53,8 @@ pub enum Kind {
     Diverse,
     /// Training and inference jobs with up to eight GPUs.
     Gpu,
+    /// The same jobs, which claim their GPUs as devices.
+    GpuClaims,
     /// Running nodes that are about half used, and no pending pod. The size counts nodes.
     HalfEmpty,
     /// Services that scale and roll beside batches: a day's changes in half an hour.
@@ -128,7 +130,11 @@ impl Scenario {
     pub fn generate(name: Name, seed: u64) -> Result<Self, Error> {
         let random = &mut SmallRng::seed_from_u64(seed);
         let mut scenario = Self { name, seed, manifests: String::new(), catalog: Arc::new(ec2()?), events: None };
-        let categories: &[_] = if name.kind == Kind::Gpu { &["c", "m", "r", "g", "p"] } else { &objects::CATEGORIES };
+        let categories: &[_] = if matches!(name.kind, Kind::Gpu | Kind::GpuClaims) {
+            &["c", "m", "r", "g", "p"]
+        } else {
+            &objects::CATEGORIES
+        };
         let mut pool = objects::pool(categories);
         if matches!(name.kind, Kind::BusySpot | Kind::Committed) {
             objects::allow_spot(&mut pool);
@@ -141,6 +147,10 @@ impl Scenario {
             Kind::Services | Kind::Reserved | Kind::Committed => workloads::services(random, name.size),
             Kind::Diverse => workloads::diverse(random, name.size),
             Kind::Gpu => workloads::gpu(random, name.size),
+            Kind::GpuClaims => {
+                scenario.add(objects::gpu_claims())?;
+                workloads::gpu(random, name.size).into_iter().map(|it| Workload { claims_gpus: true, ..it }).collect()
+            }
             Kind::Tenants => {
                 scenario.add((0..TEAMS).map(objects::team_pool))?;
                 workloads::tenants(random, name.size, TEAMS)
@@ -197,6 +207,7 @@ impl Scenario {
         if let Some(warning) = read.warnings.iter().next() {
             return Err(Error::generated(warning));
         }
+        read.cluster.enable_devices();
         Ok(read.cluster.snapshot(jiff::Timestamp::UNIX_EPOCH, |_| Some(self.catalog.clone())))
     }
 

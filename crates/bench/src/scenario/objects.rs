@@ -8,6 +8,18 @@ use super::workloads::Workload;
 
 pub(crate) const CATEGORIES: [&str; 3] = ["c", "m", "r"];
 
+/// A DeviceClass of NVIDIA's GPUs, and a template for each number of them that a job asks for.
+pub(super) fn gpu_claims() -> impl Iterator<Item = Value> {
+    let object = |kind, name: &str, spec| json!({"apiVersion": "resource.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec});
+    let expression = "device.driver == 'gpu.nvidia.com' && device.attributes['gpu.nvidia.com'].type == 'gpu'";
+    let class = object("DeviceClass", "gpu", json!({"selectors": [{"cel": {"expression": expression}}]}));
+    let templates = [1, 2, 4, 8].map(|count| {
+        let requests = json!([{"name": "gpu", "exactly": {"deviceClassName": "gpu", "count": count}}]);
+        object("ResourceClaimTemplate", &format!("gpus-{count}"), json!({"spec": {"devices": {"requests": requests}}}))
+    });
+    std::iter::once(class).chain(templates)
+}
+
 /// On-demand and reserved x86 instances of these categories, from the fifth generation on, or the fourth with GPUs.
 pub(crate) fn pool(categories: &[&str]) -> Value {
     let too_old = if categories.contains(&"g") { "3" } else { "4" };

@@ -24,6 +24,8 @@ pub(crate) struct Workload {
     pub(crate) millicores: i64,
     pub(crate) mib: i64,
     pub(crate) gpus: i64,
+    /// Whether it asks for them by a ResourceClaimTemplate.
+    pub(crate) claims_gpus: bool,
     /// The value of the label that its rules select by.
     pub(crate) group: String,
     pub(crate) rules: Vec<Rule>,
@@ -34,7 +36,18 @@ pub(crate) struct Workload {
 impl Workload {
     pub(crate) fn new(name: String, replicas: usize, (millicores, mib): (i64, i64)) -> Self {
         let group = name.clone();
-        Self { name, replicas, millicores, mib, gpus: 0, group, rules: Vec::new(), team: None, is_daemon: false }
+        Self {
+            name,
+            replicas,
+            millicores,
+            mib,
+            gpus: 0,
+            claims_gpus: false,
+            group,
+            rules: Vec::new(),
+            team: None,
+            is_daemon: false,
+        }
     }
 
     pub(crate) fn deployment(&self) -> Value {
@@ -66,7 +79,12 @@ impl Workload {
     fn template(&self) -> Value {
         let requests = json!({"cpu": format!("{}m", self.millicores), "memory": format!("{}Mi", self.mib)});
         let mut spec = json!({"containers": [{"name": "app", "image": "pause", "resources": {"requests": requests}}]});
-        for list in ["requests", "limits"].into_iter().filter(|_| self.gpus > 0) {
+        if self.gpus > 0 && self.claims_gpus {
+            spec["resourceClaims"] =
+                json!([{"name": "gpu", "resourceClaimTemplateName": format!("gpus-{}", self.gpus)}]);
+            spec["containers"][0]["resources"]["claims"] = json!([{"name": "gpu"}]);
+        }
+        for list in ["requests", "limits"].into_iter().filter(|_| self.gpus > 0 && !self.claims_gpus) {
             spec["containers"][0]["resources"][list]["nvidia.com/gpu"] = json!(self.gpus);
         }
         let term = |key| json!([{"topologyKey": key, "labelSelector": {"matchLabels": {"group": self.group}}}]);

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use tenon_model::disruption::{
     AutoscalerProtection, Candidate, DisruptionInput, DisruptionReason, PodUnderPdb, PoolDisruption, ReschedulablePod,
 };
-use tenon_model::{Node, NodeStage, PodSource, Reason, Snapshot, Text};
+use tenon_model::{Node, NodeStage, PodSource, Snapshot, Text};
 
 use super::pdbs::Pdbs;
 use crate::cluster::Cluster;
@@ -198,8 +198,8 @@ impl<'a> InputBuilder<'a> {
             candidate.unowned_pod.get_or_insert_with(name);
         }
         // No node can be planned for a pod that planning ignores, so nothing says that it would find one.
-        if let Some(ignored_reason) = record.ignored_reason.as_ref().filter(|_| pod.is_reschedulable()) {
-            candidate.immovable_pod = Some((name(), Reason::clone(ignored_reason)));
+        if let Some(reason) = self.cluster.why_immovable(record).filter(|_| pod.is_reschedulable()) {
+            candidate.immovable_pod = Some((name(), reason));
         }
         let pdbs = self.pdbs.of(pod);
         if !pdbs.is_empty() && pod.is_drained() {

@@ -14,4 +14,4 @@ mod scheduler_progress;
 pub use moves::{AwaitedSuccessor, MoveRoom, TargetNode};
 pub(crate) use moves::{MoveEntry, MovedPod, Moves};
 pub(crate) use nominations::Nominations;
-pub(crate) use scheduler_progress::SchedulerProgress;
+pub(crate) use scheduler_progress::{SchedulerProgress, runs_planned_pods};

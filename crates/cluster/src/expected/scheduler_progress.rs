@@ -11,6 +11,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use tenon_model::{Expected, NodeStage, Pod, PodProfile, ProfileKey, Resources, Text};
 
+use crate::devices::{Resolver, with_needs};
 use crate::nodes::{NodeAndClaim, NodeRecord, Nodes};
 use crate::pods::{PodRecord, Pods};
 use crate::source::Source;
@@ -96,8 +97,7 @@ impl SchedulerProgress {
     /// wait for.
     pub(crate) fn update(
         &mut self,
-        nodes: &Nodes,
-        pods: &Pods,
+        Resolver { nodes, pods, devices }: Resolver<'_>,
         storage: &Storage,
         now: Timestamp,
     ) -> (Vec<Text>, bool) {
@@ -121,7 +121,9 @@ impl SchedulerProgress {
                 left.entry(keys.of(pod)).and_modify(|count| *count = count.saturating_sub(1));
             }
             let awaited = left.iter().filter(|(_, count)| **count > 0).filter_map(|(key, _)| waiting.get(key));
-            match self.progress(node, &used, &awaited.collect::<Vec<_>>(), now) {
+            // A pod that claims devices is tried again once those are published.
+            let opened = node.unchanged_since.max(devices.slices.changed_at(&node.name).unwrap_or(Timestamp::MIN));
+            match self.progress((node, opened), &used, &awaited.collect::<Vec<_>>(), now) {
                 Progress::NothingAwaited => continue,
                 Progress::Working => is_over = false,
                 Progress::Done => _ = self.done.insert(claim.name.clone()),
@@ -132,14 +134,20 @@ impl SchedulerProgress {
         (changed, is_over)
     }
 
-    fn progress(&self, node: &NodeRecord, used: &Resources, awaited: &[&Waiting<'_>], now: Timestamp) -> Progress {
+    fn progress(
+        &self,
+        (node, opened): (&NodeRecord, Timestamp),
+        used: &Resources,
+        awaited: &[&Waiting<'_>],
+        now: Timestamp,
+    ) -> Progress {
         let Some(latest) = awaited.iter().map(|kind| kind.latest).max() else { return Progress::NothingAwaited };
-        let is_since_opening = |time: Timestamp| node.unchanged_since.duration_since(time) <= WATCH_SKEW;
+        let is_since_opening = |time: Timestamp| opened.duration_since(time) <= WATCH_SKEW;
         let fits = |kind: &Waiting<'_>| {
             kind.requests.iter().all(|(name, amount)| used.get(name) + amount <= node.allocatable.get(name))
         };
         let all_were_tried = awaited.iter().filter(|kind| fits(kind)).all(|kind| is_since_opening(kind.earliest));
-        let calm = now.duration_since(latest.max(node.unchanged_since).max(self.last_bind));
+        let calm = now.duration_since(latest.max(opened).max(self.last_bind));
         if node.is_held || calm < if all_were_tried { QUIET } else { SILENCE } {
             Progress::Working
         } else if all_were_tried || is_since_opening(self.last_activity) {
@@ -148,6 +156,17 @@ impl SchedulerProgress {
             Progress::Stopped
         }
     }
+}
+
+/// Whether one of these planned pods has started on the node, and none of those that it lacks is still waiting.
+pub(crate) fn runs_planned_pods(node: &str, planned: &[Expected], pods: &Pods, storage: &Storage) -> bool {
+    let (mut keys, mut started) = (PodKeys { storage, known: HashMap::new() }, HashMap::<_, u32>::new());
+    for pod in pods.on(node).filter(|pod| pod.info.is_active() && !pod.info.has_not_started) {
+        *started.entry(keys.of(pod)).or_default() += 1;
+    }
+    let (waiting, count) = (keys.group(pods.waiting()), |it: &Expected| started.get(&it.profile).copied().unwrap_or(0));
+    planned.iter().any(|it| count(it) > 0)
+        && planned.iter().all(|it| count(it) >= it.count || !waiting.contains_key(&it.profile))
 }
 
 /// Gives pods the keys that a claim's planned pods have, digesting each profile once.
@@ -161,7 +180,7 @@ impl PodKeys<'_> {
         let (name, profile) = (record.info.name.clone(), record.info.profile.clone());
         let key = *self.known.entry(Arc::as_ptr(&profile)).or_insert_with(|| profile.key());
         let volumes = record.volumes(self.storage, Purpose::Itself(Source::Live)).needs;
-        key.with_volumes(&Pod { name, profile, volumes })
+        key.with_volumes(&with_needs(Pod { name, profile, volumes }, record, &[]))
     }
 
     fn group<'p>(&mut self, pods: impl Iterator<Item = &'p PodRecord>) -> HashMap<ProfileKey, Waiting<'p>> {

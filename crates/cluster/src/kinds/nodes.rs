@@ -54,6 +54,7 @@ impl Kind for NodePool {
         if cluster.pools.put(key, record).is_some() {
             cluster.cache.pools.remove(&key.name);
             cluster.learnt.note_pool(&key.name);
+            cluster.counting.predictions.forget_silences();
             cluster.changes.capacity = true;
         }
     }

@@ -49,7 +49,10 @@ impl Kind for DaemonSet {
     fn put(cluster: &mut Cluster, key: &Key, set: Option<&Self>, errors: &mut FieldErrors) {
         let record = set.and_then(|set| cluster.pod_reader(errors).daemon(key, set));
         cluster.storage.note_daemon_set(key, record.is_some());
-        cluster.changes.capacity |= cluster.daemons.put(key, record).is_some();
+        if cluster.daemons.put(key, record).is_some() {
+            cluster.counting.predictions.forget_silences();
+            cluster.changes.capacity = true;
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use tenon_api::names::annotation::REQUESTED_DRA_DRIVERS;
 use tenon_api::names::condition;
 use tenon_api::{NodeClaim, NodeClassRef, ResourceList};
 use tenon_model::{Effect, Expected, Labels, Requirements, Resources, Taint, Text, keys};
@@ -145,10 +146,12 @@ pub(crate) struct ClaimRecord {
     pub(super) capacity: Resources,
     pub(super) allocatable: Resources,
     pub(crate) planned_pods: Vec<Expected>,
+    /// The drivers whose devices it was launched for.
+    pub(crate) requested_drivers: Vec<Text>,
     /// Whether a missing Node is one that has gone, as opposed to one that is yet to come.
     pub(super) had_node: bool,
     pub(super) created_at: Option<Timestamp>,
-    pub(super) registered_at: Option<Timestamp>,
+    pub(crate) registered_at: Option<Timestamp>,
     pub(crate) initialized_at: Option<Timestamp>,
     pub(super) is_deleting: bool,
     pub(crate) flags: ClaimFlags,
@@ -180,6 +183,7 @@ impl ClaimRecord {
             // It may never launch, so no pod should wait for it.
             add_taint(&mut taints, &cordon());
         }
+        let drivers = annotation(&claim.metadata, REQUESTED_DRA_DRIVERS).unwrap_or_default().split(',').map(str::trim);
         Self {
             name: interner.text(claim.metadata.name.as_deref().unwrap_or_default()),
             class: spec.node_class_ref.clone(),
@@ -192,6 +196,7 @@ impl ClaimRecord {
             capacity,
             allocatable,
             planned_pods: annotation(&claim.metadata, PLANNED_PODS).map(planned_pods::read).unwrap_or_default(),
+            requested_drivers: drivers.filter(|name| !name.is_empty()).map(|name| interner.text(name)).collect(),
             had_node: source == Source::Live && true_since(condition::REGISTERED).is_some(),
             created_at: claim.metadata.creation_timestamp.as_ref().map(|time| time.0),
             registered_at: true_since(condition::REGISTERED),

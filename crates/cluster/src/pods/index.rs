@@ -20,6 +20,10 @@ pub(crate) struct Pods {
     /// The unbound pods that kube-scheduler has nominated to a node, by that node.
     nominated: BTreeMap<Text, BTreeMap<Age, Arc<PodRecord>>>,
     by_awaited_claim: Groups<Key, Age, Arc<PodRecord>>,
+    /// The unfinished pods that have resource claims, those of them that are stalled, and the bound ones by claim.
+    with_claims: BTreeMap<Age, Arc<PodRecord>>,
+    stalled: BTreeMap<Age, Arc<PodRecord>>,
+    by_held_claim: Groups<Key, Age, Arc<PodRecord>>,
     pub(crate) workloads: WorkloadSums,
     arrivals: u64,
     /// Only files are counted by selector, after they are read, so these are made on demand and dropped on change.
@@ -62,6 +66,12 @@ impl Pods {
 
     fn link(&mut self, pod: &Arc<PodRecord>) {
         pod.awaited_claims().for_each(|claim| self.by_awaited_claim.insert(claim, pod.age, pod.clone()));
+        if !pod.resource_claims.is_empty() && !pod.info.finished {
+            self.with_claims.insert(pod.age, pod.clone());
+            self.stalled.extend(pod.stall.is_some().then(|| (pod.age, pod.clone())));
+            let held = pod.shareable_claims().filter(|_| pod.info.node.is_some());
+            held.for_each(|claim| self.by_held_claim.insert(claim, pod.age, pod.clone()));
+        }
         if pod.is_waiting {
             self.waiting.insert(pod.age, pod.clone());
         }
@@ -81,6 +91,10 @@ impl Pods {
 
     fn unlink(&mut self, pod: &PodRecord) {
         self.waiting.remove(&pod.age);
+        if self.with_claims.remove(&pod.age).is_some() {
+            self.stalled.remove(&pod.age);
+            pod.shareable_claims().for_each(|claim| self.by_held_claim.remove(&claim, &pod.age));
+        }
         pod.awaited_claims().for_each(|claim| self.by_awaited_claim.remove(&claim, &pod.age));
         if let Some(node) = &pod.info.node {
             self.by_node.remove(node, &pod.age);
@@ -109,6 +123,21 @@ impl Pods {
     /// The pods that have this claim among their [awaited ones](PodRecord::awaited_claims).
     pub(crate) fn awaiting<'a>(&'a self, claim: &Key) -> impl Iterator<Item = &'a PodRecord> + use<'a> {
         self.by_awaited_claim.of(claim).map(Arc::as_ref)
+    }
+
+    /// The unfinished pods that have resource claims, oldest first.
+    pub(crate) fn with_claims(&self) -> impl Iterator<Item = &PodRecord> {
+        self.with_claims.values().map(Arc::as_ref)
+    }
+
+    /// Those of them that have a [`Stall`](super::Stall).
+    pub(crate) fn stalled(&self) -> impl Iterator<Item = &PodRecord> {
+        self.stalled.values().map(Arc::as_ref)
+    }
+
+    /// The bound, unfinished pods that name this ResourceClaim.
+    pub(crate) fn holding<'a>(&'a self, claim: &Key) -> impl Iterator<Item = &'a PodRecord> + use<'a> {
+        self.by_held_claim.of(claim).map(Arc::as_ref)
     }
 
     /// The nodes that pods are nominated to.

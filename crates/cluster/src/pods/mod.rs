@@ -13,6 +13,7 @@ mod owner;
 mod pdb;
 mod pod_events;
 mod record;
+mod resource_claims;
 mod steering;
 
 pub(crate) use admission::Admission;
@@ -30,4 +31,5 @@ pub(crate) use pdb::PdbRecord;
 pub(crate) use pod_events::{PodEvent, PodEventTimes};
 pub use record::Replicas;
 pub(crate) use record::{PodReader, PodRecord};
+pub(crate) use resource_claims::{PodClaim, Stall};
 pub use steering::Steering;

@@ -14,6 +14,7 @@ use super::admission::critical_priority;
 use super::cost_mark::stated_cost;
 use super::metrics::PodMetrics;
 use super::owner::controller;
+use super::resource_claims::{PodClaim, Stall};
 use super::steering::uses_default_scheduler;
 use super::{Admission, CostMark, OwnerKind, PodInfo, Protection, Steering, UnsafeToEvict};
 use crate::Source;
@@ -62,7 +63,9 @@ pub(crate) struct PodRecord {
     pub(crate) info: PodInfo,
     pub(crate) age: Age,
     pub(crate) mounts: Mounts,
-    /// Why no node can be planned for it, its volumes aside.
+    pub(crate) resource_claims: Box<[PodClaim]>,
+    pub(crate) stall: Option<Box<Stall>>,
+    /// Why no node can be planned for it, its claims aside.
     pub(crate) ignored_reason: Option<Arc<Reason>>,
     /// It is unbound, and only a node is missing.
     pub(crate) is_waiting: bool,
@@ -86,6 +89,12 @@ impl PodRecord {
             self.info.node.is_none() && self.info.is_active() && !self.is_waiting && self.nominated_node.is_none();
         let names = is_in_between.then(|| self.mounts.claim_names(&self.info.name)).into_iter().flatten();
         names.map(|name| Key { namespace: self.info.namespace.clone(), name })
+    }
+
+    /// The ResourceClaims that it names, as other pods may.
+    pub(crate) fn shareable_claims(&self) -> impl Iterator<Item = Key> {
+        let names = self.resource_claims.iter().filter_map(PodClaim::shareable);
+        names.map(|name| Key { namespace: self.info.namespace.clone(), name: name.clone() })
     }
 
     pub(crate) fn volumes(&self, storage: &Storage, purpose: Purpose) -> Resolved {
@@ -164,7 +173,11 @@ impl PodReader<'_> {
             let wording = BuildHasherDefault::<DefaultHasher>::new().hash_one(message);
             refusal = Some(Box::new(Refusal { wording, seen: self.now }));
         }
+        let resource_claims = PodClaim::all(spec, status, self.interner);
+        let may_stall = is_unbound && !is_gated && !needs_node && nominated_node.is_none();
         PodRecord {
+            stall: (may_stall && !resource_claims.is_empty()).then(|| stall(status)).flatten().map(Box::new),
+            resource_claims,
             is_waiting,
             refusal,
             nominated_node: nominated_node.map(|name| self.interner.text(name)),
@@ -174,7 +187,7 @@ impl PodReader<'_> {
             metrics: PodMetrics::default(),
             age: Age { created: info.created_at.as_second(), arrival: 0 },
             mounts: Mounts::read(spec.map_or(&[], |spec| items(&spec.volumes)), &[], self.interner),
-            ignored_reason: self.ignored_reason(spec, &info.profile.shape).map(Arc::new),
+            ignored_reason: self.ignored_reason(&info.profile.shape).map(Arc::new),
             info,
         }
     }
@@ -242,12 +255,9 @@ impl PodReader<'_> {
         self.interner.workload(Workload { api_version, kind, namespace, name, uid })
     }
 
-    fn ignored_reason(&self, spec: Option<&core::PodSpec>, shape: &PodShape) -> Option<Reason> {
+    fn ignored_reason(&self, shape: &PodShape) -> Option<Reason> {
         if let Some(error) = self.errors.first() {
             return Some(Reason::Invalid { field: error.field.as_str().into(), cause: error.cause.as_str().into() });
-        }
-        if let Some(claim) = spec.and_then(|spec| items(&spec.resource_claims).first()) {
-            return Some(Reason::ResourceClaim(claim.name.as_str().into()));
         }
         // A pod in a file has not been tried by kube-scheduler, and may yet fit a node that no pool owns.
         let is_opted_out = !shape.node_terms.is_empty() && shape.node_terms.iter().all(shuns_pools);
@@ -267,6 +277,12 @@ fn condition<'a>(status: Option<&'a core::PodStatus>, kind: &str) -> Option<&'a 
 /// kube-scheduler has found no node for the pod.
 fn is_unschedulable(status: Option<&core::PodStatus>) -> bool {
     condition(status, "PodScheduled").is_some_and(|scheduled| stated(&scheduled.reason) == Some("Unschedulable"))
+}
+
+fn stall(status: Option<&core::PodStatus>) -> Option<Stall> {
+    let Some(scheduled) = condition(status, "PodScheduled") else { return Some(Stall::Untried) };
+    let message = stated(&scheduled.message).unwrap_or("see the pod's PodScheduled condition");
+    (stated(&scheduled.reason) == Some("SchedulerError")).then(|| Stall::Failed(message.into()))
 }
 
 /// A hold's toleration is one change that says nothing about a resize.

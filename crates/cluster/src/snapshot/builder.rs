@@ -6,13 +6,15 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use tenon_api::NodeClassRef;
 use tenon_model::{
-    CapCharges, Catalog, Ignored, Limit, Node, NodeStage, Pod, PodSource, Pool, Snapshot, Text, Usage, VolumeNeeds,
+    CapCharges, Catalog, Ignored, Limit, Node, NodeStage, Pod, PodSource, Pool, Reason, Snapshot, Text, Usage,
+    VolumeNeeds,
 };
 
 use super::moves::{MovesOverlay, Replaying, add_expected};
 use crate::cache::{Cache, CachedNode, CatalogUse};
 use crate::caps::{self, Charging};
 use crate::cluster::Cluster;
+use crate::devices::{Chooser, Counting};
 use crate::learnt::{Learnt, Sources};
 use crate::nodes::{ExpectedNodes, NodeAndClaim, outstanding};
 use crate::optional::Kept;
@@ -49,8 +51,10 @@ impl Cluster {
         let (mut cache, mut learnt) = (std::mem::take(&mut self.cache), std::mem::take(&mut self.learnt));
         cache.forget_users_of_changed_volumes();
         learnt.update(Sources { nodes: &self.nodes, pods: &self.pods, storage: &self.storage }, now);
+        let mut counting = std::mem::take(&mut self.counting);
         let mut builder = Builder {
             learnt: &mut learnt,
+            counting: &mut counting,
             pool_catalogs: HashMap::new(),
             cluster: self,
             now,
@@ -62,10 +66,10 @@ impl Cluster {
         let pools = builder.pools(&mut cache);
         let caps = builder.caps(&mut cache);
         let mut nodes = builder.nodes(&mut cache);
-        let (mut pending, ignored) = builder.pending();
+        let (mut pending, ignored) = builder.pending(&pools, &nodes);
         daemons.iter_mut().for_each(|daemon| learnt.extend_to_new_nodes(daemon, &mut self.interner));
         daemons.extend(learnt.static_pods());
-        (self.cache, self.learnt) = (cache, learnt);
+        (self.cache, self.learnt, self.counting) = (cache, learnt, counting);
         MovesOverlay::apply(self, &mut nodes, &mut pending, replaying);
         let commitments = self.valid_commitments.in_force(Kept::of(&self.optional), now);
         let namespaces = self.namespaces.iter().map(|(name, labels)| (name.clone(), labels.clone())).collect();
@@ -78,6 +82,7 @@ struct Builder<'a> {
     now: Timestamp,
     ask: &'a mut dyn FnMut(&NodeClassRef) -> Option<Arc<Catalog>>,
     learnt: &'a mut Learnt,
+    counting: &'a mut Counting,
     /// For each pool, its NodeClass and its own catalog.
     pool_catalogs: HashMap<&'a Text, (&'a NodeClassRef, Arc<Catalog>)>,
     expected_nodes: ExpectedNodes<'a>,
@@ -101,18 +106,29 @@ impl<'a> Builder<'a> {
     }
 
     fn pools(&mut self, cache: &mut Cache) -> Vec<Arc<Pool>> {
-        let known = std::mem::take(&mut cache.pools);
-        let pools = self.cluster.pools.iter().filter_map(|(name, record)| {
+        let (cluster, known) = (self.cluster, std::mem::take(&mut cache.pools));
+        let ready = cluster.pools.iter().filter_map(|(name, record)| {
             let providers = self.catalog(name, &record.class)?;
             let (catalog, has_learnt) = self.learnt.catalog(&record.pool, &providers, self.now);
             if has_learnt {
                 cache.forget_new_nodes_of(name);
             }
+            Some((name, record, catalog, providers))
+        });
+        let ready: Vec<_> = ready.collect();
+
+        // How devices are counted depends on those of all pools.
+        let catalogs: Vec<_> = ready.iter().map(|(_, record, catalog, _)| (&record.pool, catalog)).collect();
+        if self.counting.update((cluster.resolver(), &cluster.interner), &catalogs, cluster.start_timeouts, self.now) {
+            cache.forget_nodes();
+        }
+        let pools = ready.into_iter().map(|(name, record, catalog, providers)| {
+            let catalog = self.counting.catalog(name).unwrap_or(catalog);
             self.pool_catalogs.insert(name, (&record.class, catalog.clone()));
             let current = known.get(name).filter(|pool| Arc::ptr_eq(&pool.catalog, &catalog)).cloned();
             let pool = current.unwrap_or_else(|| Arc::new(record.with_catalog(catalog, providers)));
             cache.pools.insert(name.clone(), pool.clone());
-            Some(pool)
+            pool
         });
         let pools = pools.collect();
         self.learnt.keep_catalogs_of(|name| self.pool_catalogs.contains_key(name));
@@ -186,6 +202,7 @@ impl<'a> Builder<'a> {
         if node.is_new {
             self.learnt.complete(&mut node, pair.node.is_none());
         }
+        self.counting.count_node(cluster.resolver(), &mut node, catalog.as_deref());
         node.cap_charges = self.cap_charges(pair, &node, catalog.as_deref());
         if is_overdue {
             pair.stop_counting_on(&mut node);
@@ -196,7 +213,8 @@ impl<'a> Builder<'a> {
         for record in cluster.pods_coming_to(pair.name).into_iter().filter(|_| is_open) {
             let resolved = record.volumes(&cluster.storage, Purpose::Itself(cluster.source));
             volumes.extend(resolved.names());
-            add_expected(&mut node, pod(record, resolved.needs), PodSource::Nomination);
+            let pod = self.counting.placed(cluster.resolver(), record, pod(record, resolved.needs), pair.name);
+            add_expected(&mut node, pod, PodSource::Nomination);
         }
         let (planned, planned_until) = cluster.scheduler_progress.planned(pair, self.now);
         node.expected.extend(outstanding(if is_overdue { &[] } else { planned }, &node.pods));
@@ -226,9 +244,9 @@ impl<'a> Builder<'a> {
             for need in resolved.needs.iter().flat_map(|needs| &needs.volumes) {
                 attached.extend(need.driver.clone().map(|driver| (driver, &record.info.namespace, need.claim.clone())));
             }
-            node.requested.add(&record.info.profile.shape.requests);
-            if record.info.is_active() { &mut node.pods } else { &mut node.terminating }
-                .push(pod(record, resolved.needs));
+            let pod = self.counting.placed(self.cluster.resolver(), record, pod(record, resolved.needs), &node.name);
+            node.requested.add(&pod.profile.shape.requests);
+            if record.info.is_active() { &mut node.pods } else { &mut node.terminating }.push(pod);
             in_use.extend(resolved.volumes);
         }
         node.pods.shrink_to_fit();
@@ -247,23 +265,33 @@ impl<'a> Builder<'a> {
     }
 
     /// The unbound pods and the successors, oldest first.
-    fn pending(self) -> (Vec<Pod>, Vec<Ignored>) {
-        let Self { cluster, mut successors, .. } = self;
+    fn pending(self, pools: &[Arc<Pool>], nodes: &[Arc<Node>]) -> (Vec<Pod>, Vec<Ignored>) {
+        let Self { cluster, counting, mut successors, .. } = self;
+        let mut chooser = Chooser::new(counting, cluster.resolver(), pools, nodes);
         successors.sort_by_key(|(record, _)| record.age);
         let mut pending = Vec::with_capacity(cluster.pods.waiting().len() + successors.len());
         let (mut successors, mut ignored) = (successors.into_iter().peekable(), Vec::new());
+        let mut add = |record: &'a PodRecord, pod: Result<Pod, Box<Reason>>| {
+            let (namespace, name) = (&record.info.namespace, &record.info.name);
+            match pod.and_then(|pod| chooser.pending(record, pod)) {
+                Ok(pod) => pending.push(pod),
+                Err(reason) => {
+                    ignored.push(Ignored { namespace: namespace.clone(), name: name.clone(), reason: *reason })
+                }
+            }
+        };
         for record in cluster.pods.waiting().chain(cluster.nominated_in_vain()) {
-            while let Some((_, older)) = successors.next_if(|(other, _)| other.age < record.age) {
-                pending.push(older);
+            while let Some((older, pod)) = successors.next_if(|(other, _)| other.age < record.age) {
+                add(older, Ok(pod));
             }
             let resolved = record.volumes(&cluster.storage, Purpose::Itself(cluster.source));
-            let (namespace, name) = (&record.info.namespace, &record.info.name);
-            match record.ignored_reason.as_deref().cloned().or(resolved.ignored_reason) {
-                Some(reason) => ignored.push(Ignored { namespace: namespace.clone(), name: name.clone(), reason }),
-                None => pending.push(pod(record, resolved.needs)),
-            }
+            let reason = record.ignored_reason.as_deref().cloned().or(resolved.ignored_reason);
+            add(record, reason.map(Box::new).map_or_else(|| Ok(pod(record, resolved.needs)), Err));
         }
-        pending.extend(successors.map(|(_, pod)| pod));
+        successors.for_each(|(record, pod)| add(record, Ok(pod)));
+        for record in cluster.pods.stalled().filter(|_| cluster.devices.is_on()) {
+            cluster.resolver().reason_for_stall(record).into_iter().for_each(|reason| add(record, Err(reason.into())));
+        }
         (pending, ignored)
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use tenon_model::{Pod, PodProfile, PodShape};
+use tenon_model::{Pod, PodProfile, PodShape, Reason};
 
 use crate::cluster::Cluster;
 use crate::pods::PodRecord;
@@ -14,7 +14,7 @@ impl Cluster {
     /// that may never come.
     pub(super) fn successor(&self, record: &PodRecord, now: Timestamp) -> Option<Pod> {
         let info = &record.info;
-        if !info.is_reschedulable() || info.is_unowned || record.ignored_reason.is_some() {
+        if !info.is_reschedulable() || info.is_unowned || self.why_immovable(record).is_some() {
             return None;
         }
         let is_never_evicted = info.is_active()
@@ -34,6 +34,11 @@ impl Cluster {
         })
     }
 
+    /// Why no node could be planned for the successor of a bound pod, its volumes aside.
+    pub(crate) fn why_immovable(&self, record: &PodRecord) -> Option<Reason> {
+        record.ignored_reason.as_deref().cloned().or_else(|| self.resolver().defect(record))
+    }
+
     /// The successor of a pod that a move may evict, if it asks for something else than the pod does.
     pub(crate) fn differing_successor(&self, record: &PodRecord) -> Option<Pod> {
         let resized = self.resized_successor(record);
@@ -44,7 +49,8 @@ impl Cluster {
         let anew = Some(record.volumes(&self.storage, Purpose::Successor)).filter(|it| it.ignored_reason.is_none());
         let volumes = anew.unwrap_or_else(|| record.volumes(&self.storage, Purpose::Itself(self.source))).needs;
         let profile = resized.unwrap_or_else(|| record.info.profile.clone());
-        Some(Pod { name: record.info.name.clone(), profile, volumes })
+        let pod = Pod { name: record.info.name.clone(), profile, volumes };
+        Some(self.counting.placed(self.resolver(), record, pod, record.info.node.as_deref().unwrap_or_default()))
     }
 
     /// The successor's profile, if it may ask for more than the pod does. A resize in place changes only the pod, and

@@ -45,6 +45,7 @@ static CATALOG: LazyLock<Arc<Catalog>> = LazyLock::new(|| {
         capacity: amounts(size),
         allocatable: amounts(size),
         volume_limits: [("disk".into(), volumes)].into(),
+        devices: Vec::new(),
         memory_is_estimated: false,
         is_accelerated: false,
         is_metal: false,

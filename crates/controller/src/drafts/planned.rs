@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use tenon_api::names::annotation::{
-    CAPACITY_OVERLAY_APPLIED, DISKS_COUNTED, MIN_VALUES_RELAXED, PRICE_OVERLAY_APPLIED,
+    CAPACITY_OVERLAY_APPLIED, DISKS_COUNTED, MIN_VALUES_RELAXED, PRICE_OVERLAY_APPLIED, REQUESTED_DRA_DRIVERS,
 };
 use tenon_api::{NodeClaim, NodeClaimSpec, NodePool, claim_requirements, resource_list};
 use tenon_cluster::{PLANNED_PODS, planned_pods};
@@ -26,8 +26,12 @@ pub(crate) fn name(state: &SharedState, pool: &NodePool, random: &Random, is_tak
 
 pub(crate) fn from_plan(name: String, pool: &NodePool, planned: &PlannedClaim, snapshot: &Snapshot) -> NodeClaim {
     let requirements = claim_requirements(&planned.requirements(), &min_values(planned));
-    let spec = pool.spec.template.spec.claim_spec(requirements, resource_list(&planned.requests));
-    let mut claim = blank(name, pool, &planned.labels, spec);
+    // No Node lists claimed devices as allocatable.
+    let mut requests = resource_list(&planned.requests);
+    requests.retain(|name, _| !keys::counts_claimed_devices(name));
+    let mut claim = blank(name, pool, &planned.labels, pool.spec.template.spec.claim_spec(requirements, requests));
+    let drivers: Vec<_> = planned.requests.iter().filter_map(|(name, _)| keys::driver_counted_by(name)).collect();
+    claim.annotations_mut().extend((!drivers.is_empty()).then(|| (REQUESTED_DRA_DRIVERS.into(), drivers.join(","))));
     let pods = planned.pods.iter().filter_map(|pod| snapshot.pending.get(*pod));
     claim.annotations_mut().insert(MIN_VALUES_RELAXED.into(), planned.min_values_relaxed.to_string());
     claim.annotations_mut().insert(PLANNED_PODS.into(), planned_pods(pods));

@@ -184,6 +184,7 @@ mod tests {
             capacity: Default::default(),
             allocatable: Default::default(),
             volume_limits: Default::default(),
+            devices: Vec::new(),
             memory_is_estimated: false,
             is_accelerated: false,
             is_metal: false,

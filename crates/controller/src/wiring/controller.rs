@@ -66,6 +66,9 @@ impl Controller {
         state.index.set_start_timeouts(tenon_cluster::StartTimeouts { registration, initialization });
         state.index.set_default_spreads(settings.default_spreads.clone());
         state.holds.owners.clone_from(&settings.hold_owners);
+        if settings.plans_devices {
+            state.index.enable_devices();
+        }
         if settings.applies_overlays {
             state.index.enable_overlays();
         }

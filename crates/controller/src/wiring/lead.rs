@@ -6,6 +6,7 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use kube::Client;
 use tenon_api::{NodeOverlay, OptionalKind};
+use tenon_model::{Text, keys};
 use tokio_util::sync::CancellationToken;
 
 use crate::loops::caps::Caps;
@@ -25,7 +26,7 @@ use crate::loops::spending::Spending;
 use crate::loops::static_pools::StaticPools;
 use crate::loops::termination::{Target, Termination};
 use crate::loops::{orphans, retired_series};
-use crate::objects::{ClaimExt, ObjectExt};
+use crate::objects::{ClaimExt, NodeExt, ObjectExt};
 use crate::services::Services;
 use crate::state::{Changes, State};
 
@@ -205,6 +206,12 @@ impl<'a> Loops<'a> {
             self.expiry.wake(claim);
             self.moves.wake_claim(claim);
         }
+        // A ResourceSlice, or a pod that starts, may be the last thing that a Node's initialization waits for.
+        let is_starting = |name: &&Text| {
+            state.nodes.get(name).is_some_and(|node| node.is_registered() && node.label(keys::INITIALIZED) != "true")
+        };
+        let starting = changes.index.nodes.iter().filter(is_starting);
+        starting.filter_map(|node| state.index.claim_of_node(node)).for_each(|claim| self.lifecycle.wake(&claim));
         for name in changes.nodes.iter().filter(|name| state.nodes.get(name).is_some_and(|node| node.is_deleting())) {
             self.termination.wake(Target::Node(name.clone()));
         }

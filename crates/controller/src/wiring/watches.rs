@@ -9,6 +9,7 @@ use futures::{FutureExt, StreamExt};
 use k8s_openapi::api::apps::v1::{DaemonSet, ReplicaSet, StatefulSet};
 use k8s_openapi::api::core::v1::{Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, Service};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::api::resource::v1::{DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice};
 use k8s_openapi::api::storage::v1::{CSIDriver, CSINode, CSIStorageCapacity, StorageClass, VolumeAttachment};
 use tenon_api::{CapacityQuota, Commitment, NodeClaim, NodeOverlay, NodePool, UncheckedNodePool};
 use tenon_cluster::{Indexed, Kept};
@@ -61,6 +62,14 @@ fn feeds(settings: &Settings) -> Vec<Feed> {
         optional::<CapacityQuota>(),
     ];
     feeds.extend((!settings.default_spreads.is_empty()).then(indexed::<Service>));
+    if settings.plans_devices {
+        feeds.extend([
+            of_devices::<DeviceClass>(),
+            of_devices::<ResourceClaim>(),
+            of_devices::<ResourceClaimTemplate>(),
+            of_devices::<ResourceSlice>(),
+        ]);
+    }
     feeds
 }
 
@@ -75,6 +84,10 @@ fn indexed<K: Watched + Indexed>() -> Feed {
 
 fn optional<K: Kept>() -> Feed {
     Feed { kind: K::KIND.into(), follow: |watches, services| watches.feed_optional::<K>(services).boxed_local() }
+}
+
+fn of_devices<K: Watched + Indexed + k8s_openapi::Resource>() -> Feed {
+    Feed { kind: K::KIND.into(), follow: |watches, services| watches.feed_devices::<K>(services).boxed_local() }
 }
 
 fn written<K: WrittenKind>() -> Feed {
@@ -134,13 +147,43 @@ impl Watches {
             services.state.lock().set_access::<K>(access);
             // With nothing to list, the kind holds up no loop. The index knows what a forbidden kind means for each.
             if !matches!(access, Access::Served(_)) {
-                for change in [Change::<K>::ListEnded, Change::Established] {
-                    self.note(services, change, |_, _| {});
-                }
+                self.note_nothing_to_list::<K>(services);
             }
         };
         let on_change = |change| self.note(services, change, into_optional::<K>);
         watch_optional(services.writer.client(), K::VERSIONS, on_access, on_change).await;
+    }
+
+    /// While such a kind cannot be read, pods with resource claims are ignored, and all else goes on.
+    async fn feed_devices<K: Watched + Indexed + k8s_openapi::Resource>(&self, services: &Services) {
+        let mut last = None;
+        let on_access = |access| {
+            if last.replace(access) != Some(access) && !matches!(access, Access::Served(_)) {
+                tracing::warn!(
+                    kind = K::KIND,
+                    ?access,
+                    "cannot list a kind, so pods with resource claims get no nodes"
+                );
+                services.state.lock().index.set_device_kind_listed(K::KIND, false);
+            }
+            if !matches!(access, Access::Served(_)) {
+                self.note_nothing_to_list::<K>(services);
+            }
+        };
+        let take = |state: &mut State, change: Change<K>| {
+            let is_whole = matches!(change, Change::ListEnded);
+            into_index(state, change);
+            if is_whole {
+                state.index.set_device_kind_listed(K::KIND, true);
+            }
+        };
+        watch_optional(services.writer.client(), &["v1"], on_access, |change| self.note(services, change, take)).await;
+    }
+
+    fn note_nothing_to_list<K: Watched>(&self, services: &Services) {
+        for change in [Change::<K>::ListEnded, Change::Established] {
+            self.note(services, change, |_, _| {});
+        }
     }
 
     fn note<K: Watched>(&self, services: &Services, change: Change<K>, take: impl Fn(&mut State, Change<K>)) {

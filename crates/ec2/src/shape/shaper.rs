@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::{Mutex, PoisonError};
 
-use tenon_api::aws_labels;
+use tenon_api::{aws_devices, aws_labels};
 use tenon_model::{InstanceType, Offering, Price, PriceParts, Quantity, Resources, Text, keys};
 
 use crate::kubelet::{ComputedReservations, Expressions, KubeletSettings, Variables};
@@ -118,6 +118,7 @@ impl Shaper {
             is_accelerated: aws_labels::is_accelerated(&labels, &allocatable),
             is_metal: aws_labels::is_metal(&spec.name),
             overlaid: Default::default(),
+            devices: aws_devices::of(&labels),
             labels,
             allocatable,
             capacity,

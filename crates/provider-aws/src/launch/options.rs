@@ -274,6 +274,7 @@ mod tests {
                 capacity: Resources::default(),
                 allocatable: Resources::default(),
                 volume_limits: BTreeMap::new(),
+                devices: Vec::new(),
                 memory_is_estimated: false,
                 is_accelerated: false,
                 is_metal: aws_labels::is_metal(name),

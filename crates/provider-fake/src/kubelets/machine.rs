@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Taint;
-use tenon_model::{Labels, Resources, Text};
+use tenon_model::{Device, Labels, Resources, Text};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
@@ -28,6 +28,8 @@ pub struct Machine {
     pub allocatable: Resources,
     /// The most volumes that each CSI driver can attach. With none, there is no CSINode.
     pub volume_limits: BTreeMap<Text, u32>,
+    /// What its drivers publish in ResourceSlices, once the Node has registered.
+    pub devices: Vec<Arc<Device>>,
     /// When the Node registers.
     pub boots_at: Timestamp,
     /// If not, the Node registers, stays NotReady and starts no pods.

@@ -6,11 +6,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::resource::v1::ResourceSlice;
 use k8s_openapi::api::storage::v1::CSINode;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::Resource;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use serde_json::json;
+use tenon_model::Device;
 use tokio::time::sleep;
 
 use super::machine::{Controls, Machine};
@@ -25,13 +27,15 @@ const LEASE_NAMESPACE: &str = "kube-node-lease";
 const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
 
 pub(super) async fn run(client: ApiClient, machine: Machine, controls: Arc<Controls>) {
-    let name = machine.name.clone();
+    let (name, devices) = (machine.name.clone(), machine.devices.clone());
     let boot_time = Duration::try_from(machine.boots_at.duration_since(Timestamp::now())).unwrap_or_default();
     // Registration is never cut short: a Node that was created behind `retire`'s back would stay Ready for ever.
     if controls.power_off.run_until_cancelled(sleep(boot_time)).await.is_some()
         && let Some(node) = Box::pin(register(&client, machine)).await
     {
-        controls.power_off.run_until_cancelled(keep_alive(&client, &node, &controls)).await;
+        let work =
+            futures::future::join(keep_alive(&client, &node, &controls), Box::pin(publish(&client, &node, devices)));
+        controls.power_off.run_until_cancelled(work).await;
     }
     controls.power_off.cancelled().await;
     Box::pin(retire(client, name)).await;
@@ -57,6 +61,15 @@ async fn register(client: &ApiClient, machine: Machine) -> Option<OwnerReference
         client.retry("own its CSINode", || csi_nodes.patch(name, &params, &owned)).await;
     }
     Some(owner)
+}
+
+/// Stands in for the drivers of its devices. The slices go with their owner.
+async fn publish(client: &ApiClient, node: &OwnerReference, devices: Vec<Arc<Device>>) {
+    let (slices, post) = (client.all::<ResourceSlice>(), PostParams::default());
+    for mut slice in tenon_api::devices::slices(&node.name, &devices) {
+        slice.metadata.owner_references = Some(vec![node.clone()]);
+        client.retry("create a ResourceSlice", || slices.create(&post, &slice)).await;
+    }
 }
 
 /// Ends when the Node is found deleted. Like a real kubelet, this one registers only once.

@@ -54,6 +54,8 @@ pub struct ControlPlane {
     pub keeps_dead_nodes: bool,
     /// The CSI driver registers this long after its Node is Ready. `None` means that there is no driver.
     pub csi_driver_delay: Option<Duration>,
+    /// Drivers publish their devices this long after a Node is Ready, if there is a DeviceClass. `None` means never.
+    pub device_driver_delay: Option<Duration>,
 }
 
 impl Default for ControlPlane {
@@ -70,6 +72,7 @@ impl Default for ControlPlane {
             copies_topology_labels: false,
             keeps_dead_nodes: false,
             csi_driver_delay: None,
+            device_driver_delay: Some(Duration::from_secs(5)),
         }
     }
 }

@@ -16,7 +16,7 @@ use crate::engine::workload::{Owner, PodTimes, Runs, Strategy, Update, Workload}
 use crate::engine::world::World;
 
 /// The kinds that are stored as they are written.
-pub(super) const PLAIN_KINDS: [(&str, Kind); 11] = [
+pub(super) const PLAIN_KINDS: [(&str, Kind); 15] = [
     ("NodePool", Kind::Pool),
     ("NodeOverlay", Kind::Overlay),
     ("Commitment", Kind::Commitment),
@@ -28,6 +28,10 @@ pub(super) const PLAIN_KINDS: [(&str, Kind); 11] = [
     ("CSIDriver", Kind::CsiDriver),
     ("PersistentVolume", Kind::Volume),
     ("PersistentVolumeClaim", Kind::Pvc),
+    ("DeviceClass", Kind::DeviceClass),
+    ("ResourceClaim", Kind::ResourceClaim),
+    ("ResourceClaimTemplate", Kind::ClaimTemplate),
+    ("ResourceSlice", Kind::Slice),
 ];
 
 /// What tells whether a later manifest is an edit.
@@ -45,7 +49,7 @@ pub(super) fn store(world: &mut World, written: &Value) -> Option<&'static str> 
     let bookkeeping =
         json!({"finalizers": null, "ownerReferences": null, "managedFields": null, "deletionTimestamp": null});
     json_patch::merge(&mut object["metadata"], &bookkeeping);
-    if kind.steers_controller() || kind == Kind::Pdb {
+    if kind.steers_controller() || matches!(kind, Kind::Pdb | Kind::ResourceClaim) {
         json_patch::merge(&mut object, &json!({"status": null}));
     }
     volumes::prepare(kind, &mut object);

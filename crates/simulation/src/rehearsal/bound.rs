@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::PodTemplateSpec;
+use k8s_openapi::api::resource::v1::{DeviceClass, ResourceClaim, ResourceClaimTemplate};
 use serde::Deserialize;
 use tenon_api::NodePool;
 use tenon_cluster::{Cluster, OwnerKind, Replicas, Source};
@@ -55,6 +56,11 @@ impl Bound {
         let mut index = Cluster::new(Source::Files);
         world.store.all(Kind::Pool).flat_map(NodePool::deserialize).for_each(|pool| _ = index.apply(&pool));
         world.store.all(Kind::DaemonSet).flat_map(DaemonSet::deserialize).for_each(|set| _ = index.apply(&set));
+        index.enable_devices();
+        world.store.all(Kind::DeviceClass).flat_map(DeviceClass::deserialize).for_each(|it| _ = index.apply(&it));
+        world.store.all(Kind::ResourceClaim).flat_map(ResourceClaim::deserialize).for_each(|it| _ = index.apply(&it));
+        let templates = world.store.all(Kind::ClaimTemplate).flat_map(ResourceClaimTemplate::deserialize);
+        templates.for_each(|it| _ = index.apply(&it));
         for (number, workload) in world.workloads.iter().enumerate() {
             let count = wanted(workload).saturating_sub(housed.get(&workload.key()).copied().unwrap_or(0));
             let Some(mut template) =

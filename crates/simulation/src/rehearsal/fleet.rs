@@ -179,5 +179,6 @@ fn machine(world: &World, node: &Value, claim: Option<&Value>) -> Machine {
     let class = claim.and_then(|claim| NodeClassRef::deserialize(&claim["spec"]["nodeClassRef"]).ok());
     let sold_as = class.and_then(|class| offering_in(world.cloud.listed_for(&class), node));
     let machine = Machine::running(instance, claim.map_or("", Object::uid), sold_as);
-    Machine { ready_at: machine.ready_at.filter(|_| node.is("Ready")), ..machine }
+    // Its devices are those of the input's ResourceSlices.
+    Machine { ready_at: machine.ready_at.filter(|_| node.is("Ready")), unpublished: Vec::new(), ..machine }
 }

@@ -28,7 +28,11 @@ pub(super) fn could_launch(world: &World, object: &Value, pod: &Value) -> bool {
             && kind.allocatable.get(keys::MEMORY).millis() >= memory
             && is_within_limits(object, [nodes + 1, millicores + kind.capacity.get(keys::CPU).millis()])
     };
-    items(&object["spec"]["template"]["spec"]["taints"]).iter().all(|it| tolerates(&pod["spec"]["tolerations"], it))
+    // The rules do not judge which types have a pod's devices.
+    items(&pod["spec"]["resourceClaims"]).is_empty()
+        && items(&object["spec"]["template"]["spec"]["taints"])
+            .iter()
+            .all(|it| tolerates(&pod["spec"]["tolerations"], it))
         && pool.catalog.instance_types().iter().any(|kind| kind.offerings.iter().any(|offering| suits(kind, offering)))
 }
 

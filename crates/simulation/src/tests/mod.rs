@@ -7,6 +7,7 @@ mod commitments;
 mod consolidation;
 mod daemons;
 mod deletion_costs;
+mod devices;
 mod drift;
 mod engine;
 mod fleet;

@@ -221,6 +221,7 @@ fn do_not_repair_keeps_a_node_from_every_move_but_only_while_it_shows_a_fault() 
 #[test]
 fn a_pod_with_resource_claims_does_not_hold_a_repair_up() {
     let story = fleet(json!({}), web(1));
+    story.create(Kind::ResourceClaim, json!({"metadata": {"name": "gpu", "namespace": "train"}, "spec": {}}));
     let claims = json!([{"name": "gpu", "resourceClaimName": "gpu"}]);
     story.run(Workload::new("train", 1, 600).spec(json!({"resourceClaims": claims})));
     break_kernel(&story, "i-1", 60);

@@ -130,9 +130,6 @@ pub(super) struct ElectionArgs {
 struct UnusedArgs {
     #[arg(long, env, hide = true, value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
-    ignore_dra_requests: Option<bool>,
-    #[arg(long, env, hide = true, value_parser = BoolishValueParser::new())]
-    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     enable_profiling: Option<bool>,
     #[arg(long, hide = true, num_args = 0..=1, require_equals = true)]
     disable_controller_warmup: Option<Option<String>>,
@@ -179,6 +176,7 @@ impl Args {
                 (true, true) => NodeRepair::Legacy,
             },
             static_capacity: self.scheduling.feature_gates.is_on("StaticCapacity"),
+            plans_devices: self.scheduling.plans_devices(),
             applies_overlays: self.scheduling.applies_overlays(),
             manages_deletion_costs: self.scheduling.feature_gates.is_on("PodDeletionCostManagement"),
         }
@@ -190,7 +188,6 @@ impl Args {
         let settings = [
             ("CapacityBuffer", self.scheduling.feature_gates.is_on("CapacityBuffer")),
             ("TerminateFirstRepair with --legacy-node-repair", terminates_first && self.disruption.legacy_node_repair),
-            ("--ignore-dra-requests=false", self.unused.ignore_dra_requests == Some(false)),
             ("--enable-profiling", self.unused.enable_profiling == Some(true)),
         ];
         for (setting, _) in settings.into_iter().filter(|(_, is_on)| *is_on) {

@@ -189,8 +189,11 @@ fn obstacle(reason: &Reason, pod: &PodInfo) -> (Vec<Origin>, Vec<String>) {
         Reason::ResourceClaim(claim) => (
             "spec.resourceClaims",
             format!("uses {claim}"),
-            "Request the device as an extended resource, or keep nodes for the pod in a static NodePool.".to_owned(),
+            "Pass --ignore-dra-requests=false, here and to the controller.".to_owned(),
         ),
+        Reason::Devices { claim, cause } => {
+            ("spec.resourceClaims", format!("uses {claim}"), device_advice(cause).to_owned())
+        }
         _ => (
             "spec.affinity.nodeAffinity",
             "karpenter.sh/nodepool DoesNotExist".to_owned(),
@@ -199,6 +202,14 @@ fn obstacle(reason: &Reason, pod: &PodInfo) -> (Vec<Origin>, Vec<String>) {
     };
     let object = Object::namespaced("Pod", &pod.namespace, &pod.name);
     (vec![Origin { object, field: field.into(), says }], vec![advice])
+}
+
+fn device_advice(cause: &str) -> &'static str {
+    if cause.ends_with("does not exist") {
+        "If the cluster has that object, add it to the input. If not, create it."
+    } else {
+        "Change the claim, allow an instance type that has such devices, or keep nodes for the pod in a static NodePool."
+    }
 }
 
 fn volume_advice(claim: &str, cause: &str) -> String {

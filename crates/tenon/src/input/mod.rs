@@ -168,6 +168,9 @@ impl InputArgs {
         let Parsed { mut manifests, catalogs, is_only_manifests, has_assumed_pool } = self.parse(&texts, &[], false)?;
         let (namespace, texts) = (texts.namespace.clone(), manifests.may_have_edits.then_some(texts));
         manifests.cluster.set_default_spreads(scheduling.scheduler_config.default_spreads());
+        if scheduling.plans_devices() {
+            manifests.cluster.enable_devices();
+        }
         let now = manifests.taken_at.unwrap_or_else(Timestamp::now);
         overlays::apply(&mut manifests, &catalogs, scheduling.applies_overlays());
         let static_pools = StaticPools::launch(&mut manifests, &catalogs, scheduling, now)?;

@@ -13,9 +13,6 @@ use crate::flags::duration;
 use crate::scheduling::FeatureGates;
 
 const LEAST_REFRESH: Duration = Duration::from_secs(60);
-/// Karpenter has these gates, and Tenon does not plan for pods that claim devices.
-#[cfg(feature = "aws")]
-const GATES_WITHOUT_EFFECT: [&str; 2] = ["DRANVIDIAGPU", "DRAEFA"];
 const MAX_NAME_LENGTH: usize = 100;
 
 /// An empty value counts as none, since a chart sets every variable.
@@ -144,10 +141,8 @@ impl ProviderFactory for Aws {
     async fn start(flags: &AwsFlags, environment: &Environment) -> Result<Self, ProviderError> {
         use tenon_provider_aws::{AwsProvider, Connection, Dependencies};
 
-        for gate in GATES_WITHOUT_EFFECT.into_iter().filter(|gate| flags.aws_feature_gates.is_on(gate)) {
-            tracing::warn!(
-                "the AWS feature gate {gate} has no effect: no node is launched for a pod that claims devices"
-            );
+        if flags.aws_feature_gates.is_on("DRAEFA") {
+            tracing::warn!("the AWS feature gate DRAEFA has no effect: EFA devices are not predicted");
         }
         let dependencies = Dependencies {
             settings: flags.settings(&environment.scheduling)?,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tenon_api::devices::{self, DeviceGroup};
 use tenon_model::keys;
 
 /// The usual types, with their cores and prices. One node is always cheaper than two of half its size.
@@ -13,6 +14,9 @@ const TYPES: [(&str, u32, f64); 4] = [("small", 2, 0.2), ("medium", 4, 0.3), ("l
 const ZONES: [(&str, f64); 3] = [("east", 1.0), ("north", 1.1), ("west", 1.2)];
 
 const DRIVER: &str = "disk.example.com";
+
+/// Each without `.example.com`.
+const DEVICE_DRIVERS: [&str; 2] = ["gpu", "nic"];
 
 type Named<T> = BTreeMap<String, T>;
 
@@ -38,6 +42,8 @@ pub(crate) struct Input {
     free_volumes: Named<(String, Term)>,
     /// StorageClasses that wait for a pod, each with a list of zones for each of its topology terms.
     storage_classes: Named<Vec<Vec<String>>>,
+    /// ResourceClaimTemplates, each with its `devices`. With any, each of [`DEVICE_DRIVERS`] has a class of its name.
+    templates: Named<Value>,
     /// Any other manifests, in full.
     objects: Vec<Value>,
 }
@@ -97,6 +103,8 @@ struct Workload {
     avoids: Vec<Relation>,
     /// The names of PersistentVolumeClaims.
     mounts: Vec<String>,
+    /// The names of ResourceClaimTemplates.
+    uses: Vec<String>,
     /// The StorageClass of a claim template.
     disk: Option<String>,
     /// Laid over the metadata of a pod that runs.
@@ -140,6 +148,8 @@ struct Node {
     runs: Named<Workload>,
     /// The attach limit in its CSINode.
     attaches: Option<u32>,
+    /// The groups of devices that it has published, as in a catalog.
+    devices: Vec<DeviceGroup>,
     /// Laid over the Node.
     with: Value,
 }
@@ -209,6 +219,8 @@ impl Input {
             .chain(self.claims.iter().flat_map(|(name, claim)| claim.manifests(name)))
             .chain(self.free_volumes.iter().map(|(name, (size, term))| free_volume(name, size, term)))
             .chain(self.storage_classes.iter().map(|(name, zones)| storage_class(name, zones)))
+            .chain(DEVICE_DRIVERS.into_iter().filter(|_| !self.templates.is_empty()).map(device_class))
+            .chain(self.templates.iter().map(|(name, devices)| claim_template(name, devices)))
             .chain(self.objects.iter().cloned())
             .collect()
     }
@@ -293,7 +305,9 @@ impl Workload {
         let spread = json!({"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {"matchLabels": {"app": name}}});
         let wish = |(weight, term): &(u32, Term)| json!({"weight": weight, "preference": {"matchExpressions": expressions(term)}});
         let mount = |claim: &String| json!({"name": claim, "persistentVolumeClaim": {"claimName": claim}});
+        let claim = |template: &String| json!({"name": template, "resourceClaimTemplateName": template});
         let spec = json!({
+            "resourceClaims": self.uses.iter().map(claim).collect::<Vec<_>>(),
             "containers": [overlaid(container, &self.container)],
             "topologySpreadConstraints": self.spreads.iter().map(|own| overlaid(spread.clone(), own)).collect::<Vec<_>>(),
             "volumes": self.mounts.iter().map(mount).collect::<Vec<_>>(),
@@ -355,7 +369,11 @@ impl Node {
             object("storage.k8s.io/v1", "CSINode", name, json!({"spec": {"drivers": [driver]}}))
         });
         let pods = self.runs.iter().flat_map(|(workload, pods)| pods.running_on(workload, name));
-        pods.chain(storage).chain([object("v1", "Node", name, overlaid(node, &self.with))]).collect()
+        let slices = devices::slices(name, &devices::of_groups(&self.devices).unwrap());
+        pods.chain(storage)
+            .chain(slices.iter().map(|slice| json!(slice)))
+            .chain([object("v1", "Node", name, overlaid(node, &self.with))])
+            .collect()
     }
 }
 
@@ -393,4 +411,13 @@ fn storage_class(name: &str, terms: &[Vec<String>]) -> Value {
     let terms: Vec<_> = terms.iter().map(term).collect();
     let rest = json!({"provisioner": DRIVER, "volumeBindingMode": "WaitForFirstConsumer", "allowedTopologies": terms});
     object("storage.k8s.io/v1", "StorageClass", name, rest)
+}
+
+fn device_class(name: &str) -> Value {
+    let selectors = json!([{"cel": {"expression": format!("device.driver == '{name}.example.com'")}}]);
+    object("resource.k8s.io/v1", "DeviceClass", name, json!({"spec": {"selectors": selectors}}))
+}
+
+fn claim_template(name: &str, devices: &Value) -> Value {
+    object("resource.k8s.io/v1", "ResourceClaimTemplate", name, json!({"spec": {"spec": {"devices": devices}}}))
 }

@@ -5,6 +5,7 @@ mod commitments;
 #[cfg(test)]
 #[path = "../common/mod.rs"]
 mod common;
+mod devices;
 mod edits;
 mod events;
 mod refusals;

@@ -141,6 +141,7 @@ fn machine(claim: &NodeClaim) -> Machine {
         capacity: tenon_api::resources(&status.capacity).unwrap(),
         allocatable: tenon_api::resources(&status.allocatable).unwrap(),
         volume_limits: Default::default(),
+        devices: Vec::new(),
         boots_at: Default::default(),
         becomes_ready: true,
         pods_become_ready: true,

@@ -13,6 +13,7 @@
 
 mod api;
 mod comparison;
+mod devices;
 mod moves;
 mod objects;
 mod storage;
@@ -78,4 +79,15 @@ fn kube_scheduler_agrees_on_volumes_hosts_in_a_spread_and_terminating_pods() {
         "{:?}",
         unseen.collect::<Vec<_>>()
     );
+}
+
+#[test]
+fn kube_scheduler_agrees_on_which_pods_get_devices() {
+    let cluster = Cluster::start_with(Crds::None);
+    let (mut server, seeds) = (ApiServer::new(&cluster), seeds(0..4));
+    let outcomes =
+        seeds.iter().take(MOST_STORAGE_SEEDS).flat_map(|&seed| devices::compare(&cluster, &mut server, seed));
+    let (placed, refused): (Vec<_>, Vec<_>) = outcomes.partition(|is_placed| *is_placed);
+    eprintln!("{} pods were placed and {} refused", placed.len(), refused.len());
+    assert!(seeds.len() < 4 || placed.len().min(refused.len()) >= 30, "too few of one kind to mean much");
 }

@@ -9,9 +9,9 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, Taint};
 use kube::ResourceExt;
 use tenon_api::NodeClaim;
-use tenon_api::names::annotation::DISKS_COUNTED;
+use tenon_api::names::annotation::{DISKS_COUNTED, REQUESTED_DRA_DRIVERS};
 use tenon_api::names::{DO_NOT_SYNC_TAINTS_LABEL, condition};
-use tenon_model::{Quantity, keys};
+use tenon_model::{Quantity, Text, keys};
 use tenon_runtime::conditions::{self, ConditionStatus};
 use tenon_runtime::{EventType, Queue, Requeue, after, between};
 use tokio_util::sync::CancellationToken;
@@ -26,8 +26,17 @@ use crate::state::registrations::Outcome;
 use crate::token;
 
 /// These are about the claim alone.
-const PRIVATE_ANNOTATIONS: [&str; 5] =
-    [token::ANNOTATION, tenon_cluster::PLANNED_PODS, tenon_cluster::REPLACES, keys::PREFERRED_ZONE, DISKS_COUNTED];
+const PRIVATE_ANNOTATIONS: [&str; 6] = [
+    token::ANNOTATION,
+    tenon_cluster::PLANNED_PODS,
+    tenon_cluster::REPLACES,
+    keys::PREFERRED_ZONE,
+    DISKS_COUNTED,
+    REQUESTED_DRA_DRIVERS,
+];
+
+/// How often a Node is looked at that is past its time to initialize, and is spared for the pods that it runs.
+const WORKING_NODE_INTERVAL: Duration = Duration::from_mins(1);
 
 pub(crate) struct Lifecycle<'a> {
     services: &'a Services,
@@ -100,6 +109,9 @@ async fn await_initialization(services: &Services, claim: &NodeClaim) -> Result<
     if !left.is_zero() {
         return Ok(Requeue::After(left));
     }
+    if services.state.lock().index.runs_planned_pods(claim.name()) {
+        return Ok(Requeue::After(WORKING_NODE_INTERVAL));
+    }
     if services.writer.delete_claim(claim, "initialization_timeout").await? {
         let message = format!("the Node was not initialized within {timeout:?}: {}", initialized.message);
         services.events.publish(claim.event(EventType::Warning, "TimedOut", message));
@@ -153,12 +165,13 @@ async fn join(services: &Services, claim: &NodeClaim, nodes: &[Arc<Node>]) -> Re
         services.events.publish(claim.event(EventType::Warning, "UnregisteredTaintMissing", message));
     }
     let hold = if node.is_registered() { None } else { first_mark(services, claim, node) };
-    let change = |node: &mut Node| sync(node, claim, hold, services.clock.now());
+    let known = KnownDevices::of(&services.state.lock().index, node, claim);
+    let change = |node: &mut Node| sync(node, claim, &known, hold, services.clock.now());
     let Some(node) = services.writer.edit(&**node, Subresource::Main, change).await? else { return Ok(()) };
     // The Node is written first, so the claim never says more than is true of it.
     let report = |claim: &mut NodeClaim| {
         let initialized =
-            if claim.is(condition::INITIALIZED) { ConditionStatus::True } else { initialization(&node, claim) };
+            if claim.is(condition::INITIALIZED) { ConditionStatus::True } else { initialization(&node, claim, &known) };
         claim.status.get_or_insert_default().node_name = Some(node.name().into());
         services.writer.edit_conditions(claim, |editor| {
             editor.set(condition::REGISTERED, ConditionStatus::True);
@@ -198,7 +211,7 @@ fn is_synced(node: &Node) -> bool {
 }
 
 /// Registers, holds and initializes in one write where all are due.
-fn sync(node: &mut Node, claim: &NodeClaim, hold: Option<Mark>, now: Timestamp) {
+fn sync(node: &mut Node, claim: &NodeClaim, known: &KnownDevices, hold: Option<Mark>, now: Timestamp) {
     if !node.is_registered() {
         register(node, claim);
         if let Some((uid, mark)) = claim.metadata.uid.as_ref().zip(hold) {
@@ -207,7 +220,7 @@ fn sync(node: &mut Node, claim: &NodeClaim, hold: Option<Mark>, now: Timestamp) 
     }
     if node.label(keys::INITIALIZED) != "true" && openness(node, claim) == ConditionStatus::True {
         marks::start_clock(node, now);
-        if devices(node, claim) == ConditionStatus::True {
+        if devices(node, claim, known) == ConditionStatus::True {
             node.labels_mut().insert(keys::INITIALIZED.into(), "true".into());
         }
     }
@@ -249,20 +262,41 @@ fn openness(node: &Node, claim: &NodeClaim) -> ConditionStatus {
 }
 
 /// The same, for the pods that need its devices too.
-fn initialization(node: &Node, claim: &NodeClaim) -> ConditionStatus {
+fn initialization(node: &Node, claim: &NodeClaim, known: &KnownDevices) -> ConditionStatus {
     if node.label(keys::INITIALIZED) == "true" {
         return ConditionStatus::True;
     }
     match openness(node, claim) {
-        ConditionStatus::True => devices(node, claim),
+        ConditionStatus::True => devices(node, claim, known),
         waiting => waiting,
     }
 }
 
-fn devices(node: &Node, claim: &NodeClaim) -> ConditionStatus {
+/// What the index knows of a Node's devices, and the Node itself does not say.
+#[derive(Default)]
+struct KnownDevices {
+    /// A driver that the claim was launched for, and that has yet to publish.
+    awaited_driver: Option<Text>,
+    /// The resources of the claim that pods get there, whatever its allocatable says.
+    served: Vec<String>,
+}
+
+impl KnownDevices {
+    fn of(index: &tenon_cluster::Cluster, node: &Node, claim: &NodeClaim) -> Self {
+        let requested = claim.spec.requests().into_iter().flatten().map(|(name, _)| name);
+        let served = requested.filter(|name| index.serves_resource(node.name(), name)).cloned().collect();
+        Self { awaited_driver: index.awaited_driver(claim.name(), node.name()), served }
+    }
+}
+
+fn devices(node: &Node, claim: &NodeClaim, known: &KnownDevices) -> ConditionStatus {
+    if let Some(driver) = &known.awaited_driver {
+        let message = format!("driver {driver} has yet to publish the Node's ResourceSlices");
+        return ConditionStatus::unknown("DRADriverPoolsNotPublished", message);
+    }
     let allocatable = |name: &str| node.status.as_ref()?.allocatable.as_ref()?.get(name)?.0.parse::<Quantity>().ok();
     let is_some = |amount: Option<Quantity>| amount.is_some_and(|amount| amount > Quantity::ZERO);
-    let mut requests = claim.spec.requests().into_iter().flatten();
+    let mut requests = claim.spec.requests().into_iter().flatten().filter(|(name, _)| !known.served.contains(name));
     match requests.find(|(name, amount)| is_some(amount.quantity().ok()) && !is_some(allocatable(name))) {
         Some((name, _)) => {
             ConditionStatus::unknown("ResourceNotRegistered", format!("the Node has no allocatable {name} yet"))
@@ -305,13 +339,13 @@ mod tests {
     #[test]
     fn the_claim_is_copied_to_its_node_once() {
         let mut node = node("True", &[keys::UNREGISTERED_TAINT, "lasting"], "1");
-        sync(&mut node, &claim(), None, Timestamp::UNIX_EPOCH);
+        sync(&mut node, &claim(), &KnownDevices::default(), None, Timestamp::UNIX_EPOCH);
         assert_eq!(taint_keys(&node), ["lasting", "startup"]);
         assert_eq!((node.label("team"), node.annotations().len(), node.owner_references().len()), ("a", 1, 1));
         assert!(node.has_finalizer() && node.is_registered() && !is_synced(&node));
 
         node.spec = None;
-        sync(&mut node, &claim(), None, Timestamp::UNIX_EPOCH);
+        sync(&mut node, &claim(), &KnownDevices::default(), None, Timestamp::UNIX_EPOCH);
         assert!(taint_keys(&node).is_empty() && is_synced(&node));
     }
 
@@ -320,7 +354,13 @@ mod tests {
         let (mut node, mut claim) = (node("True", &[keys::UNREGISTERED_TAINT], "0"), claim());
         claim.spec.startup_taints = None;
         for second in [0, 30] {
-            sync(&mut node, &claim, Some(Mark::Taint), Timestamp::from_second(second).unwrap());
+            sync(
+                &mut node,
+                &claim,
+                &KnownDevices::default(),
+                Some(Mark::Taint),
+                Timestamp::from_second(second).unwrap(),
+            );
             assert_eq!(node.annotation("tenon.sh/hold-deadline"), Some("1970-01-01T00:15:00Z"));
         }
         assert!(!is_synced(&node));
@@ -330,7 +370,7 @@ mod tests {
     fn a_node_can_decline_the_taints() {
         let mut node = node("True", &[keys::UNREGISTERED_TAINT], "1");
         node.labels_mut().insert(DO_NOT_SYNC_TAINTS_LABEL.into(), "true".into());
-        sync(&mut node, &claim(), None, Timestamp::UNIX_EPOCH);
+        sync(&mut node, &claim(), &KnownDevices::default(), None, Timestamp::UNIX_EPOCH);
         assert!(taint_keys(&node).is_empty() && is_synced(&node));
     }
 
@@ -343,9 +383,12 @@ mod tests {
             (node("True", &[], "0"), "ResourceNotRegistered"),
         ] {
             assert!(
-                matches!(initialization(&node, &claim()), ConditionStatus::Unknown(reason, _) if reason == expected)
+                matches!(initialization(&node, &claim(), &KnownDevices::default()), ConditionStatus::Unknown(reason, _) if reason == expected)
             );
         }
-        assert_eq!(initialization(&node("True", &["lasting"], "1"), &claim()), ConditionStatus::True);
+        assert_eq!(
+            initialization(&node("True", &["lasting"], "1"), &claim(), &KnownDevices::default()),
+            ConditionStatus::True
+        );
     }
 }

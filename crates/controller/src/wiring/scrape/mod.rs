@@ -2,6 +2,7 @@
 //! stale.
 
 mod caps;
+mod devices;
 mod objects;
 mod pools;
 
@@ -36,6 +37,7 @@ impl Scraper {
             services.metrics.spending.write(&mut page);
             pools::write(&mut page, &state, |class| services.cloud.catalog(class));
             caps::write(&mut page, &state.cap_usage);
+            devices::write(&mut page, &state.index);
         }
         set_gauges(services, &state);
         let mut cursor = (state.leading && with_objects).then(|| Cursor::new(services.cloud.metric_label_keys()));

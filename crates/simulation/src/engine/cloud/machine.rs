@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use tenon_cloudprovider::Instance;
-use tenon_model::{InstanceType, Offering, Price, PriceParts, Text};
+use tenon_model::{Device, InstanceType, Offering, Price, PriceParts, Text};
 use tokio::time::Instant;
 
 pub(crate) struct Machine {
@@ -21,6 +21,8 @@ pub(crate) struct Machine {
     /// The capacity reservation that it takes a slot of.
     pub(crate) reservation: Option<Text>,
     pub(crate) volume_limits: BTreeMap<Text, u32>,
+    /// What its drivers have yet to publish.
+    pub(crate) unpublished: Vec<Arc<Device>>,
     /// The labels, taints and startup taints of its claim, as user data would carry them.
     pub(crate) user_data: Value,
     /// Before this it is in no listing.
@@ -48,6 +50,7 @@ impl Machine {
             }),
             reservation: sold_as.and_then(|(_, offering)| Some(offering.reservation.as_ref()?.id.clone())),
             volume_limits: sold_as.map(|(kind, _)| kind.volume_limits.clone()).unwrap_or_default(),
+            unpublished: sold_as.map(|(kind, _)| kind.devices.clone()).unwrap_or_default(),
             user_data: Value::Null,
             listed_at: Instant::now(),
             registers_at: None,

@@ -24,5 +24,7 @@ pub(super) fn collect(store: &mut Store, kind: Kind, name: &str) {
         let pods: Vec<_> = store.pods_on(name).map(|pod| pod.key.clone()).collect();
         pods.iter().for_each(|key| store.remove(Kind::Pod, key));
         store.remove(Kind::CsiNode, name);
+        let slices = store.names(Kind::Slice, |slice| slice.node_name() == name);
+        slices.iter().for_each(|slice| store.remove(Kind::Slice, slice));
     }
 }

@@ -5,6 +5,8 @@
 mod alarm;
 mod daemon_sets;
 mod deployments;
+mod devices;
+mod feed;
 mod garbage;
 mod kubelets;
 mod pdbs;

@@ -129,6 +129,9 @@ impl Scheduler {
         } else if lacks_volume {
             return Outcome::Refused("Unschedulable", "a volume of the pod cannot be had".into());
         }
+        let confined =
+            if summary.has_resource_claim { view.devices.confine(&world.store, summary, pod) } else { Some(pod) };
+        let Some(pod) = confined else { return Outcome::Refused("Unschedulable", "cannot allocate all claims".into()) };
         let is_like_others = pod.volumes.is_none() && summary.wanted_node.is_empty();
         if let Some((_, message)) = refusals.get(&Arc::as_ptr(&pod.profile)).filter(|_| is_like_others) {
             return Outcome::Refused("Unschedulable", message.clone());
@@ -141,6 +144,9 @@ impl Scheduler {
         if let Some(node) = choose(world, view, summary, &pod) {
             view.note_binding(&summary.key);
             bind(world, &summary.key, &node);
+            if summary.has_resource_claim {
+                view.devices.note_pod(&world.store, &summary.key, &node);
+            }
             volumes::provision(world, &pod, &node);
             return Outcome::Bound;
         }

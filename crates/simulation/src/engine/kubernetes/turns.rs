@@ -11,7 +11,7 @@ use super::daemon_sets::DaemonSets;
 use super::pdbs::Pdbs;
 use super::scheduler::Scheduler;
 use super::view::View;
-use super::{garbage, kubelets, volumes, workloads};
+use super::{devices, garbage, kubelets, volumes, workloads};
 use crate::engine::history::Step;
 use crate::engine::store::{Change, Kind, PodChange};
 use crate::engine::workload::Owner;
@@ -62,7 +62,10 @@ impl StandIns {
         }
         self.nodes.append(&mut world.cloud.changed);
         self.note_changes(world);
-        take(&mut self.nodes).iter().for_each(|name| kubelets::sync_node(world, name, &mut self.alarms));
+        for name in take(&mut self.nodes) {
+            kubelets::sync_node(world, &name, &mut self.alarms);
+            devices::publish(world, &name, &mut self.alarms);
+        }
         self.note_changes(world);
         take(&mut self.pods).iter().for_each(|key| kubelets::sync_pod(world, key, &mut self.alarms));
         take(&mut self.owned).iter().for_each(|(kind, key)| garbage::collect(&mut world.store, *kind, key));
@@ -117,6 +120,9 @@ impl StandIns {
         let Some(pod) = after.or(before) else { return };
         world.publish(Step::Pod(before, after));
         self.view.note_pod(before, after);
+        if pod.has_resource_claim && pod.is_bound() {
+            self.view.devices.note_pod(&world.store, &pod.key, &pod.node);
+        }
         self.scheduler.note_pod(before, after);
         self.pdbs.note_pod(&world.store, &pod.key);
         if after.is_some_and(|pod| pod.is_bound()) {
@@ -148,6 +154,7 @@ impl StandIns {
                 self.nodes.insert(key.clone());
                 self.owned.insert((kind, key));
             }
+            Kind::DeviceClass => self.nodes.extend(world.store.names(Kind::Node, |_| true)),
             Kind::Claim | Kind::Pool => _ = self.owned.insert((kind, key)),
             _ => {}
         }

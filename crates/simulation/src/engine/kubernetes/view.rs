@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use k8s_openapi::api::{apps, core, storage};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tenon_cluster::{Cluster, HOLD_TAINT, Indexed, Source};
+use tenon_cluster::{Cluster, HOLD_TAINT, Source};
 use tenon_model::{Effect, Labels, Node, Pod, PodProfile, PodShape, Snapshot, Text, Toleration, keys};
 use tenon_replay::Replay;
 
+use super::devices::Allocator;
+use super::feed::feed;
 use super::kubelets::CORDON_TAINT;
 use crate::engine::object::{Object, entries, items, text};
 use crate::engine::store::{Kind, PodSummary, Store};
@@ -46,6 +46,7 @@ pub(super) struct View {
     /// The name of each node of the replay. It is empty when the replay must be built anew.
     names: Vec<String>,
     pub(super) replay: Replay,
+    pub(super) devices: Allocator,
     /// No pod that has been read has a lower priority.
     pub(super) lowest_priority: i32,
 }
@@ -65,6 +66,7 @@ impl Default for View {
             gone,
             names,
             replay,
+            devices: Allocator::default(),
             lowest_priority: i32::MAX,
         }
     }
@@ -105,27 +107,21 @@ impl View {
         match kind {
             Kind::Node | Kind::CsiNode => return self.note_node(world, key),
             Kind::Namespace => self.names.clear(),
-            Kind::Volume => self.feed::<core::v1::PersistentVolume>(key, object),
-            Kind::Pvc => self.feed::<core::v1::PersistentVolumeClaim>(key, object),
-            Kind::StorageClass => self.feed::<storage::v1::StorageClass>(key, object),
-            Kind::CsiDriver => self.feed::<storage::v1::CSIDriver>(key, object),
-            Kind::StorageCapacity => self.feed::<storage::v1::CSIStorageCapacity>(key, object),
-            Kind::Service if has_default_spreads => self.feed::<core::v1::Service>(key, object),
-            Kind::ReplicaSet if has_default_spreads => self.feed::<apps::v1::ReplicaSet>(key, object),
-            Kind::StatefulSet if has_default_spreads => self.feed::<apps::v1::StatefulSet>(key, object),
+            Kind::Volume => feed::<core::v1::PersistentVolume>(&mut self.index, key, object),
+            Kind::Pvc => feed::<core::v1::PersistentVolumeClaim>(&mut self.index, key, object),
+            Kind::StorageClass => feed::<storage::v1::StorageClass>(&mut self.index, key, object),
+            Kind::CsiDriver => feed::<storage::v1::CSIDriver>(&mut self.index, key, object),
+            Kind::StorageCapacity => feed::<storage::v1::CSIStorageCapacity>(&mut self.index, key, object),
+            Kind::DeviceClass | Kind::ResourceClaim | Kind::ClaimTemplate | Kind::Slice => {
+                self.devices.note_object(kind, key, object)
+            }
+            Kind::Service if has_default_spreads => feed::<core::v1::Service>(&mut self.index, key, object),
+            Kind::ReplicaSet if has_default_spreads => feed::<apps::v1::ReplicaSet>(&mut self.index, key, object),
+            Kind::StatefulSet if has_default_spreads => feed::<apps::v1::StatefulSet>(&mut self.index, key, object),
             _ => return false,
         }
         self.index.set_default_spreads(world.control_plane.default_spreads.clone());
         true
-    }
-
-    fn feed<K: Indexed + DeserializeOwned>(&mut self, key: &str, object: Option<&Value>) {
-        let (name, namespace) =
-            key.split_once(' ').map_or((key, None), |(name, namespace)| (name, Some(namespace.into())));
-        match object.and_then(|object| K::deserialize(object).ok()) {
-            Some(object) => _ = self.index.apply(&object),
-            None => self.index.delete::<K>(&ObjectMeta { name: Some(name.into()), namespace, ..Default::default() }),
-        }
     }
 
     fn note_node(&mut self, world: &World, name: &str) -> bool {

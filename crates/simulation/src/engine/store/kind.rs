@@ -45,6 +45,14 @@ pub enum Kind {
     CsiNode,
     /// VolumeAttachment.
     Attachment,
+    /// DeviceClass.
+    DeviceClass,
+    /// ResourceClaim.
+    ResourceClaim,
+    /// ResourceClaimTemplate.
+    ClaimTemplate,
+    /// ResourceSlice.
+    Slice,
     /// CustomResourceDefinition.
     Crd,
 }
@@ -78,6 +86,10 @@ impl Kind {
             "csistoragecapacities" => Self::StorageCapacity,
             "csinodes" => Self::CsiNode,
             "volumeattachments" => Self::Attachment,
+            "deviceclasses" => Self::DeviceClass,
+            "resourceclaims" => Self::ResourceClaim,
+            "resourceclaimtemplates" => Self::ClaimTemplate,
+            "resourceslices" => Self::Slice,
             "customresourcedefinitions" => Self::Crd,
             _ => return None,
         })

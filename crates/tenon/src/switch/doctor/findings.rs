@@ -243,7 +243,7 @@ fn of_features(state: &ClusterState) -> Vec<Finding> {
     let pods = &state.pods_with_resource_claims;
     let with_claims = (!pods.is_empty()).then(|| {
         let fact = format!("pods use dynamic resource allocation: {}", some_of(pods));
-        warning(fact, "Tenon launches no node for such a pod. Karpenter does only with IGNORE_DRA_REQUESTS=false.")
+        warning(fact, "Tenon launches nodes for them only with IGNORE_DRA_REQUESTS=false, and only for whole devices.")
     });
     in_use.chain(with_claims).collect()
 }
