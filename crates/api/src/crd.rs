@@ -5,7 +5,9 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 };
 use kube::CustomResourceExt;
 
-use crate::{CapacityQuota, Commitment, NodeClaim, NodeOverlay, NodePool, OptionalKind};
+use crate::{
+    CapacityBuffer, CapacityQuota, Commitment, NodeClaim, NodeOverlay, NodePool, OptionalKind, ProvisioningRequest,
+};
 
 /// A column of `kubectl get`: its heading, type and JSON path.
 pub type Column = (&'static str, &'static str, &'static str);
@@ -50,7 +52,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
             ("Memory", "string", ".status.resources.memory"),
         ],
     );
-    vec![claims, pools, overlays(), commitments(), quotas()]
+    vec![claims, pools, overlays(), commitments(), quotas(), buffers(), requests()]
 }
 
 fn overlays() -> CustomResourceDefinition {
@@ -68,7 +70,6 @@ fn commitments() -> CustomResourceDefinition {
     finish(Commitment::crd(), &columns, &[("End", "string", ".spec.end")])
 }
 
-/// A cluster may hold objects that Cluster Autoscaler's CRD has stored in the older version, so that is served too.
 fn quotas() -> CustomResourceDefinition {
     let columns = [
         ("Nodes", "string", ".status.used.resources.nodes"),
@@ -76,9 +77,38 @@ fn quotas() -> CustomResourceDefinition {
         ("Reconciled", "string", r#".status.conditions[?(@.type=="Reconciled")].status"#),
         AGE,
     ];
-    let mut crd = finish(CapacityQuota::crd(), &columns, &[("Memory", "string", ".status.used.resources.memory")]);
+    with_older_versions::<CapacityQuota>(finish(
+        CapacityQuota::crd(),
+        &columns,
+        &[("Memory", "string", ".status.used.resources.memory")],
+    ))
+}
+
+fn buffers() -> CustomResourceDefinition {
+    let columns = [
+        ("Replicas", "integer", ".status.replicas"),
+        ("Resolved", "string", r#".status.conditions[?(@.type=="ReadyForProvisioning")].status"#),
+        ("Room", "string", r#".status.conditions[?(@.type=="Provisioning")].reason"#),
+        AGE,
+    ];
+    finish(CapacityBuffer::crd(), &columns, &[("PodTemplate", "string", ".status.podTemplateRef.name")])
+}
+
+fn requests() -> CustomResourceDefinition {
+    let columns = [
+        ("Provisioned", "string", r#".status.conditions[?(@.type=="Provisioned")].status"#),
+        ("Reason", "string", r#".status.conditions[?(@.type=="Provisioned")].reason"#),
+        ("Failed", "string", r#".status.conditions[?(@.type=="Failed")].status"#),
+        AGE,
+    ];
+    let wide = [("Class", "string", ".spec.provisioningClassName")];
+    with_older_versions::<ProvisioningRequest>(finish(ProvisioningRequest::crd(), &columns, &wide))
+}
+
+/// A cluster may hold objects that Cluster Autoscaler's CRD has stored in an older version, so those are served too.
+fn with_older_versions<K: OptionalKind>(mut crd: CustomResourceDefinition) -> CustomResourceDefinition {
     let stored = crd.spec.versions.first().cloned().unwrap_or_default();
-    for name in CapacityQuota::VERSIONS.iter().filter(|name| **name != stored.name) {
+    for name in K::VERSIONS.iter().filter(|name| **name != stored.name) {
         let mut older = stored.clone();
         (older.name, older.storage, older.deprecated) = ((*name).into(), false, Some(true));
         crd.spec.versions.push(older);

@@ -7,6 +7,7 @@ mod amount;
 pub mod aws_devices;
 pub mod aws_labels;
 mod budget;
+mod capacity_buffer;
 mod capacity_quota;
 mod caps;
 mod commitment;
@@ -22,6 +23,7 @@ mod node_class;
 mod node_overlay;
 mod node_pool;
 mod optional;
+mod provisioning_request;
 mod requirement;
 mod schedule;
 mod schema;
@@ -33,6 +35,7 @@ mod validation;
 
 pub use amount::{Amount, ResourceList, resource_list, resources};
 pub use budget::{BudgetError, ParsedBudget, allowed_disruptions};
+pub use capacity_buffer::{CapacityBuffer, CapacityBufferSpec, CapacityBufferStatus, ScalableRef, TemplateRef};
 pub use capacity_quota::{CapacityQuota, CapacityQuotaSpec, CapacityQuotaStatus, QuotaLimits, QuotaUsage};
 pub use commitment::{Commitment, CommitmentSpec, CommitmentStatus};
 pub use crd::crds;
@@ -45,6 +48,9 @@ pub use node_class::{NodeClass, NodeClassRef};
 pub use node_overlay::{NodeOverlay, NodeOverlaySpec, NodeOverlayStatus};
 pub use node_pool::{NodePool, NodePoolSpec, NodePoolStatus, Template, TemplateMetadata, TemplateSpec};
 pub use optional::OptionalKind;
+pub use provisioning_request::{
+    ProvisioningRequest, ProvisioningRequestSpec, ProvisioningRequestStatus, RequestClass, RequestPhase, RequestedPods,
+};
 pub use requirement::{NodeRequirement, claim_requirements, min_values, requirements};
 pub use schedule::Schedule;
 pub use syntax::{check_label_key, check_label_value, check_object_name, is_restricted};

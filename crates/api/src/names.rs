@@ -45,6 +45,14 @@ pub mod annotation {
     pub const CAPACITY_OVERLAY_APPLIED: &str = "karpenter.sh/capacity-overlay-applied";
     /// On a claim: the drivers, between commas, whose devices its Node must publish before it is initialized.
     pub const REQUESTED_DRA_DRIVERS: &str = "karpenter.sh/requested-dra-drivers";
+    /// On a pod: the name of the ProvisioningRequest whose room it is to take.
+    pub const CONSUME_REQUEST: &str = "autoscaling.x-k8s.io/consume-provisioning-request";
+    /// The same under its first name.
+    pub const OLD_CONSUME_REQUEST: &str = "cluster-autoscaler.kubernetes.io/consume-provisioning-request";
+    /// On a claim: the placeholders that it was launched for.
+    pub const PLACEHOLDERS: &str = "tenon.sh/placeholders";
+    /// On a claim: the ProvisioningRequests that it was launched for, for as long as it may have to be given back.
+    pub const REQUESTS: &str = "tenon.sh/provisioning-requests";
     /// On a claim: `true` if the price of its disks was a part of its plan.
     pub const DISKS_COUNTED: &str = "tenon.sh/disks-counted";
 }
@@ -91,4 +99,28 @@ pub mod drift {
     pub const REQUIREMENTS: &str = "RequirementsDrifted";
     /// The claim's type is no longer offered in its zone and capacity type.
     pub const INSTANCE_TYPE_NOT_FOUND: &str = "InstanceTypeNotFound";
+}
+
+/// The condition types of a CapacityBuffer.
+pub mod buffer {
+    /// Its pods and their number are known.
+    pub const READY_FOR_PROVISIONING: &str = "ReadyForProvisioning";
+    /// All of them have room, on nodes that exist or are on their way.
+    pub const PROVISIONING: &str = "Provisioning";
+    /// A ResourceQuota makes it smaller.
+    pub const LIMITED_BY_QUOTAS: &str = "LimitedByQuotas";
+}
+
+/// The condition types of a ProvisioningRequest.
+pub mod request {
+    /// A controller serves it.
+    pub const ACCEPTED: &str = "Accepted";
+    /// All its pods have room on nodes that are ready.
+    pub const PROVISIONED: &str = "Provisioned";
+    /// That room is no longer kept.
+    pub const BOOKING_EXPIRED: &str = "BookingExpired";
+    /// It will not be tried again.
+    pub const FAILED: &str = "Failed";
+    /// Its nodes have been taken back, which Tenon never says.
+    pub const CAPACITY_REVOKED: &str = "CapacityRevoked";
 }

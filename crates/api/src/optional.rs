@@ -28,6 +28,8 @@ pub trait OptionalKind:
     const KIND: &'static str;
     /// The versions that a server may serve it in, the preferred one first. All have the same fields.
     const VERSIONS: &'static [&'static str];
+    /// Whether its objects live in namespaces.
+    const IS_NAMESPACED: bool = false;
 
     /// Checks everything that can be checked without a cluster or a catalog.
     fn validate(&self) -> Result<(), Invalid> {

@@ -71,6 +71,24 @@ pub(crate) fn static_pool_rules(schema: &mut Schema) {
     set(schema, RULES, rules);
 }
 
+pub(crate) fn buffer_rules(schema: &mut Schema) {
+    let rules = [
+        rule(
+            "!has(self.podTemplateRef) || !has(self.scalableRef)",
+            "podTemplateRef and scalableRef exclude each other",
+        ),
+        rule(
+            "!has(self.podTemplateRef) || has(self.replicas) || has(self.limits)",
+            "podTemplateRef needs replicas or limits beside it",
+        ),
+    ];
+    set(schema, RULES, rules);
+}
+
+pub(crate) fn request_rules(schema: &mut Schema) {
+    set(schema, RULES, [rule("self == oldSelf", "a ProvisioningRequest's spec cannot be changed")]);
+}
+
 pub(crate) fn budgets(schema: &mut Schema) {
     set(schema, "maxItems", MAX_BUDGETS);
     set(schema, LIST_TYPE, "atomic");

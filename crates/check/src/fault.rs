@@ -219,6 +219,17 @@ pub enum Violation {
         /// The topology key.
         key: Text,
     },
+    /// A buffer or a request is served wrongly.
+    #[error("{object} {rule}")]
+    Demand {
+        /// The object, as `Kind namespace/name`.
+        object: String,
+        /// What is wrong.
+        rule: RoomRule,
+    },
+    /// A consolidating move takes room from a buffer.
+    #[error("it leaves too little room for {0}")]
+    RoomLost(String),
     /// A move removes no node.
     #[error("it removes no node")]
     NoSources,
@@ -275,6 +286,9 @@ pub enum SourceRule {
     /// No pod may be on its way there.
     #[error("has pods expected on it")]
     PodsExpected,
+    /// No request may have room there.
+    #[error("has room that a ProvisioningRequest has booked")]
+    Booked,
     /// Each pod must be one that a node can be planned for.
     #[error("has a pod that no node can be planned for")]
     ImmovablePod,
@@ -291,4 +305,19 @@ pub enum SourceRule {
     /// Consolidation launches nothing for an inherited node.
     #[error("is inherited, and may only be deleted")]
     Inherited,
+}
+
+/// A rule about the room of a buffer or a request, as it reads when broken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum RoomRule {
+    /// It gets what it asks for, or less and a reason.
+    #[error("gets more room than it asks for, or less without a reason")]
+    Count,
+    /// A request gets room for all its pods or for none.
+    #[error("gets room for only some of its pods")]
+    Partial,
+    /// Its room is on no node of a move, and on a new or a starting node only if its rule allows that.
+    #[error("gets room on a node that it may not use")]
+    Host,
 }

@@ -12,20 +12,33 @@ mod fault;
 mod fit;
 mod moves;
 mod placements;
+mod rooms;
 mod topology;
 mod type_option;
 
 use tenon_model::{Plan, Settings, Snapshot};
 
-pub use fault::{Fault, SourceRule, Subject, Violation};
+pub use fault::{Fault, RoomRule, SourceRule, Subject, Violation};
 pub use moves::{check_later_moves, check_moves};
+use placements::Placements;
 
 /// The ways in which `plan` breaks the rules; none for a valid plan. Any plan may be given, however malformed.
 pub fn check(snapshot: &Snapshot, settings: &Settings, plan: &Plan) -> Vec<Fault> {
-    let (placements, mut faults) = placements::Placements::read(snapshot, plan);
-    faults.extend(claim::faults(&placements, settings));
-    faults.extend(fit::faults(&placements));
-    faults.extend(budget::faults(&placements, settings));
+    let (placements, mut faults) = Placements::read(snapshot, plan);
+    if plan.rooms.is_empty() {
+        faults.extend(of_nodes(&placements, settings));
+    } else {
+        // Placeholders must fit beside the pods. No pod's own rules may count on them, since kube-scheduler sees none.
+        let (whole, whole_plan) = snapshot.with_placeholders(plan);
+        let (with_placeholders, _) = Placements::read(&whole, &whole_plan);
+        faults.extend(rooms::faults(snapshot, plan));
+        faults.extend(of_nodes(&with_placeholders, settings));
+        faults.extend(topology::faults(&with_placeholders).into_iter().filter(rooms::binds_placeholders));
+    }
     faults.extend(topology::faults(&placements));
     faults
+}
+
+fn of_nodes(placements: &Placements, settings: &Settings) -> Vec<Fault> {
+    [claim::faults(placements, settings), fit::faults(placements), budget::faults(placements, settings)].concat()
 }

@@ -22,6 +22,8 @@ pub struct Changes {
     pub pools: BTreeSet<Text>,
     /// A PodDisruptionBudget, a pool's rules for disruption, or the meaning of an optional kind's object has changed.
     pub rules: bool,
+    /// A PodTemplate has changed, or what is known of a kind that buffers and requests depend on.
+    pub demand: bool,
     /// The optional kinds of which an object has changed, if only in its status.
     pub optional_kinds: BTreeSet<&'static str>,
     /// A pod has left a node of its own accord, as opposed to one that is being drained.

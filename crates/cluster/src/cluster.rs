@@ -15,6 +15,7 @@ use crate::changes::Changes;
 use crate::commitments::ValidCommitments;
 use crate::convert::FieldErrors;
 use crate::default_spreads::DefaultSpreads;
+use crate::demand::DemandIndex;
 use crate::devices::{Counting, Devices, Resolver};
 use crate::expected::{Moves, Nominations, SchedulerProgress};
 use crate::intern::Interner;
@@ -51,6 +52,7 @@ pub struct Cluster {
     pub(crate) pool_disruption: Table<PoolDisruptionRecord>,
     pub(crate) pool_caps: Table<PoolCapRecord>,
     pub(crate) optional: OptionalObjects,
+    pub(crate) demand: DemandIndex,
     pub(crate) overlaid: Overlays,
     pub(crate) valid_commitments: ValidCommitments,
     pub(crate) repair_policies: &'static [RepairPolicy],

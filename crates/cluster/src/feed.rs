@@ -7,6 +7,7 @@ use tenon_model::{Pod, Reason, Text};
 
 use crate::cluster::Cluster;
 use crate::convert::{FieldErrors, fault, stated};
+use crate::demand::consumed_request;
 use crate::kinds::Indexed;
 use crate::pods::{RefusedPod, Replicas};
 use crate::storage::Purpose;
@@ -89,9 +90,11 @@ impl Cluster {
         let mut key = Key { namespace: self.interner.text(namespace), name: Text::default() };
         let mut errors = FieldErrors::default();
         let mut record = self.pod_reader(&mut errors).replica(&key, &replicas);
+        let request = replicas.template.metadata.as_ref().and_then(consumed_request).map(Text::from);
         for name in names {
             key.name = name.into();
             record.info.name = key.name.clone();
+            self.demand.consumers.put(&key, request.clone());
             self.put_pod(&key, Some(record.clone()));
         }
         errors.into_result()

@@ -23,6 +23,7 @@ mod cluster;
 mod commitments;
 mod convert;
 mod default_spreads;
+mod demand;
 mod device_queries;
 mod devices;
 mod disruption;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use tenon_api::{CapacityQuota, Commitment, NodeOverlay, OptionalKind};
+use tenon_api::{CapacityBuffer, CapacityQuota, Commitment, NodeOverlay, OptionalKind, ProvisioningRequest};
 use tenon_model::Text;
 
 use crate::table::Table;
@@ -44,6 +44,11 @@ impl<K> Objects<K> {
         self.table.named(name)?.as_ref().ok()
     }
 
+    /// The same in a namespace.
+    pub fn get_in(&self, namespace: &str, name: &str) -> Option<&Arc<K>> {
+        self.table.get(namespace, name)?.as_ref().ok()
+    }
+
     /// Those that do not, each with its name.
     pub fn unreadable(&self) -> impl Iterator<Item = (&Text, &Unreadable)> {
         self.table.iter().filter_map(|(name, record)| Some((name, &**record.as_ref().err()?)))
@@ -71,6 +76,8 @@ pub struct OptionalObjects {
     overlays: Objects<NodeOverlay>,
     commitments: Objects<Commitment>,
     quotas: Objects<CapacityQuota>,
+    buffers: Objects<CapacityBuffer>,
+    requests: Objects<ProvisioningRequest>,
 }
 
 /// An optional kind that the index keeps.
@@ -96,4 +103,4 @@ macro_rules! kept_in {
     )*};
 }
 
-kept_in!(overlays: NodeOverlay, commitments: Commitment, quotas: CapacityQuota);
+kept_in!(overlays: NodeOverlay, commitments: Commitment, quotas: CapacityQuota, buffers: CapacityBuffer, requests: ProvisioningRequest);

@@ -11,6 +11,7 @@
 //!             disruption      decides on moves
 //!             moves           sees each move through, or undoes it
 //!             expiry          deletes claims that are too old
+//!             demand          keeps the status of buffers and requests, and gives back partial launches
 //!             static_pools    keeps static pools at their size
 //!             termination     drains the Node and ends the instance
 //!             pools           keeps NodePool status and drift hashes
@@ -32,6 +33,7 @@ mod hold_owner;
 mod loops;
 mod metrics;
 mod objects;
+mod request_marks;
 mod services;
 mod settings;
 mod state;

@@ -47,6 +47,10 @@ pub struct Settings {
     pub plans_devices: bool,
     /// Whether NodeOverlays are applied.
     pub applies_overlays: bool,
+    /// Whether CapacityBuffers get room.
+    pub serves_buffers: bool,
+    /// How long the room of a ProvisioningRequest is kept once it has been granted.
+    pub booking_time: Duration,
     /// Whether the pods of surplus nodes get a low deletion cost.
     pub manages_deletion_costs: bool,
 }
@@ -86,6 +90,8 @@ impl Default for Settings {
             static_capacity: false,
             plans_devices: false,
             applies_overlays: false,
+            serves_buffers: false,
+            booking_time: Duration::from_mins(10),
             manages_deletion_costs: false,
         }
     }

@@ -59,6 +59,12 @@ pub enum Blocker {
     /// Pods are on their way to it.
     #[error("pending pods are expected on it")]
     PodsExpected,
+    /// A request has room on it.
+    #[error("{0} has booked room on it")]
+    Booked(Text),
+    /// A buffer or a request would lose room, on this node or where its pods go.
+    #[error("without it, {0} would lose some of its room")]
+    TakesRoom(Text),
     /// Consolidation is off.
     #[error("NodePool {0} has consolidateAfter: Never")]
     Never(Text),

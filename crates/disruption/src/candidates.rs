@@ -23,6 +23,8 @@ pub(crate) struct CandidateCost {
     pub(crate) weight: f64,
     /// What their room is worth, in dollars an hour.
     pub(crate) requested_cost: f64,
+    /// Whether a buffer needs it even once the empty nodes have gone. It can then be underused without any pod.
+    pub(crate) keeps_buffer: bool,
 }
 
 /// A pool's sums.
@@ -105,6 +107,7 @@ impl<'a> Candidates<'a> {
                 reschedulable_pods: pods.into_iter().map(pinned).collect(),
                 weight: candidate.eviction_weight(node),
                 requested_cost: 0.0,
+                keeps_buffer: false,
             };
             if let Some(pool) = pool {
                 candidates.totals.entry(&pool.name).or_default().add(node, &cost);
@@ -150,12 +153,12 @@ impl<'a> Candidates<'a> {
     /// Why the node would go, the first choice first.
     pub(crate) fn reasons(&self, node: usize) -> impl Iterator<Item = DisruptionReason> + use<> {
         let (is_empty, is_drifted) = (self.nodes[node].weight <= 0.0, self.input.nodes[node].drifted_since.is_some());
-        let is_unhealthy = self.input.nodes[node].repair.is_some();
+        let (is_unhealthy, keeps_buffer) = (self.input.nodes[node].repair.is_some(), self.nodes[node].keeps_buffer);
         DisruptionReason::ALL.into_iter().filter(move |reason| match reason {
             DisruptionReason::Unhealthy => is_unhealthy,
             DisruptionReason::Empty => is_empty,
             DisruptionReason::Drifted => is_drifted,
-            DisruptionReason::Underutilized => !is_empty,
+            DisruptionReason::Underutilized => !is_empty || keeps_buffer,
         })
     }
 

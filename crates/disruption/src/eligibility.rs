@@ -48,6 +48,7 @@ pub fn can_disrupt(
     let repair = node.repair.as_ref().filter(|_| reason == DisruptionReason::Unhealthy);
     let is_awaited = repair.is_none() && (node.is_nominated || node.is_held);
     refuse_if(is_awaited || node.is_replacement, || Blocker::PodsExpected)?;
+    node.booked_by.clone().filter(|_| repair.is_none()).map_or(Ok(()), |request| Err(Blocker::Booked(request)))?;
     let back_off = repair.map_or(&node.back_off, |repair| &repair.back_off);
     back_off.clone().map_or(Ok(()), |clause| Err(Blocker::BackOff(clause)))?;
     // No place can be promised to such a pod, but it gains nothing by staying on a node that is broken.

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use tenon_model::Pod;
 use tenon_model::disruption::{Destination, Target};
+use tenon_model::{DemandKind, Pod};
 
 use crate::blocker::Blocker;
 use crate::candidates::Candidates;
@@ -17,6 +17,8 @@ pub(crate) enum Origin {
     Pending,
     /// A move that was made here put it there.
     Moved,
+    /// It is a placeholder of this set, and has lost its room on this node.
+    Placeholder { kind: DemandKind, set: usize, from: usize },
 }
 
 /// An evicted pod.
@@ -35,7 +37,17 @@ impl Evicted {
         match self.origin {
             Origin::Pending => Blocker::PodsExpected,
             Origin::Bound(_) | Origin::Moved => Blocker::PendingInReplay(self.pod.to_string().into()),
+            Origin::Placeholder { kind, .. } => Blocker::TakesRoom(format!("{kind} {}", self.pod).into()),
         }
+    }
+
+    pub(crate) fn is_placeholder(&self) -> bool {
+        matches!(self.origin, Origin::Placeholder { .. })
+    }
+
+    /// Whether it is a request's placeholder, whose room no new node can make up for.
+    pub(crate) fn is_booked(&self) -> bool {
+        matches!(self.origin, Origin::Placeholder { kind: DemandKind::Request, .. })
     }
 
     /// `None` for a pod that is on a source only in the what-if. `added` has the nodes that its move launches.

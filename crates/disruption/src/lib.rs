@@ -16,6 +16,7 @@ mod eligibility;
 mod evicted;
 mod forecast;
 mod freed_slot;
+mod kept_room;
 mod limits;
 mod needs;
 mod order;
@@ -37,7 +38,7 @@ use std::time::Duration;
 
 pub use tenon_model::disruption::Settings;
 use tenon_model::disruption::{DisruptionInput, DisruptionReason, Move, Target};
-use tenon_model::{PreferencePolicy, Snapshot};
+use tenon_model::{DemandKind, PreferencePolicy, Snapshot};
 
 pub use blocker::Blocker;
 pub use drains::Drain;
@@ -55,7 +56,7 @@ use what_if::WhatIf;
 
 /// The moves to start now. The pods of nodes that are leaving must be among the snapshot's pending ones.
 pub fn decide(scope: Scope, snapshot: &Snapshot, input: &DisruptionInput, settings: &Settings) -> Decision {
-    wave::decide(&Candidates::new(snapshot, input, settings), scope)
+    wave::decide(&with_buffers(Candidates::new(snapshot, input, settings)), scope)
 }
 
 /// How much longer a move that has been found waits before it starts, in a cluster that goes on changing.
@@ -65,7 +66,7 @@ pub fn longest_wait(snapshot: &Snapshot, input: &DisruptionInput, settings: &Set
 
 /// The moves that, one after another, reach the cheapest cluster that is found. Drift and repair are left aside.
 pub fn consolidate(snapshot: &Snapshot, input: &DisruptionInput, settings: &Settings) -> SearchResult {
-    let candidates = Candidates::new(snapshot, input, settings);
+    let candidates = with_buffers(Candidates::new(snapshot, input, settings));
     let empty = wave::empty_moves(&candidates);
     let mut result = parallel::consolidate(&candidates, &empty, &candidates.eligible(DisruptionReason::Underutilized));
     result.moves.splice(..0, empty);
@@ -102,7 +103,7 @@ pub fn explain(
     settings: &Settings,
     node: usize,
 ) -> Result<Move, Blocker> {
-    let candidates = Candidates::new(snapshot, input, settings);
+    let candidates = with_buffers(Candidates::new(snapshot, input, settings));
     candidates.nodes.get(node).ok_or(Blocker::Unowned)?;
     let attempt = |reason: DisruptionReason| {
         candidates.check_eligible(node, reason, &input.pdbs)?;
@@ -124,4 +125,14 @@ pub fn explain(
         .map(attempt)
         .reduce(|first, next| first.or_else(|blocker| next.or(Err(blocker))))
         .unwrap_or(Err(Blocker::Unowned))
+}
+
+/// Marks the nodes that buffers keep, so that the search looks for cheaper ones in their place.
+fn with_buffers(mut candidates: Candidates<'_>) -> Candidates<'_> {
+    if candidates.snapshot.demand.iter().any(|demand| demand.id.kind == DemandKind::Buffer) {
+        for node in wave::needless_nodes(&candidates).1 {
+            candidates.nodes.get_mut(node).into_iter().for_each(|cost| cost.keeps_buffer = true);
+        }
+    }
+    candidates
 }

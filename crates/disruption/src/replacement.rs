@@ -98,8 +98,10 @@ impl ReplacementPlanner {
         reason: DisruptionReason,
     ) -> Result<Move, Blocker> {
         let deletion = what_if.candidates.deletion(&what_if.bill, sources, reason)?;
-        // Pods that count for nothing are not waited for.
-        match (reason != DisruptionReason::Empty).then(|| what_if.first_unplaced(&[swap_of(&deletion)])).flatten() {
+        if reason == DisruptionReason::Empty {
+            return what_if.check_room_without(sources).map(|()| deletion);
+        }
+        match what_if.first_unplaced(&[swap_of(&deletion)]) {
             None => Ok(deletion),
             Some(evicted) => self.replace(what_if, sources, reason, evicted),
         }
@@ -123,6 +125,7 @@ impl ReplacementPlanner {
         }
         let (depends_on_zone, mut sizing) = (evicted.iter().any(|it| depends_on_zone(&it.pod)), Sizing::default());
         for resize in 1..=RESIZES {
+            evicted.iter().find(|it| it.is_booked()).map_or(Ok(()), |it| Err(it.blocker()))?;
             // A drifted or unhealthy node must go. Its last try is new nodes for all of its pods, and provisioning will
             // see to any that is scattered out of its place.
             let is_forced = !is_priced && resize == RESIZES;

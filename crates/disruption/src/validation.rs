@@ -41,7 +41,13 @@ pub(crate) fn validate(candidates: &Candidates, moves: &[Move]) -> Vec<Outcome> 
         others.for_each(|(other, _)| what_if.close(&other.remove));
         let played: Vec<&Move> = indexes.iter().map(|&index| &moves[index]).collect();
         match reason {
-            DisruptionReason::Empty => played.iter().for_each(|planned| _ = what_if.make(planned)),
+            DisruptionReason::Empty => {
+                // No source takes the placeholders of another.
+                played.iter().for_each(|planned| what_if.close(&planned.remove));
+                for (index, planned) in indexes.into_iter().zip(played) {
+                    outcomes[index] = what_if.remove_unless_room_is_lost(planned).map(|()| Vec::new());
+                }
+            }
             _ => indexes.into_iter().zip(what_if.start_together(&played)).for_each(|(index, it)| outcomes[index] = it),
         }
     }
@@ -62,6 +68,11 @@ impl WhatIf<'_, '_> {
                 self.set_schedulability(node, Schedulability::NoSchedule);
             }
         }
+    }
+
+    /// Makes the move of an empty node, unless a placeholder would be left without room.
+    pub(crate) fn remove_unless_room_is_lost(&mut self, planned: &Move) -> Result<(), Blocker> {
+        self.check_room_without(&planned.remove).map(|()| _ = self.make(planned))
     }
 
     /// Makes a move that runs beside others, which cannot count on its new nodes. Returns its targets.

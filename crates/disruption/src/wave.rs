@@ -84,14 +84,30 @@ impl<'a> RemainingBudgets<'a> {
     }
 }
 
-/// The dearest first, each as a move of its own. Those that pending pods need are left out.
-pub(crate) fn empty_moves(candidates: &Candidates) -> Vec<Move> {
+/// The empty nodes that no pending pod and no placeholder needs, the dearest first. With them, the nodes that have
+/// placeholders once those have gone.
+pub(crate) fn needless_nodes(candidates: &Candidates) -> (Vec<usize>, Vec<usize>) {
     let mut nodes = candidates.eligible(DisruptionReason::Empty);
     nodes.sort_by_key(|&node| Reverse(candidates.nodes[node].price));
     if !nodes.is_empty() && candidates.has_pending() {
         let mut what_if = WhatIf::with_pending(candidates, &[]);
         nodes.retain(|&node| what_if.remove_unless_needed(&[node]));
     }
+    if candidates.snapshot.demand.is_empty() {
+        return (nodes, Vec::new());
+    }
+    // Of two nodes with one price, the placeholders keep the one that they have.
+    let mut what_if = WhatIf::new(candidates, DisruptionReason::Empty);
+    let used: BTreeSet<usize> = what_if.room.nodes().collect();
+    nodes.sort_by_key(|node| (Reverse(candidates.nodes[*node].price), used.contains(node)));
+    let deletion = |node| candidates.move_of(&candidates.bill, &[node], DisruptionReason::Empty, Vec::new());
+    nodes.retain(|&node| what_if.remove_unless_room_is_lost(&deletion(node)).is_ok());
+    (nodes, what_if.room.nodes().collect())
+}
+
+/// Each of those nodes as a move of its own.
+pub(crate) fn empty_moves(candidates: &Candidates) -> Vec<Move> {
+    let (nodes, _) = needless_nodes(candidates);
     let mut bill = candidates.bill.clone();
     let deletion = |node: usize| {
         let found = candidates.move_of(&bill, &[node], DisruptionReason::Empty, Vec::new());

@@ -1,5 +1,6 @@
 //! A cluster on which moves are played out, as kube-scheduler would play them.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rand::rngs::SmallRng;
@@ -12,6 +13,7 @@ use crate::bill::RunningBill;
 use crate::blocker::Blocker;
 use crate::candidates::Candidates;
 use crate::evicted::{Evicted, Made, Origin};
+use crate::kept_room::KeptRoom;
 use crate::limits::LimitedUsage;
 use crate::order::{eviction_order, hardest_first};
 
@@ -32,7 +34,7 @@ struct NodeChange {
 }
 
 /// A state to go back to.
-pub(crate) struct SavedState(Checkpoint, Vec<NodeChange>, LimitedUsage, RunningBill);
+pub(crate) struct SavedState(Checkpoint, Vec<NodeChange>, LimitedUsage, RunningBill, KeptRoom);
 
 pub(crate) struct WhatIf<'s, 'a> {
     pub(crate) candidates: &'s Candidates<'a>,
@@ -41,6 +43,7 @@ pub(crate) struct WhatIf<'s, 'a> {
     changes: Vec<NodeChange>,
     usage: LimitedUsage,
     pub(crate) bill: RunningBill,
+    pub(crate) room: KeptRoom,
     /// That of a new node during its move.
     new_nodes: Schedulability,
     /// How many nodes a pod may go to.
@@ -71,6 +74,7 @@ impl<'s, 'a> WhatIf<'s, 'a> {
             changes: vec![NodeChange::default(); snapshot.nodes.len()],
             usage: LimitedUsage::new(snapshot),
             bill: candidates.bill.clone(),
+            room: KeptRoom::default(),
             new_nodes: Schedulability::Schedulable,
             reach: snapshot.nodes.len(),
             work: 0,
@@ -98,6 +102,11 @@ impl<'s, 'a> WhatIf<'s, 'a> {
         pending.sort_by_cached_key(|pod| hardest_first(&pod.profile.shape, &typical));
         let targets = what_if.replay.place_in_order(&pending, 0);
         what_if.record_pending(pending, targets);
+
+        // A drain that has begun is not undone for a placeholder.
+        if to_play.is_empty() && !snapshot.demand.is_empty() {
+            what_if.room = KeptRoom::new(snapshot, &mut what_if.replay);
+        }
         what_if
     }
 
@@ -105,6 +114,7 @@ impl<'s, 'a> WhatIf<'s, 'a> {
     /// waits for other pods, or is unhealthy. Drift avoids drifted nodes, and consolidation those within
     /// `consolidateAfter`.
     pub(crate) fn open_for(&mut self, reason: DisruptionReason) {
+        self.room.heed_for(reason);
         self.new_nodes =
             if reason.is_consolidation() { Schedulability::PreferNoSchedule } else { Schedulability::Schedulable };
         self.open_only(|candidate| {
@@ -134,14 +144,21 @@ impl<'s, 'a> WhatIf<'s, 'a> {
     }
 
     pub(crate) fn checkpoint(&self) -> SavedState {
-        SavedState(self.replay.checkpoint(), self.changes.clone(), self.usage.clone(), self.bill.clone())
+        SavedState(
+            self.replay.checkpoint(),
+            self.changes.clone(),
+            self.usage.clone(),
+            self.bill.clone(),
+            self.room.clone(),
+        )
     }
 
-    pub(crate) fn rewind(&mut self, SavedState(checkpoint, changes, usage, bill): &SavedState) {
+    pub(crate) fn rewind(&mut self, SavedState(checkpoint, changes, usage, bill, room): &SavedState) {
         self.replay.undo(*checkpoint);
         self.changes.clone_from(changes);
         self.usage.clone_from(usage);
         self.bill.clone_from(bill);
+        self.room.clone_from(room);
     }
 
     /// See [`Replay::confine`].
@@ -228,7 +245,21 @@ impl<'s, 'a> WhatIf<'s, 'a> {
             let placed = pods.into_iter().zip(tags).zip(targets);
             evicted.extend(placed.map(|((pod, (of, origin)), target)| Evicted { pod, origin, of, target }));
         }
+        if !self.room.is_empty() {
+            let sources = moves.iter().enumerate().flat_map(|(of, it)| it.0.iter().map(move |&node| (node, of)));
+            let touched: BTreeMap<_, _> =
+                evicted.iter().filter_map(|it| Some((it.target?, it.of))).chain(sources).collect();
+            let (displaced, looked_at) = self.room.displaced(&mut self.replay, &touched, order);
+            self.work += 10 * looked_at + displaced.len() * (self.reach.min(1000) + 50);
+            evicted.extend(displaced);
+        }
         evicted
+    }
+
+    /// Whether every placeholder would still have room without these nodes, whose own pods are not waited for.
+    pub(crate) fn check_room_without(&mut self, sources: &[usize]) -> Result<(), Blocker> {
+        let evicted = if self.room.is_empty() { Vec::new() } else { self.try_out(&[(sources, &[])], 0) };
+        evicted.iter().find(|it| it.is_placeholder() && it.target.is_none()).map_or(Ok(()), |it| Err(it.blocker()))
     }
 
     /// [`Self::play`], taken back afterwards.
@@ -293,7 +324,17 @@ impl<'s, 'a> WhatIf<'s, 'a> {
         let Snapshot { pools, caps, daemons, namespaces, commitments, .. } = self.candidates.snapshot;
         let (pools, caps, daemons, namespaces) = (pools.clone(), caps.clone(), daemons.clone(), namespaces.clone());
         let commitments = commitments.clone();
-        Snapshot { pools, caps, nodes, pending, ignored: Vec::new(), daemons, namespaces, commitments, usage: usage.0 }
+        Snapshot {
+            pools,
+            caps,
+            nodes,
+            pending,
+            daemons,
+            namespaces,
+            commitments,
+            usage: usage.0,
+            ..Snapshot::default()
+        }
     }
 
     /// Makes the move for good.
@@ -342,7 +383,8 @@ impl<'s, 'a> WhatIf<'s, 'a> {
         }
         self.record_removal(&made.remove);
         self.bill.make(&made.remove, &made.launch);
-        for it in &evicted {
+        self.room.record(&made.remove, &evicted);
+        for it in evicted.iter().filter(|it| !it.is_placeholder()) {
             let origin = if it.origin == Origin::Pending { Origin::Pending } else { Origin::Moved };
             it.target.into_iter().for_each(|node| self.changes[node].arrivals.push((it.pod.clone(), origin)));
         }

@@ -36,6 +36,10 @@ impl Findings {
     /// For a pending pod that a plan has left out for this reason. `None` if the planner runs out of work.
     pub fn of(planner: &mut TrialPlanner, snapshot: &Snapshot, pod: usize, reason: &Reason) -> Option<Self> {
         snapshot.pending.get(pod)?;
+        // No edit of one pod places a whole request.
+        if matches!(reason, Reason::Request { .. }) {
+            return Some(Self::default());
+        }
         let mut refusals = planner.refusals(snapshot, pod)?;
         let named = match reason {
             Reason::Refused { nearest: it, .. } | Reason::PartnerAtLimit { refusal: it, .. } => Some(&it.pool),

@@ -6,6 +6,7 @@ use crate::tree::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Kind {
+    CapacityBuffer,
     CapacityQuota,
     Commitment,
     CronJob,
@@ -30,12 +31,15 @@ pub(crate) enum Kind {
     PersistentVolumeClaim,
     Pod,
     PodDisruptionBudget,
+    PodTemplate,
     PriorityClass,
+    ProvisioningRequest,
     ReplicaSet,
     ReplicationController,
     ResourceClaim,
     ResourceClaimTemplate,
     ResourceSlice,
+    ResourceQuota,
     RuntimeClass,
     ScaledObject,
     Service,
@@ -80,12 +84,14 @@ const KINDS: &[(Kind, &str, &str)] = &[
     (Kind::PersistentVolumeClaim, "PersistentVolumeClaim", "v1"),
     (Kind::Pod, "Pod", "v1"),
     (Kind::PodDisruptionBudget, "PodDisruptionBudget", "policy/v1"),
+    (Kind::PodTemplate, "PodTemplate", "v1"),
     (Kind::PriorityClass, "PriorityClass", "scheduling.k8s.io/v1"),
     (Kind::ReplicaSet, "ReplicaSet", "apps/v1"),
     (Kind::ReplicationController, "ReplicationController", "v1"),
     (Kind::ResourceClaim, "ResourceClaim", "resource.k8s.io/v1"),
     (Kind::ResourceClaimTemplate, "ResourceClaimTemplate", "resource.k8s.io/v1"),
     (Kind::ResourceSlice, "ResourceSlice", "resource.k8s.io/v1"),
+    (Kind::ResourceQuota, "ResourceQuota", "v1"),
     (Kind::RuntimeClass, "RuntimeClass", "node.k8s.io/v1"),
     (Kind::StatefulSet, "StatefulSet", "apps/v1"),
     (Kind::StorageClass, "StorageClass", "storage.k8s.io/v1"),
@@ -94,6 +100,8 @@ const KINDS: &[(Kind, &str, &str)] = &[
 
 /// Each kind with its name and its group. The few fields that are read of these are the same in every API version.
 const KINDS_OF_ANY_VERSION: &[(Kind, &str, &str)] = &[
+    (Kind::CapacityBuffer, "CapacityBuffer", "autoscaling.x-k8s.io"),
+    (Kind::ProvisioningRequest, "ProvisioningRequest", "autoscaling.x-k8s.io"),
     (Kind::CapacityQuota, "CapacityQuota", "autoscaling.x-k8s.io"),
     (Kind::CsiDriver, "CSIDriver", "storage.k8s.io"),
     (Kind::Service, "Service", ""),
@@ -141,6 +149,7 @@ impl Kind {
         use Kind::*;
         matches!(self, CsiStorageCapacity | LimitRange | PersistentVolumeClaim | PodDisruptionBudget | Service)
             || matches!(self, ResourceClaim | ResourceClaimTemplate)
+            || matches!(self, CapacityBuffer | PodTemplate | ProvisioningRequest | ResourceQuota)
             || self.makes_pods()
             || self.is_autoscaler()
     }

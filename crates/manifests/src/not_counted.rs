@@ -9,14 +9,8 @@ use crate::kinds::{Header, group_of};
 use crate::object::Identity;
 use crate::tree::Value;
 
-/// Kinds that add nodes, by group and name.
-const ABOUT_NODES: [(&str, &str, &str); 2] = [
-    ("autoscaling.x-k8s.io", "CapacityBuffer", "the room that it keeps is not planned"),
-    ("autoscaling.x-k8s.io", "ProvisioningRequest", "the room that it asks for is not planned"),
-];
 /// Kinds that describe pod templates, or keep old ones, and never make a pod.
-const INERT: [(&str, &str); 3] =
-    [("apiextensions.k8s.io", "CustomResourceDefinition"), ("apps", "ControllerRevision"), ("", "PodTemplate")];
+const INERT: [(&str, &str); 2] = [("apiextensions.k8s.io", "CustomResourceDefinition"), ("apps", "ControllerRevision")];
 /// By group, the kinds that install other manifests.
 const INSTALLERS: &[(&str, &[&str])] = &[
     ("argoproj.io", &["Application", "ApplicationSet"]),
@@ -80,16 +74,14 @@ impl NotCounted {
         let mut own_fields = object.entries().iter().filter(|entry| !["metadata", "status"].contains(&&*entry.key));
         let is_among =
             |kinds: &[(&str, &[&str])]| kinds.iter().any(|(group, names)| *group == kind.0 && names.contains(&kind.1));
-        let reason = match ABOUT_NODES.iter().find(|(group, name, _)| (*group, *name) == kind) {
-            Some((.., reason)) => reason,
-            None if is_among(INSTALLERS) => {
-                "what it installs is not read, unless that is rendered and added to the input"
-            }
-            None if is_among(POD_MAKERS) => "its operator makes pods for it, and Tenon does not know which",
-            None if !INERT.contains(&kind) && own_fields.any(|entry| describes_pods(&entry.key, &entry.value)) => {
-                "it has resource requests or a pod template, and Tenon does not know its kind"
-            }
-            None => return None,
+        let reason = if is_among(INSTALLERS) {
+            "what it installs is not read, unless that is rendered and added to the input"
+        } else if is_among(POD_MAKERS) {
+            "its operator makes pods for it, and Tenon does not know which"
+        } else if !INERT.contains(&kind) && own_fields.any(|entry| describes_pods(&entry.key, &entry.value)) {
+            "it has resource requests or a pod template, and Tenon does not know its kind"
+        } else {
+            return None;
         };
         let part = |field| object.get("metadata")?.get(field)?.text().filter(|text| !text.is_empty()).map(shortened);
         let name = part("name").or_else(|| part("generateName")).unwrap_or_default();

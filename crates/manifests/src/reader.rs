@@ -6,7 +6,9 @@ use k8s_openapi::api::{apps, core, node, policy, resource, scheduling, storage};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tenon_api::{CapacityQuota, Commitment, NodeClaim, NodeOverlay, NodePool, ResourceList};
+use tenon_api::{
+    CapacityBuffer, CapacityQuota, Commitment, NodeClaim, NodeOverlay, NodePool, ProvisioningRequest, ResourceList,
+};
 use tenon_cluster::{Indexed, Kept, Source};
 use tenon_model::keys;
 
@@ -45,6 +47,9 @@ pub(crate) fn read(manifests: Manifests, files: &[&File], options: &Options<'_>)
         objects: 0,
         live_classes: HashSet::new(),
     };
+    if files.iter().any(|file| file.text.contains(Kind::CapacityBuffer.name())) {
+        reader.manifests.cluster.keep_workloads();
+    }
     // Pods take defaults from classes and LimitRanges, which may come later. A second look at the few files that name
     // one costs less than holding every pod back.
     let gives_defaults = |file: &File| Kind::may_give_defaults(&file.text);
@@ -215,6 +220,11 @@ impl<'t> Reader<'t> {
         }
         self.replica_labels.note(&object);
         match object.identity.kind {
+            Kind::CapacityBuffer => self.optional::<CapacityBuffer>(&object),
+            Kind::ProvisioningRequest => self.optional::<ProvisioningRequest>(&object),
+            Kind::PodTemplate => self.built_in::<core::v1::PodTemplate>(&object),
+            Kind::ResourceQuota => self.built_in::<core::v1::ResourceQuota>(&object),
+            Kind::Deployment if self.is_complete(&object) => self.built_in::<apps::v1::Deployment>(&object),
             Kind::CapacityQuota => self.quota(&object),
             Kind::Commitment => self.optional::<Commitment>(&object),
             Kind::NodeOverlay => self.optional::<NodeOverlay>(&object),
@@ -354,7 +364,8 @@ impl<'t> Reader<'t> {
         match self.decode::<K>(object, self.own_strictness(), K::meta_mut) {
             Ok(decoded) => self.index(object, &decoded),
             Err(error) => {
-                let metadata = ObjectMeta { name: Some(name.clone()), ..ObjectMeta::default() };
+                let namespace = Some(object.identity.namespace.clone());
+                let metadata = ObjectMeta { name: Some(name.clone()), namespace, ..ObjectMeta::default() };
                 self.manifests.cluster.unreadable::<K>(&metadata, &error.to_string());
                 Err(error)
             }
@@ -421,13 +432,17 @@ impl<'t> Reader<'t> {
         self.index(object, &service)
     }
 
-    /// Its template says what a successor asks for. One that a snapshot has with its status stands for no further pod,
-    /// since the snapshot has all that it has made.
+    /// A workload that a snapshot has with its status stands for no further pod, since the snapshot has all that it has made.
+    fn is_complete(&self, workload: &Object<'_>) -> bool {
+        self.is_live && workload.value.get("status").is_some()
+    }
+
+    /// Its template says what a successor asks for.
     fn controller<K>(&mut self, object: Object<'t>) -> Result<(), Error>
     where
         K: Indexed + Serialize + DeserializeOwned + k8s_openapi::Metadata<Ty = ObjectMeta>,
     {
-        if self.is_live && object.value.get("status").is_some() {
+        if self.is_complete(&object) {
             return self.built_in::<K>(&object);
         }
         // Its faults are told when its pods are counted.

@@ -88,8 +88,13 @@ pub const LISTINGS: &[Listing] = &[
     listing("autoscaling.x-k8s.io/v1beta1", "CapacityQuota", "capacityquotas", trim::spec)
         .or_older("autoscaling.x-k8s.io/v1alpha1")
         .optional(),
-    // Only the names of these, so that a plan can say that it has left them out.
-    listing("autoscaling.x-k8s.io/v1beta1", "CapacityBuffer", "capacitybuffers", trim::nothing).optional(),
+    listing("autoscaling.x-k8s.io/v1beta1", "CapacityBuffer", "capacitybuffers", trim::spec).optional(),
+    listing("autoscaling.x-k8s.io/v1", "ProvisioningRequest", "provisioningrequests", trim::request)
+        .or_older("autoscaling.x-k8s.io/v1beta1")
+        .optional(),
+    listing("v1", "PodTemplate", "podtemplates", trim::pod_template).optional(),
+    listing("v1", "ResourceQuota", "resourcequotas", trim::resource_quota).optional(),
+    listing("apps/v1", "Deployment", "deployments", trim::controller).optional(),
 ];
 
 /// A snapshot that is being put together. Each item has a line of its own.

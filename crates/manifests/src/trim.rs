@@ -6,12 +6,13 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 use tenon_api::names::annotation::{
-    DISKS_COUNTED, DISRUPTION_COST, DO_NOT_DISRUPT, DO_NOT_REPAIR, MAX_DOLLARS_PER_HOUR, POD_DELETION_COST,
-    REQUESTED_DRA_DRIVERS, SAFE_TO_EVICT, SCALE_DOWN_DISABLED,
+    CONSUME_REQUEST, DISKS_COUNTED, DISRUPTION_COST, DO_NOT_DISRUPT, DO_NOT_REPAIR, MAX_DOLLARS_PER_HOUR,
+    OLD_CONSUME_REQUEST, PLACEHOLDERS, POD_DELETION_COST, REQUESTED_DRA_DRIVERS, SAFE_TO_EVICT, SCALE_DOWN_DISABLED,
 };
 use tenon_cluster::{HOLD_CORDON, MOVE, PLANNED_PODS, REPLACES};
 
 const ANNOTATIONS: &[&str] = &[
+    CONSUME_REQUEST,
     DISKS_COUNTED,
     DISRUPTION_COST,
     DO_NOT_DISRUPT,
@@ -19,6 +20,8 @@ const ANNOTATIONS: &[&str] = &[
     HOLD_CORDON,
     MAX_DOLLARS_PER_HOUR,
     MOVE,
+    OLD_CONSUME_REQUEST,
+    PLACEHOLDERS,
     PLANNED_PODS,
     POD_DELETION_COST,
     REPLACES,
@@ -104,12 +107,24 @@ pub(crate) fn daemon_set() -> Value {
     json!({"spec": with("selector", json!({"template": {"metadata": metadata(), "spec": pod_spec()}}))})
 }
 
-/// A ReplicaSet or a StatefulSet.
+/// A Deployment, a ReplicaSet or a StatefulSet.
 pub(crate) fn controller() -> Value {
-    let container = only("name resources restartPolicy");
-    let pod =
-        with("overhead resources runtimeClassName", json!({"containers": container, "initContainers": container}));
-    json!({"spec": with("replicas selector", json!({"template": {"spec": pod}})), "status": only("replicas")})
+    json!({"spec": with("replicas selector", pod_template()), "status": only("replicas")})
+}
+
+/// A deadline decides which ResourceQuotas count a pod.
+pub(crate) fn pod_template() -> Value {
+    json!({"template": {"metadata": metadata(), "spec": with("activeDeadlineSeconds", pod_spec())}})
+}
+
+pub(crate) fn resource_quota() -> Value {
+    with("spec", json!({"status": only("used")}))
+}
+
+pub(crate) fn request() -> Value {
+    let parameters = json!({"parameters": only("noRetry processorInstance ValidUntilSeconds")});
+    let conditions = only("type status reason lastTransitionTime");
+    json!({"spec": with("podSets provisioningClassName", parameters), "status": {"conditions": conditions}})
 }
 
 pub(crate) fn service() -> Value {

@@ -5,6 +5,7 @@
 
 mod catalog;
 mod commitment;
+mod demand;
 mod device;
 pub mod disruption;
 mod instance;
@@ -13,6 +14,7 @@ mod labels;
 mod limit;
 mod node;
 mod overlay;
+mod placeholders;
 mod plan;
 mod pod;
 mod pool;
@@ -32,12 +34,14 @@ mod workload;
 
 pub use catalog::{CapacityType, Catalog, CloudLabelKeys, InstanceType, Offering, Overlaid, PriceGuess, Reservation};
 pub use commitment::{Commitment, Coverage, PlanRates};
+pub use demand::{Demand, DemandFault, DemandId, DemandKind, DemandRule, Host, Place, PlaceholderSet, Room};
 pub use device::{Attribute, Device};
 pub use instance::Instance;
 pub use labels::{LabelSource, Labels};
 pub use limit::{CapCharges, Limit, LimitId, Measure, Scope, cap_charges, largest_charges};
 pub use node::{Expected, MoveId, Node, NodeStage, PodSource};
 pub use overlay::{Overlay, PriceChange};
+pub use placeholders::KeptPlace;
 pub use plan::{Assignment, Plan, PlannedClaim, Unplaced};
 pub use pod::{
     Daemon, HostPort, Namespaces, Pod, PodAffinityTerm, PodProfile, PodShape, Preferred, ProfileKey, Protocol, Spread,

@@ -106,6 +106,19 @@ pub struct Node {
 }
 
 impl Node {
+    /// A name that it has all its life: its claim's, if it has one.
+    pub fn stable_name(&self) -> &Text {
+        self.claim.as_ref().unwrap_or(&self.name)
+    }
+
+    /// How many more pods with these requests its resources would hold.
+    pub fn room_for(&self, requests: &Resources) -> u32 {
+        let each = requests
+            .iter()
+            .filter_map(|(name, amount)| (self.allocatable.get(name) - self.requested.get(name)).times_holding(amount));
+        each.min().map_or(u32::MAX, |count| count.try_into().unwrap_or(u32::MAX))
+    }
+
     /// What it counts against a limit, at any stage.
     pub fn charge(&self, limit: &LimitId) -> Quantity {
         if limit.is_cap() {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::catalog::{CapacityType, InstanceType, Offering};
+use crate::demand::Room;
 use crate::keys;
 use crate::labels::{LabelSource, Labels};
 use crate::limit::{CapCharges, Limit, largest_charges};
@@ -25,6 +26,8 @@ pub struct Plan {
     pub unplaced: Vec<Unplaced>,
     /// Pools whose own requirements leave them no instance type.
     pub empty_pools: Vec<Text>,
+    /// One for each of the snapshot's `demand`, or none if only pods have been planned for.
+    pub rooms: Vec<Room>,
 }
 
 impl Plan {
@@ -78,7 +81,7 @@ pub struct PlannedClaim {
     pub requests: Resources,
     /// Whether it leaves less choice than the pool's `minValues` ask.
     pub min_values_relaxed: bool,
-    /// Indexes into `Snapshot::pending`.
+    /// Indexes into `Snapshot::pending`. Its placeholders are in [`Plan::rooms`].
     pub pods: Vec<usize>,
 }
 

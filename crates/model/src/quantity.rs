@@ -55,6 +55,11 @@ impl Quantity {
         saturate(self.0.saturating_add(999).div_euclid(1000))
     }
 
+    /// How often `each` goes into it. `None` unless `each` is above zero.
+    pub fn times_holding(self, each: Self) -> Option<u64> {
+        (each.0 > 0).then(|| (self.0.max(0) / each.0).try_into().unwrap_or(u64::MAX))
+    }
+
     /// Units as a float, for metrics and display only.
     pub fn as_f64(self) -> f64 {
         self.0 as f64 / 1000.0

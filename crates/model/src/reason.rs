@@ -66,6 +66,14 @@ pub enum Reason {
         /// What is wrong with it, as in "does not exist".
         cause: Text,
     },
+    /// The pod consumes a request that has no room.
+    #[error("the pod waits for {request}: {cause}")]
+    Request {
+        /// The request, as `Kind namespace/name`.
+        request: Text,
+        /// Why it has none.
+        cause: Text,
+    },
     /// The pod asks to stay off every pool's nodes.
     #[error("the pod asks for a node without the karpenter.sh/nodepool label")]
     OptedOut,

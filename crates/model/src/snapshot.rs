@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use crate::commitment::Commitment;
+use crate::demand::Demand;
 use crate::keys;
 use crate::labels::Labels;
 use crate::limit::Limit;
@@ -29,6 +30,8 @@ pub struct Snapshot {
     pub pending: Vec<Pod>,
     /// Pending pods that no node can help.
     pub ignored: Vec<Ignored>,
+    /// The room that requests and buffers ask for, in the order in which they get it. Buffers are last.
+    pub demand: Vec<Demand>,
     /// The DaemonSets.
     pub daemons: Vec<Daemon>,
     /// Each namespace's labels.

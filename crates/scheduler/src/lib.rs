@@ -15,7 +15,7 @@
 //!             claims     each node's options ─▶ Plan ◀─ diagnose   a reason for each pod left
 //! ```
 //!
-//! `pass` holds what the stages share, and `plan` runs them.
+//! `pass` holds what the stages share, and `plan` runs them. `demand` makes further passes for buffers and requests.
 
 mod assign;
 mod best_single_node;
@@ -23,6 +23,7 @@ mod bound;
 mod claims;
 mod class;
 mod collections;
+mod demand;
 mod diagnose;
 mod existing;
 mod first_pods;

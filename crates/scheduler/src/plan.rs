@@ -79,6 +79,7 @@ impl Pass<'_> {
             assignments: assigned.chunk_by(|a, b| a.0 == b.0).map(assignment).collect(),
             claims,
             unplaced,
+            rooms: Vec::new(),
         }))
     }
 

@@ -119,6 +119,10 @@ impl SchedulingArgs {
         !self.ignore_dra_requests
     }
 
+    pub(crate) fn serves_buffers(&self) -> bool {
+        self.feature_gates.is_on("CapacityBuffer")
+    }
+
     pub(crate) fn disruption(&self) -> tenon_disruption::Settings {
         let mut settings = tenon_disruption::Settings { scheduling: self.settings(), ..Default::default() };
         settings.eviction_cost = self.eviction_cost.unwrap_or(settings.eviction_cost);

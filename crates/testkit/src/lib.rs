@@ -4,6 +4,7 @@
 
 mod cluster;
 mod commitments;
+mod demand;
 mod describe;
 mod nodes;
 mod property;
@@ -14,6 +15,7 @@ mod workload;
 
 pub use cluster::Cluster;
 pub use commitments::{random_commitments, random_families, reserved_instances, savings_plan, with_spot};
+pub use demand::demand;
 pub use describe::{describe, describe_plan};
 pub use nodes::{NodeExt, claim, in_flight, instance_type, node, offering, pool, reserved, snapshot};
 pub use property::{for_all, seeds};

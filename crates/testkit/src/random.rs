@@ -71,6 +71,7 @@ pub fn random_cluster(seed: u64) -> Cluster {
         Arc::new(finer_rules.terminate_some(generator.node(index, &pools, &daemons, &mut workloads)))
     });
     let snapshot = Snapshot {
+        demand: Vec::new(),
         commitments: Vec::new(),
         pools,
         caps: Vec::new(),

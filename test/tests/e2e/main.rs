@@ -6,6 +6,7 @@ mod caps;
 mod commitments;
 mod constraints;
 mod crd_parity;
+mod demand;
 mod devices;
 mod disruption;
 mod ec2_node_class;

@@ -3,6 +3,7 @@
 //! Whether kube-scheduler will choose the targets is for the replay to say, and so are the rules between pods.
 
 mod bill;
+mod buffers;
 mod launches;
 mod sources;
 mod targets;
@@ -13,6 +14,7 @@ use tenon_model::Snapshot;
 use tenon_model::disruption::{DisruptionInput, Move, Settings};
 
 use self::bill::Bill;
+use self::buffers::Buffers;
 use self::launches::Launches;
 use self::sources::Sources;
 use self::targets::Targets;
@@ -33,6 +35,7 @@ fn judge(
     let mut sources = Sources::new(snapshot, input, settings);
     let mut launches = Launches::new(snapshot, input, settings, moves);
     let mut targets = Targets::new(snapshot, input, moves);
+    let mut buffers = Buffers::new(snapshot);
     let known = snapshot.nodes.len().min(input.nodes.len());
     let mut faults = Vec::new();
     for (index, planned) in moves.iter().enumerate() {
@@ -40,7 +43,13 @@ fn judge(
         let violations = match planned.remove.iter().find(|&&node| node >= known) {
             Some(&node) => vec![Violation::UnknownNode(node)],
             None if planned.remove.is_empty() => vec![Violation::NoSources],
-            None => [sources.judge(planned), launches.judge(planned, bill.as_mut()), targets.judge(planned)].concat(),
+            None => [
+                sources.judge(planned),
+                launches.judge(planned, bill.as_mut()),
+                targets.judge(planned),
+                buffers.judge(planned),
+            ]
+            .concat(),
         };
         faults.extend(violations.into_iter().map(|violation| Fault { subject: Subject::Move(index), violation }));
     }
@@ -48,8 +57,8 @@ fn judge(
 }
 
 /// The same for moves that are to follow each other. Each is judged alone, by the rules that do not depend on what the
-/// moves before it have done. That leaves out targets, limits and reservations. Only the bill is carried from each to
-/// the next.
+/// moves before it have done. That leaves out targets, limits, reservations and buffers. Only the bill is carried
+/// from each to the next.
 pub fn check_later_moves(
     snapshot: &Snapshot,
     input: &DisruptionInput,
@@ -57,7 +66,10 @@ pub fn check_later_moves(
     moves: &[Move],
 ) -> Vec<Fault> {
     let depends_on_earlier_moves = |fault: &Fault| {
-        matches!(fault.violation, Violation::NoTarget(_) | Violation::Limit(_) | Violation::Overdrawn(_))
+        matches!(
+            fault.violation,
+            Violation::NoTarget(_) | Violation::Limit(_) | Violation::Overdrawn(_) | Violation::RoomLost(_)
+        )
     };
     let mut bill = Bill::new(snapshot);
     let alone = |(index, planned)| {

@@ -7,7 +7,7 @@ use tenon_model::disruption::{
     Candidate, ConsolidationPolicy, DisruptionInput, DisruptionReason, Move, PodUnderPdb, PoolDisruption, Settings,
     StaticPool, Strategy,
 };
-use tenon_model::{Node, NodeStage, PodSource, Snapshot, Text};
+use tenon_model::{DemandKind, Node, NodeStage, PodSource, Snapshot, Text};
 
 use crate::fault::{SourceRule, Violation};
 
@@ -91,10 +91,11 @@ impl<'a> Sources<'a> {
         let each = [
             (!pool_can_launch && (launches || is_consolidation), SourceRule::Unowned),
             (!has_started || node.in_move, SourceRule::Stage),
-            (!is_true_of(reason, node, candidate), SourceRule::Reason),
+            (!is_true_of(reason, node, candidate, self.snapshot), SourceRule::Reason),
             (is_consolidation && !policy_allows(rules.policy, reason, candidate), SourceRule::Policy),
             (is_annotated || (!has_deadline && has_protected_pod), SourceRule::Protected),
             (is_awaited || candidate.is_replacement, SourceRule::PodsExpected),
+            (!is_repair && candidate.booked_by.is_some(), SourceRule::Booked),
             (!is_repair && candidate.immovable_pod.is_some(), SourceRule::ImmovablePod),
             (!has_deadline && !candidate.pods_under_pdb.iter().all(|pod| self.may_evict(pod)), SourceRule::Pdb),
             (back_off.is_some() || rules.halted.contains_key(&reason), SourceRule::Halted),
@@ -118,12 +119,14 @@ impl<'a> Sources<'a> {
     }
 }
 
-fn is_true_of(reason: DisruptionReason, node: &Node, candidate: &Candidate) -> bool {
+fn is_true_of(reason: DisruptionReason, node: &Node, candidate: &Candidate, snapshot: &Snapshot) -> bool {
+    // A node without pods may have a buffer's room, or get it from an earlier move.
+    let has_buffers = || snapshot.demand.iter().any(|demand| demand.id.kind == DemandKind::Buffer);
     match reason {
         DisruptionReason::Unhealthy => candidate.repair.is_some(),
         DisruptionReason::Empty => candidate.eviction_weight(node) <= 0.0,
         DisruptionReason::Drifted => candidate.drifted_since.is_some(),
-        DisruptionReason::Underutilized => candidate.eviction_weight(node) > 0.0,
+        DisruptionReason::Underutilized => candidate.eviction_weight(node) > 0.0 || has_buffers(),
     }
 }
 

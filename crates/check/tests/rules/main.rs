@@ -5,6 +5,7 @@
 mod budget;
 mod claim;
 mod fit;
+mod rooms;
 mod topology;
 mod volumes;
 

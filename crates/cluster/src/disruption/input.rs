@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use tenon_model::disruption::{
     AutoscalerProtection, Candidate, DisruptionInput, DisruptionReason, PodUnderPdb, PoolDisruption, ReschedulablePod,
 };
-use tenon_model::{Node, NodeStage, PodSource, Snapshot, Text};
+use tenon_model::{DemandKind, Node, NodeStage, PodSource, Snapshot, Text};
 
 use super::pdbs::Pdbs;
 use crate::cluster::Cluster;
@@ -39,7 +39,16 @@ impl Cluster {
         timers: Timers,
     ) -> (DisruptionInput, Option<Timestamp>) {
         let mut builder = InputBuilder::new(self, now, timers);
-        let nodes = self.nodes.pairs().zip(&snapshot.nodes).map(|(pair, node)| builder.of_node(pair, node)).collect();
+        let mut nodes: Vec<_> =
+            self.nodes.pairs().zip(&snapshot.nodes).map(|(pair, node)| builder.of_node(pair, node)).collect();
+        for place in
+            snapshot.kept_places().iter().filter(|it| it.demand.id.kind == DemandKind::Request && it.set.count > 0)
+        {
+            nodes
+                .get_mut(place.node)
+                .into_iter()
+                .for_each(|node| node.booked_by = Some(place.demand.id.to_string().into()));
+        }
         let budgets = if timers == Timers::Heeded { self.pool_budgets(now) } else { BTreeMap::new() };
         let pools = self.pool_disruption.iter().map(|(name, record)| {
             let allowed_disruptions = budgets.get(name).map(|budget| budget.allowed).unwrap_or_default();

@@ -1,5 +1,6 @@
 //! The kinds that are indexed, and how an object of each becomes a record.
 
+mod demand;
 mod devices;
 mod kind;
 mod nodes;

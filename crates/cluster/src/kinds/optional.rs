@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use tenon_api::{CapacityQuota, Commitment, NodeOverlay};
+use tenon_api::{CapacityBuffer, CapacityQuota, Commitment, NodeOverlay, OptionalKind, ProvisioningRequest};
 
 use super::kind::Kind;
 use crate::Cluster;
@@ -12,6 +12,8 @@ use crate::optional::{Kept, Objects, Record, Unreadable};
 use crate::table::{Key, Listing};
 
 impl<K: Kept> Kind for K {
+    const IS_NAMESPACED: bool = <K as OptionalKind>::IS_NAMESPACED;
+
     fn table(cluster: &mut Cluster) -> &mut dyn Listing {
         &mut K::of_mut(&mut cluster.optional).table
     }
@@ -46,6 +48,16 @@ impl Cluster {
 
     /// The CapacityQuotas.
     pub fn quotas(&self) -> &Objects<CapacityQuota> {
+        self.objects()
+    }
+
+    /// The CapacityBuffers.
+    pub fn buffers(&self) -> &Objects<CapacityBuffer> {
+        self.objects()
+    }
+
+    /// The ProvisioningRequests.
+    pub fn requests(&self) -> &Objects<ProvisioningRequest> {
         self.objects()
     }
 

@@ -11,6 +11,7 @@ use tenon_model::Requirements;
 use super::kind::Kind;
 use crate::Cluster;
 use crate::convert::FieldErrors;
+use crate::demand::consumed_request;
 use crate::pods::{Admission, LimitRangeRecord, PdbRecord};
 use crate::table::{Key, Listing};
 
@@ -23,6 +24,8 @@ impl Kind for Pod {
 
     fn put(cluster: &mut Cluster, key: &Key, pod: Option<&Self>, errors: &mut FieldErrors) {
         let record = pod.map(|pod| cluster.pod_reader(errors).pod(key, pod));
+        let request = pod.and_then(|pod| consumed_request(&pod.metadata)).map(|name| cluster.interner.text(name));
+        cluster.demand.consumers.put(key, request);
         cluster.put_pod(key, record);
     }
 
@@ -89,7 +92,8 @@ impl Kind for LimitRange {
     }
 
     fn put(cluster: &mut Cluster, key: &Key, range: Option<&Self>, errors: &mut FieldErrors) {
-        cluster.admission.limit_ranges.put(key, range.map(|range| LimitRangeRecord::read(range, errors)));
+        let record = range.map(|range| LimitRangeRecord::read(range, errors));
+        cluster.changes.demand |= cluster.admission.limit_ranges.put(key, record).is_some();
     }
 }
 
@@ -123,6 +127,15 @@ impl Kind for ReplicaSet {
 
     fn put(cluster: &mut Cluster, key: &Key, set: Option<&Self>, _: &mut FieldErrors) {
         // Most ReplicaSets are a Deployment's history, and make no pod.
+        let is_history = |set: &&Self| {
+            set.metadata.owner_references.is_some() && set.spec.as_ref().is_some_and(|it| it.replicas == Some(0))
+        };
+        let current = set.filter(|set| !is_history(set)).and_then(|set| set.spec.as_ref());
+        cluster.put_scalable(
+            "ReplicaSet",
+            key,
+            current.and_then(|spec| Some((spec.replicas, spec.template.as_ref()?))),
+        );
         let spec = set.and_then(|set| set.spec.as_ref()).filter(|spec| spec.replicas != Some(0));
         let record = spec.and_then(|spec| {
             cluster.pod_reader(&mut FieldErrors::default()).controller(key, &spec.selector, spec.template.as_ref())
@@ -141,7 +154,9 @@ impl Kind for StatefulSet {
     }
 
     fn put(cluster: &mut Cluster, key: &Key, set: Option<&Self>, _: &mut FieldErrors) {
-        let record = set.and_then(|set| set.spec.as_ref()).and_then(|spec| {
+        let spec = set.and_then(|set| set.spec.as_ref());
+        cluster.put_scalable("StatefulSet", key, spec.map(|spec| (spec.replicas, &spec.template)));
+        let record = spec.and_then(|spec| {
             cluster.pod_reader(&mut FieldErrors::default()).controller(key, &spec.selector, Some(&spec.template))
         });
         if cluster.controllers.stateful_sets.put(key, record).is_some() {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use tenon_api::names::annotation::REQUESTED_DRA_DRIVERS;
+use tenon_api::names::annotation::{PLACEHOLDERS, REQUESTED_DRA_DRIVERS};
 use tenon_api::names::condition;
 use tenon_api::{NodeClaim, NodeClassRef, ResourceList};
 use tenon_model::{Effect, Expected, Labels, Requirements, Resources, Taint, Text, keys};
@@ -146,6 +146,8 @@ pub(crate) struct ClaimRecord {
     pub(super) capacity: Resources,
     pub(super) allocatable: Resources,
     pub(crate) planned_pods: Vec<Expected>,
+    /// Those that it was launched for.
+    pub(crate) placeholders: Vec<Expected>,
     /// The drivers whose devices it was launched for.
     pub(crate) requested_drivers: Vec<Text>,
     /// Whether a missing Node is one that has gone, as opposed to one that is yet to come.
@@ -196,6 +198,7 @@ impl ClaimRecord {
             capacity,
             allocatable,
             planned_pods: annotation(&claim.metadata, PLANNED_PODS).map(planned_pods::read).unwrap_or_default(),
+            placeholders: annotation(&claim.metadata, PLACEHOLDERS).map(planned_pods::read).unwrap_or_default(),
             requested_drivers: drivers.filter(|name| !name.is_empty()).map(|name| interner.text(name)).collect(),
             had_node: source == Source::Live && true_since(condition::REGISTERED).is_some(),
             created_at: claim.metadata.creation_timestamp.as_ref().map(|time| time.0),

@@ -80,6 +80,12 @@ impl Admission {
         spec.tolerations.get_or_insert_default().extend(tolerations.into_iter().flatten());
     }
 
+    /// The class that a pod gets if it names none.
+    pub(crate) fn default_priority_class(&self) -> Option<String> {
+        let defaults = self.priorities.iter().filter(|(_, class)| class.is_default);
+        defaults.min_by_key(|(_, class)| class.value).map(|(name, _)| name.to_string())
+    }
+
     fn priority(&self, spec: &PodSpec) -> Option<i32> {
         match stated(&spec.priority_class_name) {
             Some(name) => critical_priority(spec).or_else(|| Some(self.priorities.named(name)?.value)),

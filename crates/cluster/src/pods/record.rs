@@ -137,7 +137,7 @@ impl PodReader<'_> {
         PodRecord { is_waiting: record.info.is_reschedulable(), ..record }
     }
 
-    pub(super) fn shape(
+    pub(crate) fn shape(
         &mut self,
         identity: (&Text, &Labels),
         spec: Option<&core::PodSpec>,

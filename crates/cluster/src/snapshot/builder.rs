@@ -73,7 +73,8 @@ impl Cluster {
         MovesOverlay::apply(self, &mut nodes, &mut pending, replaying);
         let commitments = self.valid_commitments.in_force(Kept::of(&self.optional), now);
         let namespaces = self.namespaces.iter().map(|(name, labels)| (name.clone(), labels.clone())).collect();
-        Snapshot { usage: Usage::of(&nodes), pools, caps, nodes, pending, ignored, daemons, namespaces, commitments }
+        let (usage, demand) = (Usage::of(&nodes), self.demand());
+        Snapshot { usage, pools, caps, nodes, pending, ignored, demand, daemons, namespaces, commitments }
     }
 }
 

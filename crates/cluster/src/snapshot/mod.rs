@@ -1,6 +1,7 @@
 //! Putting a [`Snapshot`](tenon_model::Snapshot) together: the objects as they are, and then the moves under way.
 
 mod builder;
+mod demand;
 mod moves;
 mod successor;
 

@@ -5,6 +5,7 @@
 pub(crate) mod caps;
 pub(crate) mod commitments;
 pub(crate) mod deletion_costs;
+pub(crate) mod demand;
 pub(crate) mod disruption;
 pub(crate) mod drift;
 pub(crate) mod expiry;

@@ -27,6 +27,8 @@ pub(crate) struct Changes {
     pub(crate) holds: bool,
     /// A plan has nominated nodes.
     pub(crate) nominations: bool,
+    /// A plan has made something else of a buffer or a request.
+    pub(crate) outcomes: bool,
     pub(crate) move_ended: bool,
     /// A back-off has begun or been lifted.
     pub(crate) backoffs: bool,

@@ -12,6 +12,7 @@ use tenon_runtime::{Access, Change, Store, Watched};
 
 use super::backoffs::Backoffs;
 use super::changes::Changes;
+use super::demand::Outcomes;
 use super::holds::Holds;
 use super::launches::Launches;
 use super::live_move::LiveMove;
@@ -40,6 +41,7 @@ pub(crate) struct State {
     /// The namespaces and names of the pending pods that their scheduler would not place on a ready node.
     pub(crate) passed_over: BTreeSet<(Text, Text)>,
     pub(crate) successor_room: SuccessorRooms,
+    pub(crate) outcomes: Outcomes,
     /// Each cap, and what was last counted against it.
     pub(crate) cap_usage: Vec<(Arc<Limit>, Quantity)>,
     pub(crate) changes: Changes,
@@ -64,6 +66,7 @@ impl State {
             backoffs: Backoffs::default(),
             passed_over: BTreeSet::new(),
             successor_room: SuccessorRooms::default(),
+            outcomes: Outcomes::default(),
             cap_usage: Vec::new(),
             changes: Changes::default(),
             leading: false,

@@ -78,7 +78,7 @@ impl DecisionInput {
         let ((a, m), (b, n)) = ((&self.snapshot, &self.disruption), (&other.snapshot, &other.disruption));
         (&a.pools, &a.caps, &a.nodes, &a.pending, &a.daemons, &a.namespaces)
             == (&b.pools, &b.caps, &b.nodes, &b.pending, &b.daemons, &b.namespaces)
-            && a.commitments == b.commitments
+            && (&a.commitments, &a.demand) == (&b.commitments, &b.demand)
             && (&m.pdbs, &m.pools) == (&n.pdbs, &n.pools)
             && m.nodes.iter().map(unmarked).eq(n.nodes.iter().map(unmarked))
     }

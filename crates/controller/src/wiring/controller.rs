@@ -72,6 +72,9 @@ impl Controller {
         if settings.applies_overlays {
             state.index.enable_overlays();
         }
+        if settings.serves_buffers {
+            state.index.enable_buffers();
+        }
         if settings.node_repair == NodeRepair::Budgeted {
             state.index.set_repair_policies(cloud.repair_policies());
         }

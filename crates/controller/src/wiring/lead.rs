@@ -5,13 +5,14 @@ use std::time::Duration;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use kube::Client;
-use tenon_api::{NodeOverlay, OptionalKind};
+use tenon_api::{CapacityBuffer, NodeOverlay, OptionalKind, ProvisioningRequest};
 use tenon_model::{Text, keys};
 use tokio_util::sync::CancellationToken;
 
 use crate::loops::caps::Caps;
 use crate::loops::commitments::Commitments;
 use crate::loops::deletion_costs::DeletionCosts;
+use crate::loops::demand::DemandStatus;
 use crate::loops::disruption::Disruption;
 use crate::loops::drift::DriftDetection;
 use crate::loops::expiry::Expiry;
@@ -54,6 +55,7 @@ pub(super) struct Loops<'a> {
     overlays: Overlays<'a>,
     caps: Caps<'a>,
     spending: Spending<'a>,
+    demand: DemandStatus<'a>,
 }
 
 impl<'a> Loops<'a> {
@@ -76,6 +78,7 @@ impl<'a> Loops<'a> {
             overlays: Overlays::new(services),
             caps: Caps::new(services),
             spending: Spending::new(services),
+            demand: DemandStatus::new(services),
         }
     }
 
@@ -111,6 +114,7 @@ impl<'a> Loops<'a> {
             self.overlays.run(stop).boxed_local(),
             self.caps.run(stop).boxed_local(),
             self.spending.run(stop).boxed_local(),
+            self.demand.run(stop).boxed_local(),
             orphans::run(services, stop).boxed_local(),
             stop.run_until_cancelled(retired_series::sweep(services)).map(drop).boxed_local(),
         ]);
@@ -129,11 +133,13 @@ impl<'a> Loops<'a> {
         self.provisioning.pod_arrived();
         self.commitments.wake(state);
         self.wake_caps(state);
+        self.demand.wake();
     }
 
     fn wake(&self, state: &State, changes: &Changes) {
         self.wake_for_objects(state, changes);
         self.wake_for_pools(state, changes);
+        self.wake_for_demand(state, changes);
         let index = &changes.index;
         let has_moved = index.capacity || !index.nodes.is_empty();
         self.services.metrics.lifecycle.pods_started(&index.startups);
@@ -147,7 +153,7 @@ impl<'a> Loops<'a> {
             self.provisioning.hurry();
         } else if index.new_pending {
             self.provisioning.pod_arrived();
-        } else if (has_moved || changes.catalog) && state.index.has_pending() {
+        } else if (has_moved || changes.catalog) && (state.index.has_pending() || state.index.has_demand()) {
             self.provisioning.cluster_changed();
         }
         let may_steer = || index.less_pending || ((index.new_pending || has_moved) && state.index.has_pending());
@@ -182,6 +188,20 @@ impl<'a> Loops<'a> {
             let claims = index.nodes.iter().filter_map(|node| state.index.claim_of_node(node));
             claims.for_each(|claim| self.expiry.wake_after(&claim, GATHERING));
         }
+    }
+
+    fn wake_for_demand(&self, state: &State, changes: &Changes) {
+        let index = &changes.index;
+        let has_objects =
+            [CapacityBuffer::KIND, ProvisioningRequest::KIND].iter().any(|it| index.optional_kinds.contains(it));
+        // A status that says nothing new about the room that is wanted changes no rule.
+        if (has_objects && index.rules) || (index.demand && state.index.has_demand()) {
+            self.provisioning.pod_arrived();
+        }
+        if has_objects || changes.outcomes || changes.watch_established {
+            self.demand.wake();
+        }
+        changes.claims.iter().filter_map(|name| state.claims.get(name)).for_each(|claim| self.demand.wake_claim(claim));
     }
 
     fn wake_caps(&self, state: &State) {

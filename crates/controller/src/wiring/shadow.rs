@@ -98,7 +98,8 @@ impl Shadow {
         snapshot.usage = tenon_model::Usage::of(&snapshot.nodes);
         let (scheduler, pods) = (self.scheduler.clone(), snapshot.pending.len());
         let plan = self.services.blocking_pool.run(move || {
-            if pods == 0 { Plan::default() } else { lock(&scheduler).plan(&snapshot, &Progress::default()) }
+            let is_idle = pods == 0 && snapshot.demand.is_empty();
+            if is_idle { Plan::default() } else { lock(&scheduler).plan_with_demand(&snapshot, &Progress::default()) }
         });
         let plan = plan.await?;
         let (nodes, per_hour) = (plan.claims.len(), plan.parts().list.dollars());

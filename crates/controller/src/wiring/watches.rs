@@ -6,13 +6,21 @@ use std::sync::Mutex;
 use futures::future::LocalBoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
-use k8s_openapi::api::apps::v1::{DaemonSet, ReplicaSet, StatefulSet};
-use k8s_openapi::api::core::v1::{Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, Service};
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment, ReplicaSet, StatefulSet};
+use k8s_openapi::api::core::v1::{
+    LimitRange, Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, PodTemplate, ResourceQuota, Service,
+};
+use k8s_openapi::api::node::v1::RuntimeClass;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::resource::v1::{DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice};
+use k8s_openapi::api::scheduling::v1::PriorityClass;
 use k8s_openapi::api::storage::v1::{CSIDriver, CSINode, CSIStorageCapacity, StorageClass, VolumeAttachment};
-use tenon_api::{CapacityQuota, Commitment, NodeClaim, NodeOverlay, NodePool, UncheckedNodePool};
+use tenon_api::{
+    CapacityBuffer, CapacityQuota, Commitment, NodeClaim, NodeOverlay, NodePool, OptionalKind, ProvisioningRequest,
+    UncheckedNodePool,
+};
 use tenon_cluster::{Indexed, Kept};
+use tenon_model::DemandFault;
 use tenon_runtime::{Access, Change, Store, Watched, lock, watch, watch_optional};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
@@ -32,6 +40,10 @@ pub(super) struct Watches {
     relisted: Mutex<BTreeSet<String>>,
     /// Notified whenever a kind has been listed.
     listed: Notify,
+    /// Cancelled once a buffer or a request has asked for room.
+    demand_seen: CancellationToken,
+    /// Cancelled once both kinds have been listed.
+    demand_listed: CancellationToken,
 }
 
 struct Feed {
@@ -60,7 +72,15 @@ fn feeds(settings: &Settings) -> Vec<Feed> {
         optional::<NodeOverlay>(),
         optional::<Commitment>(),
         optional::<CapacityQuota>(),
+        optional::<ProvisioningRequest>(),
+        for_demand::<PodTemplate>(),
+        for_demand::<LimitRange>(),
+        for_demand::<PriorityClass>(),
+        for_demand::<RuntimeClass>(),
     ];
+    if settings.serves_buffers {
+        feeds.extend([optional::<CapacityBuffer>(), for_demand::<ResourceQuota>(), for_demand::<Deployment>()]);
+    }
     feeds.extend((!settings.default_spreads.is_empty()).then(indexed::<Service>));
     if settings.plans_devices {
         feeds.extend([
@@ -88,6 +108,11 @@ fn optional<K: Kept>() -> Feed {
 
 fn of_devices<K: Watched + Indexed + k8s_openapi::Resource>() -> Feed {
     Feed { kind: K::KIND.into(), follow: |watches, services| watches.feed_devices::<K>(services).boxed_local() }
+}
+
+fn for_demand<K: Watched + Indexed + k8s_openapi::Resource>() -> Feed {
+    let kind = <K as k8s_openapi::Resource>::KIND.into();
+    Feed { kind, follow: |watches, services| watches.feed_for_demand::<K>(services).boxed_local() }
 }
 
 fn written<K: WrittenKind>() -> Feed {
@@ -148,9 +173,13 @@ impl Watches {
             // With nothing to list, the kind holds up no loop. The index knows what a forbidden kind means for each.
             if !matches!(access, Access::Served(_)) {
                 self.note_nothing_to_list::<K>(services);
+                self.note_demand(services);
             }
         };
-        let on_change = |change| self.note(services, change, into_optional::<K>);
+        let on_change = |change| {
+            self.note(services, change, into_optional::<K>);
+            self.note_demand(services);
+        };
         watch_optional(services.writer.client(), K::VERSIONS, on_access, on_change).await;
     }
 
@@ -180,9 +209,47 @@ impl Watches {
         watch_optional(services.writer.client(), &["v1"], on_access, |change| self.note(services, change, take)).await;
     }
 
+    /// For a kind that only buffers and requests need. It costs a cluster without those nothing, not even a right.
+    async fn feed_for_demand<K: Watched + Indexed + k8s_openapi::Resource>(&self, services: &Services) {
+        let (kind, version) = (<K as k8s_openapi::Resource>::KIND, <K as k8s_openapi::Resource>::VERSION);
+        services.state.lock().index.set_missing(kind, Some(DemandFault::Unlisted(kind)));
+        // Objects that are there from the start have nodes, which no move may take for empty meanwhile.
+        self.demand_seen.run_until_cancelled(self.demand_listed.cancelled()).await;
+        if !self.demand_seen.is_cancelled() {
+            self.note_nothing_to_list::<K>(services);
+            self.demand_seen.cancelled().await;
+        }
+        let on_access = |access| {
+            if !matches!(access, Access::Served(_)) {
+                let why = (access == Access::Forbidden).then_some(DemandFault::Forbidden(kind));
+                services.state.lock().index.set_missing(kind, why);
+                self.note_nothing_to_list::<K>(services);
+            }
+        };
+        let take = |state: &mut State, change: Change<K>| {
+            if matches!(change, Change::ListEnded) {
+                state.index.set_missing(kind, None);
+            }
+            into_index(state, change);
+        };
+        watch_optional(services.writer.client(), &[version], on_access, |change| self.note(services, change, take))
+            .await;
+    }
+
+    /// Counts a kind as listed and watched.
     fn note_nothing_to_list<K: Watched>(&self, services: &Services) {
         for change in [Change::<K>::ListEnded, Change::Established] {
             self.note(services, change, |_, _| {});
+        }
+    }
+
+    fn note_demand(&self, services: &Services) {
+        let state = services.state.lock();
+        if !self.demand_seen.is_cancelled() && state.index.has_demand() {
+            self.demand_seen.cancel();
+        }
+        if !state.watches.unlisted().any(|kind| [CapacityBuffer::KIND, ProvisioningRequest::KIND].contains(&kind)) {
+            self.demand_listed.cancel();
         }
     }
 

@@ -1,4 +1,4 @@
-//! Writes the status of an optional kind's object. Only the watch shows the answer, since no decision reads a status.
+//! Writes the status of an optional kind's object. Only the watch shows the answer.
 
 use kube::api::{ObjectMeta, Patch, PatchParams};
 use kube::core::Request;
@@ -32,7 +32,9 @@ impl Writer {
         let Some(version) = self.state.lock().served_version::<K>() else { return Ok(()) };
         let name = metadata.name.as_deref().unwrap_or_default();
         let patch = Patch::Merge(json!({"metadata": {"resourceVersion": metadata.resource_version}, "status": status}));
-        let request = Request::new(format!("/apis/{}/{version}/{}", K::group(&()), K::plural(&())))
+        let within =
+            metadata.namespace.as_ref().map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
+        let request = Request::new(format!("/apis/{}/{version}{within}/{}", K::group(&()), K::plural(&())))
             .patch_subresource("status", name, &PatchParams::default(), &patch)
             .map_err(|error| Error::api::<K>("patch", name, kube::Error::BuildRequest(error)))?;
         match self.clients.get(Priority::Report).request_text(request).await {

@@ -18,7 +18,7 @@ use tenon_testkit::{Cluster, NodeExt, for_all, in_flight, taint};
 use crate::world::{World, budget, drifted, pods, unhealthy};
 
 /// The cluster once its plan has been launched and some of its pods have been bound. The others are gone.
-fn running(cluster: &Cluster, random: &mut SmallRng) -> World {
+pub(crate) fn running(cluster: &Cluster, random: &mut SmallRng) -> World {
     let Cluster { snapshot, settings } = cluster;
     let plan = Scheduler::new(settings.clone()).plan(snapshot, &Progress::default());
     let launched = plan
@@ -71,7 +71,7 @@ fn hindered(cluster: &Cluster, random: &mut SmallRng) -> World {
     world.ruled(|rules| rules.allowed_disruptions = allowed).pending(pending)
 }
 
-fn seeded(cluster: &Cluster) -> SmallRng {
+pub(crate) fn seeded(cluster: &Cluster) -> SmallRng {
     SmallRng::seed_from_u64(cluster.snapshot.pending.len() as u64)
 }
 

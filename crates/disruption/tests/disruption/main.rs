@@ -4,6 +4,7 @@
 
 mod checked;
 mod commitments;
+mod demand;
 mod disks;
 mod drains;
 mod moves;

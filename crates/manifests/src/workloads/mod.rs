@@ -53,6 +53,10 @@ pub(crate) fn expand(
         if scaled_down.contains(&object.identity) {
             sets.iter_mut().for_each(PodSet::stop);
         }
+        let (Identity { kind, namespace, name }, cluster) = (&object.identity, &mut expansion.manifests.cluster);
+        if let Some(set) = sets.first().filter(|_| cluster.is_followed(kind.name(), namespace, name)) {
+            cluster.set_followed(kind.name(), [namespace, name], set.wanted, &set.template);
+        }
         expansion.add_workload(object, sets, &workloads)?;
     }
     manifests.not_counted.extend(autoscalers.unused());

@@ -74,16 +74,14 @@ fn a_bad_object_of_a_cluster_is_a_warning_and_another_version_an_error() {
 }
 
 #[test]
-fn a_clusters_limit_range_holds_for_new_pods_only_and_its_buffers_are_named() {
+fn a_clusters_limit_range_holds_for_new_pods_only() {
     let listing = |kind| LISTINGS.iter().find(|listing| listing.kind == kind).unwrap();
     let limits = json!([{"type": "Container", "defaultRequest": {"ephemeral-storage": "1Gi"}}]);
     let mut base = file("Pod", vec![pod("stuck", "Unschedulable")]);
     base.add(listing("LimitRange"), vec![json!({"metadata": {"name": "a"}, "spec": {"limits": limits}})]);
-    base.add(listing("CapacityBuffer"), vec![json!({"metadata": {"name": "spare"}, "spec": {"replicas": 1}})]);
     let manifests =
         Manifests::of(&[&Files::of_snapshot(&base).unwrap().with_text("in.yaml", WEB).unwrap()], &Options::default())
             .unwrap();
-    assert_eq!(Vec::from_iter(manifests.not_counted.iter().map(ToString::to_string)), ["CapacityBuffer spare"]);
     let pending = snapshot_of(manifests).pending;
     let storage = pending.iter().map(|pod| pod.profile.shape.requests.get("ephemeral-storage").to_string());
     assert_eq!(Vec::from_iter(storage), ["0", "1Gi"]);
@@ -108,4 +106,28 @@ fn a_snapshot_holds_the_optional_kinds_and_one_that_is_malformed_or_has_only_a_n
     assert!(cluster.commitments().get("plan").is_some() && cluster.overlays().get("all").is_some());
     assert!(cluster.quotas().get("good").is_some());
     assert_eq!(Vec::from_iter(cluster.quotas().unreadable().map(|(name, _)| &**name)), ["bad"]);
+}
+
+#[test]
+fn a_buffer_in_a_file_follows_a_deployment_of_a_snapshot_within_the_snapshots_quota() {
+    let listing = |kind| LISTINGS.iter().find(|listing| listing.kind == kind).unwrap();
+    let container =
+        json!({"name": "main", "env": [{"name": "A", "value": "hunter2"}], "resources": {"requests": {"cpu": "2"}}});
+    let template = json!({"spec": {"containers": [container], "nodeSelector": {"team": "shop"}}});
+    let spec = json!({"replicas": 10, "selector": {}, "template": template});
+    let quota = json!({"metadata": {"name": "q"}, "spec": {"hard": {"cpu": "27"}}, "status": {"used": {"cpu": "20"}}});
+    let mut base =
+        file("Deployment", vec![json!({"metadata": {"name": "web"}, "spec": spec, "status": {"replicas": 10}})]);
+    base.add(listing("ResourceQuota"), vec![quota]);
+    assert!(!text(&base).contains("hunter2"));
+
+    let buffer = "{apiVersion: autoscaling.x-k8s.io/v1beta1, kind: CapacityBuffer, metadata: {name: spare}, \
+        spec: {scalableRef: {kind: Deployment, name: web}, percentage: 50}}";
+    let files = Files::of_snapshot(&base).unwrap().with_text("in.yaml", buffer).unwrap();
+    let mut manifests = Manifests::of(&[&files], &Options::default()).unwrap();
+    manifests.cluster.enable_buffers();
+    let snapshot = snapshot_of(manifests);
+    let demand = &snapshot.demand[0];
+    assert_eq!((snapshot.pending.len(), demand.count(), demand.limited_by.as_deref()), (0, 3, Some("q")));
+    assert!(demand.sets[0].pod.profile.shape.node_selector.get("team").is_some());
 }

@@ -49,6 +49,8 @@ pub struct Candidate {
     pub repair: Option<Repair>,
     /// Whether pods are expected here that are nominated to it, or that a move evicts.
     pub is_nominated: bool,
+    /// A ProvisioningRequest that has room here, as `Kind namespace/name`.
+    pub booked_by: Option<Text>,
     /// Whether it is held for its planned pods.
     pub is_held: bool,
     /// Whether it is the replacement of a move that has not finished.

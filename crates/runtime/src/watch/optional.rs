@@ -57,7 +57,8 @@ pub async fn watch_optional<K: Watched>(
 }
 
 fn requests<K: Watched>(version: &str) -> Request {
-    Request::new(format!("/apis/{}/{version}/{}", K::group(&()), K::plural(&())))
+    let root = if K::group(&()).is_empty() { "api".into() } else { format!("apis/{}", K::group(&())) };
+    Request::new(format!("/{root}/{version}/{}", K::plural(&())))
 }
 
 async fn access<K: Watched>(client: &Client, versions: &[&'static str]) -> Result<Access, WatchError> {
@@ -69,7 +70,7 @@ async fn access<K: Watched>(client: &Client, versions: &[&'static str]) -> Resul
             Err(error) if error.code() == Some(404) => {}
             // Rights are checked before the path is looked up, so this says nothing of the CRD.
             Err(error) if error.code() == Some(403) => {
-                if is_served::<K>(client, version).await? {
+                if K::group(&()).is_empty() || is_served::<K>(client, version).await? {
                     return Ok(Access::Forbidden);
                 }
             }

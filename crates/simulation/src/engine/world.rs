@@ -129,7 +129,7 @@ impl World {
             clock,
             trace,
             failure: None,
-            end_watches: Default::default(),
+            end_watches: std::array::from_fn(|_| Arc::default()),
             began: Instant::now(),
         }
     }

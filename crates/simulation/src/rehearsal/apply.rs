@@ -16,11 +16,18 @@ use crate::engine::workload::{Owner, PodTimes, Runs, Strategy, Update, Workload}
 use crate::engine::world::World;
 
 /// The kinds that are stored as they are written.
-pub(super) const PLAIN_KINDS: [(&str, Kind); 15] = [
+pub(super) const PLAIN_KINDS: [(&str, Kind); 22] = [
     ("NodePool", Kind::Pool),
     ("NodeOverlay", Kind::Overlay),
     ("Commitment", Kind::Commitment),
     ("CapacityQuota", Kind::Quota),
+    ("CapacityBuffer", Kind::Buffer),
+    ("ProvisioningRequest", Kind::Request),
+    ("PodTemplate", Kind::Template),
+    ("ResourceQuota", Kind::ResourceQuota),
+    ("LimitRange", Kind::LimitRange),
+    ("PriorityClass", Kind::PriorityClass),
+    ("RuntimeClass", Kind::RuntimeClass),
     ("Namespace", Kind::Namespace),
     ("Service", Kind::Service),
     ("PodDisruptionBudget", Kind::Pdb),
@@ -66,6 +73,9 @@ pub(super) fn store(world: &mut World, written: &Value) -> Option<&'static str> 
     world.store.update(kind, &object.key(), |known| {
         if is_edit {
             known["spec"] = object["spec"].take();
+        }
+        if kind == Kind::Template {
+            known["template"] = object["template"].take();
         }
         let mut metadata =
             json!({"labels": object["metadata"]["labels"], "annotations": object["metadata"]["annotations"]});

@@ -105,6 +105,15 @@ impl Cluster {
         self.simulation.read(|world| self.meter().last_change.map_or(world.age(), |at| at.elapsed()))
     }
 
+    /// Until the nodes of the input's buffers have had time to start, so that the first burst finds them as later ones do.
+    pub(super) fn wait_for_buffers(&self, Setup { deployment, timing, .. }: &Setup) -> Result<(), Error> {
+        let has_buffers = self.simulation.read(|world| world.store.count(Kind::Buffer) > 0);
+        if has_buffers && deployment.settings.serves_buffers {
+            self.pass(timing.boot + deployment.settings.batch_max * 2)?;
+        }
+        Ok(())
+    }
+
     /// Until no pod is pending, or those that are have had their time. Says which.
     pub(super) fn wait_for_pods(&self, setup: &Setup, goes_on: &dyn Fn() -> bool) -> Result<bool, Error> {
         let (step, mut waited) = (SECOND / 4, Duration::ZERO);

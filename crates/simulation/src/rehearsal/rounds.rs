@@ -69,8 +69,10 @@ pub fn play_rounds(setup: &Setup, rounds: &Rounds<'_>, progress: &dyn Fn(f64) ->
         cluster.simulation.change(|world| Script::new(world, &setup.input, rounds.events, &rounds.applies))?;
     cluster.start_controller(setup)?;
     let are_bound = cluster.wait_for_pods(setup, &|| progress(0.0))?;
+    let seconds = cluster.simulation.read(|world| world.age().as_secs_f64());
+    cluster.wait_for_buffers(setup)?;
     let scale_up = cluster.simulation.read(|world| ScaleUp {
-        seconds_to_all_bound: are_bound.then(|| (world.age().as_secs_f64() * 10.0).round() / 10.0),
+        seconds_to_all_bound: are_bound.then(|| (seconds * 10.0).round() / 10.0),
         cost_per_hour: rounded(list_cost(world).dollars()),
         nodes: world.cloud.running().count(),
         waits: cluster.meter().take().figures(0).waits,

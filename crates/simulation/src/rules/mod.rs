@@ -4,6 +4,7 @@ mod bill;
 mod bounds;
 mod budgets;
 mod caps;
+mod demand;
 mod disturbances;
 mod evictions;
 mod launchable;
@@ -78,7 +79,7 @@ impl Judge {
 
     /// Whether the controller has nothing left to do.
     pub(crate) fn converged(&self, world: &World) -> Result<(), Violation> {
-        rest::converged(world).and_then(|()| self.limits.check(world))
+        rest::converged(world).and_then(|()| demand::converged(world)).and_then(|()| self.limits.check(world))
     }
 
     /// For the bill at rest, over that of a fresh plan.
@@ -95,6 +96,7 @@ impl Judge {
         self.caps.judge(world, step)?;
         self.budgets.judge(world, step, &self.disturbances)?;
         self.outage.judge(world, step)?;
+        demand::judge(world, step, &self.disturbances)?;
         self.protections.judge(world, step, &self.disturbances)?;
         self.savings.judge(world, step, &self.disturbances)?;
         if self.judges_efficiency {

@@ -5,6 +5,7 @@ use tenon_api::names::annotation::{DO_NOT_DISRUPT, POD_DELETION_COST};
 use tenon_cluster::{CostMark, HOLD_CORDON, HOLD_TAINT, MOVE, PLANNED_PODS};
 use tenon_model::{LabelSource, keys};
 
+use super::demand::may_keep_empty_nodes;
 use super::launchable::could_launch;
 use super::limits::{is_limited, is_near_limits, usage};
 use super::safety::{is_protected, pdb_refuses};
@@ -111,10 +112,8 @@ fn node_flaw(world: &World, node: &Value) -> Option<&'static str> {
     if drains_for_ever(world, node) {
         return None;
     }
-    let is_empty = !world.store.pods().any(|pod| pod.node == node.name() && !pod.is_daemon);
     let pool = world.store.get(Kind::Pool, node.label(keys::NODE_POOL)).unwrap_or(&Value::Null);
-    let keeps_empty_nodes =
-        !pool["spec"]["replicas"].is_null() || pool["spec"]["disruption"]["consolidateAfter"] == "Never";
+    let is_kept_for_buffers = || may_keep_empty_nodes(world, |node| is_left_empty(world, node));
     let taints = node.taints().iter().filter(|taint| taint["key"] != keys::LAST_RESORT_TAINT);
     let has_cost = pods_on(world, node).any(|pod| pod.annotation(POD_DELETION_COST) == CostMark::VALUE);
     first([
@@ -126,8 +125,17 @@ fn node_flaw(world: &World, node: &Value) -> Option<&'static str> {
         (!taints.eq(items(&pool["spec"]["template"]["spec"]["taints"])), "has a taint"),
         (has_cost && !node.has_taint(keys::LAST_RESORT_TAINT), "is not surplus, and has a pod with Tenon's cost"),
         (!node.label("node.kubernetes.io/exclude-from-external-load-balancers").is_empty(), "gets no traffic"),
-        (is_empty && !keeps_empty_nodes && !lacks_budget(world, node), "is empty"),
+        (is_left_empty(world, node) && !is_kept_for_buffers(), "is empty"),
     ])
+}
+
+/// Whether it has no pod, and its pool would remove it for that.
+fn is_left_empty(world: &World, node: &Value) -> bool {
+    let is_empty = !world.store.pods().any(|pod| pod.node == node.name() && !pod.is_daemon);
+    let pool = world.store.get(Kind::Pool, node.label(keys::NODE_POOL)).unwrap_or(&Value::Null);
+    let keeps_empty_nodes =
+        !pool["spec"]["replicas"].is_null() || pool["spec"]["disruption"]["consolidateAfter"] == "Never";
+    is_empty && !keeps_empty_nodes && !lacks_budget(world, node)
 }
 
 fn pool_flaw(world: &World, pool: &Value) -> Option<&'static str> {

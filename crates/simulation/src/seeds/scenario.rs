@@ -7,7 +7,7 @@ use tenon_controller::NodeRepair;
 use tenon_model::HoldMode;
 use tenon_model::disruption::DisruptionReason;
 
-use super::{caps, commitments, events, setup};
+use super::{caps, commitments, demand, events, setup};
 use crate::engine::history::{Counters, Trace};
 use crate::engine::replicas::Deployment;
 use crate::engine::rng::Rng;
@@ -21,6 +21,8 @@ pub(crate) const FIRST_COMMITMENT_SEED: u64 = 500_000;
 pub(crate) const FIRST_REPAIR_SEED: u64 = 1_000_000;
 /// From this seed on, the cluster has caps in place of those.
 pub(crate) const FIRST_CAPPED_SEED: u64 = 2_000_000;
+/// From this seed on, it has buffers and requests in place of those.
+pub(crate) const FIRST_DEMAND_SEED: u64 = 3_000_000;
 /// One seed in so many has no patience, so that more of its events meet a move. The others have the default.
 const EAGER_EVERY: u64 = 4;
 /// One seed in so many has the gate `PodDeletionCostManagement` on.
@@ -48,7 +50,8 @@ pub fn run(seed: u64, trace: Trace) -> io::Result<Outcome> {
     let mut rng = Rng::new(!seed);
     let (hold, has_standby) = (rng.among([HoldMode::Off, HoldMode::Auto]), rng.happens(0.3));
     let odds = faults::drawn_odds(&mut rng);
-    let (has_repairs, has_caps) = ((FIRST_REPAIR_SEED..FIRST_CAPPED_SEED).contains(&seed), seed >= FIRST_CAPPED_SEED);
+    let has_repairs = (FIRST_REPAIR_SEED..FIRST_CAPPED_SEED).contains(&seed);
+    let (has_caps, has_demand) = ((FIRST_CAPPED_SEED..FIRST_DEMAND_SEED).contains(&seed), seed >= FIRST_DEMAND_SEED);
     trial.act(|world| {
         world.note(format_args!("seed {seed}: hold {hold:?}, standby {has_standby}, {odds:?}"));
         setup::furnish(world, &mut rng);
@@ -61,13 +64,17 @@ pub fn run(seed: u64, trace: Trace) -> io::Result<Outcome> {
         if has_caps {
             caps::impose(world, &mut rng);
         }
+        if has_demand {
+            demand::furnish(world, &mut rng);
+        }
     });
-    (trial.faults().odds, trial.judge().judges_efficiency) = (odds, !has_caps);
+    (trial.faults().odds, trial.judge().judges_efficiency) = (odds, !has_caps && !has_demand);
     let mut deployment = Deployment { has_standby, ..Deployment::new(hold) };
     if !seed.is_multiple_of(EAGER_EVERY) {
         deployment.settings.disruption.patience = tenon_disruption::Settings::default().patience;
     }
     deployment.settings.manages_deletion_costs = seed.is_multiple_of(DELETION_COSTS_EVERY);
+    deployment.settings.serves_buffers = has_demand;
     if has_repairs {
         deployment.settings.node_repair = NodeRepair::Budgeted;
         deployment.settings.disruption.terminate_first = vec![DisruptionReason::Unhealthy, DisruptionReason::Drifted];
@@ -78,6 +85,9 @@ pub fn run(seed: u64, trace: Trace) -> io::Result<Outcome> {
         trial.pass(rng.millis(0..=longest))?;
         if has_repairs && rng.happens(0.4) {
             events::break_node(&trial, &mut Rng::new(rng.seed()));
+        }
+        if has_demand {
+            trial.act(|world| demand::play_one(world, &mut Rng::new(rng.seed())));
         }
         events::play_one(&trial, &mut Rng::new(rng.seed()))
     });

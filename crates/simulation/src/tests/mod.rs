@@ -2,6 +2,7 @@
 
 mod aimed_faults;
 mod annotations;
+mod buffers;
 mod caps;
 mod commitments;
 mod consolidation;
@@ -24,6 +25,7 @@ mod pools;
 mod protections;
 mod removal;
 mod repair;
+mod requests;
 mod restarts;
 mod room;
 mod shapes;

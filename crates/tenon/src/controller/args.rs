@@ -77,6 +77,9 @@ struct TimingArgs {
     /// The time from its Node's registration at which a NodeClaim that is not initialized is deleted
     #[arg(long, env, value_name = "DURATION", default_value = "30m", value_parser = positive_duration)]
     initialization_timeout: Duration,
+    /// How long the room of a ProvisioningRequest is kept for its pods once it is provisioned
+    #[arg(long, env, value_name = "DURATION", default_value = "10m", value_parser = positive_duration)]
+    booking_time: Duration,
     /// The time between searches for instances without a NodeClaim, and the other way round
     #[arg(long, env, value_name = "DURATION", default_value = "2m", value_parser = positive_duration)]
     orphan_interval: Duration,
@@ -178,6 +181,8 @@ impl Args {
             static_capacity: self.scheduling.feature_gates.is_on("StaticCapacity"),
             plans_devices: self.scheduling.plans_devices(),
             applies_overlays: self.scheduling.applies_overlays(),
+            serves_buffers: self.scheduling.serves_buffers(),
+            booking_time: timing.booking_time,
             manages_deletion_costs: self.scheduling.feature_gates.is_on("PodDeletionCostManagement"),
         }
     }
@@ -186,7 +191,6 @@ impl Args {
     pub(super) fn warn_of_unsupported(&self) {
         let terminates_first = self.scheduling.feature_gates.is_on("TerminateFirstRepair");
         let settings = [
-            ("CapacityBuffer", self.scheduling.feature_gates.is_on("CapacityBuffer")),
             ("TerminateFirstRepair with --legacy-node-repair", terminates_first && self.disruption.legacy_node_repair),
             ("--enable-profiling", self.unused.enable_profiling == Some(true)),
         ];

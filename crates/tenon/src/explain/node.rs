@@ -191,6 +191,8 @@ fn advice(input: &Input, blocker: &Blocker) -> Option<String> {
     Some(match blocker {
         Blocker::Unowned => "Pass --adopt NODEPOOL to see what Tenon would do if it owned the node.".into(),
         Blocker::Protected => "Remove karpenter.sh/do-not-disrupt from the Node's metadata.annotations.".into(),
+        Blocker::Booked(request) => format!("Wait until the booking of {request} ends, or delete the request."),
+        Blocker::TakesRoom(object) => format!("Make {object} smaller, or delete it."),
         Blocker::ProtectedPod(pod) => format!("Let pod {pod} finish, or remove the annotation from it."),
         Blocker::DoNotRepair => "Remove karpenter.sh/do-not-repair from the Node's metadata.annotations.".into(),
         Blocker::ScaleDownDisabled => format!("Remove the annotation from the Node, or {IGNORE_AUTOSCALER}."),

@@ -67,11 +67,16 @@ pub(super) fn explain(input: &Input, settings: &Settings, namespace: &str, name:
     let status = StatusLine::new();
     status.show("planning");
     // All pending pods are planned, since the others may be what takes its room.
-    let plan = Scheduler::new(settings.clone()).plan(snapshot, &Progress::default());
+    let plan = Scheduler::new(settings.clone()).plan_with_demand(snapshot, &Progress::default());
     let Some(unplaced) = plan.unplaced.iter().find(|unplaced| unplaced.pods.contains(&pod)) else {
         return Ok(short("Planned", place(input, &plan, pod)));
     };
     let reason = &unplaced.reason;
+    if matches!(reason, Reason::Request { .. }) {
+        let advice =
+            vec!["Make room for the whole request, or delete it: the pod then gets a node like any other.".into()];
+        return Ok(Explanation { advice, event: Some(reason.to_string()), ..short(UNSCHEDULABLE, reason.to_string()) });
+    }
     status.show("trying edits");
     let Some(mut findings) = Findings::of(&mut TrialPlanner::new(settings.clone(), ALLOWANCE), snapshot, pod, reason)
     else {
@@ -112,7 +117,16 @@ fn left_out<'a>(input: &'a Input, namespace: &str, pod: &str) -> Option<&'a NotC
     let stem = pod.rsplit_once('-').filter(|(_, ordinal)| ordinal.parse::<u64>().is_ok()).map(|(stem, _)| stem);
     let is_its_maker = |NotCounted { kind, name, .. }: &&NotCounted| match (&**kind, stem) {
         ("Pod", _) => name == pod,
-        ("HorizontalPodAutoscaler" | "ScaledObject" | "NodePool" | "NodeOverlay", _) | (_, None) => false,
+        (
+            "HorizontalPodAutoscaler"
+            | "ScaledObject"
+            | "NodePool"
+            | "NodeOverlay"
+            | "CapacityBuffer"
+            | "ProvisioningRequest",
+            _,
+        )
+        | (_, None) => false,
         ("CronJob" | "Deployment" | "Job" | "ReplicaSet" | "ReplicationController" | "StatefulSet", Some(stem)) => {
             name == stem
         }

@@ -3,6 +3,7 @@
 mod auto_mode;
 mod catalogs;
 mod class_edits;
+mod demand;
 mod overlays;
 mod static_pools;
 mod zones;
@@ -149,8 +150,9 @@ pub(crate) struct Parsed {
 
 impl Parsed {
     /// For a simulation, whose own controller applies them.
-    pub(crate) fn note_ignored_overlays(&mut self, is_gate_on: bool) {
-        overlays::apply(&mut self.manifests, &self.catalogs, is_gate_on);
+    pub(crate) fn note_ignored_objects(&mut self, settings: &tenon_controller::Settings) {
+        overlays::apply(&mut self.manifests, &self.catalogs, settings.applies_overlays);
+        demand::apply(&mut self.manifests, settings.serves_buffers);
     }
 
     /// For a simulation, the objects that have been read since the last call.
@@ -173,11 +175,16 @@ impl InputArgs {
         }
         let now = manifests.taken_at.unwrap_or_else(Timestamp::now);
         overlays::apply(&mut manifests, &catalogs, scheduling.applies_overlays());
+        demand::apply(&mut manifests, scheduling.serves_buffers());
         let static_pools = StaticPools::launch(&mut manifests, &catalogs, scheduling, now)?;
         warn_of_not_counted(&manifests);
         let mut snapshot = manifests.cluster.snapshot(now, |class| catalogs.of(class));
         if is_only_manifests && !snapshot.ignored.is_empty() {
             snapshot = assume_provisioning(&mut manifests, &catalogs, &snapshot, now);
+        }
+        if !snapshot.demand.is_empty() {
+            demand::keep_places(&mut manifests.cluster, &snapshot, scheduling.settings());
+            snapshot = manifests.cluster.snapshot(now, |class| catalogs.of(class));
         }
         Ok(Input { snapshot, manifests, catalogs, static_pools, has_assumed_pool, now, namespace, texts })
     }

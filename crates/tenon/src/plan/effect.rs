@@ -42,6 +42,7 @@ pub(super) fn play(args: &InputArgs, scheduling: &SchedulingArgs, input: &Input)
             default_spreads: scheduling.scheduler_config.default_spreads(),
             static_capacity: scheduling.feature_gates.is_on("StaticCapacity"),
             applies_overlays: scheduling.applies_overlays(),
+            serves_buffers: scheduling.serves_buffers(),
             ..Settings::default()
         };
         let (deployment, taken_at, status) =

@@ -57,6 +57,7 @@ pub(super) fn write(
     }
     for (heading, groups) in [
         ("Unschedulable", table::unschedulable(report)),
+        ("Short of room", report.headroom.shortfalls()),
         (effect::STRANDED, effect::stranded(report.edit.as_ref())),
         ("Edits", effect::edits(report.edit.as_ref())),
         (effect::KEPT, table::kept(report)),

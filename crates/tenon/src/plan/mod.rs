@@ -17,11 +17,12 @@ use std::time::Instant;
 
 use tenon_check::Fault;
 use tenon_manifests::Printable;
-use tenon_model::{Plan, Price, Snapshot};
+use tenon_model::{Host, Plan, Price, Snapshot};
 use tenon_pricing::bill::Fleet;
 use tenon_scheduler::{Progress, Scheduler};
 
 use crate::consolidation::Consolidation;
+use crate::headroom::Headroom;
 use crate::input::{Input, InputArgs};
 use crate::output::{self, Failure, Format, Outcome, Palette, StatusLine};
 use crate::prices::{self, Cost};
@@ -63,7 +64,7 @@ pub(crate) fn run(args: &Args) -> Outcome {
     // Only the solving is timed, and not the reading or the check.
     let started = Instant::now();
     let mut scheduler = Scheduler::new(settings.clone());
-    let plan = scheduler.plan(snapshot, &Progress::default());
+    let plan = scheduler.plan_with_demand(snapshot, &Progress::default());
     let search = consolidation.as_ref().map(|consolidation| (consolidation, consolidation.search()));
     let solve_time = started.elapsed();
     drop(status);
@@ -75,17 +76,21 @@ pub(crate) fn run(args: &Args) -> Outcome {
         return Err(Failure::Bug(describe(&faults, snapshot, &plan)));
     }
     doubts::tell_of_plan(&input, &plan);
-    let bound = scheduler.lower_bound(snapshot, &plan);
-    preferences::tell_of_dear_ones(snapshot, &settings, &plan, bound);
-    let bounds = lower_bounds(&input, &plan, bound, &mut scheduler);
+    // The claims are bought for placeholders too, so the bounds must count those.
+    let with_placeholders = (!plan.rooms.is_empty()).then(|| snapshot.with_placeholders(&plan));
+    let (whole, whole_plan) = with_placeholders.as_ref().map_or((snapshot, &plan), |(whole, plan)| (whole, plan));
+    let bound = scheduler.lower_bound(whole, whole_plan);
+    preferences::tell_of_dear_ones(whole, &settings, whole_plan, bound);
+    let bounds = lower_bounds(&input, (whole, whole_plan), bound, &mut scheduler);
     let least_bill = match snapshot.commitments.is_empty() {
         true => Fleet::staying(snapshot).settle().total() + bound,
-        false => scheduler.lower_bound_of_bill(snapshot, &plan),
+        false => scheduler.lower_bound_of_bill(whole, whole_plan),
     };
     let bill = PlannedBill::new(&input, &plan, least_bill, search.as_ref().map(|(_, search)| &search.moves[..]));
+    let headroom = headroom(&input, &plan);
     let plan = static_nodes::as_claims(&input, plan);
     let mut report = Report::new(&input, &plan, bounds, solve_time);
-    report.bill = bill;
+    (report.bill, report.headroom) = (bill, headroom);
     if let Some((consolidation, search)) = &search {
         doubts::tell_of_search(&input, search);
         report.add_moves(&input, search, consolidation.forecast());
@@ -108,10 +113,23 @@ pub(crate) fn run(args: &Args) -> Outcome {
     Ok(ExitCode::from(u8::from(strands || !report.unschedulable.is_empty())))
 }
 
+/// At effective prices. A node without one counts for nothing.
+fn headroom(input: &Input, plan: &Plan) -> Headroom {
+    Headroom::of(&input.snapshot, plan, |host| match host {
+        Host::Node(node) => Some(Cost::of_node(input, &input.snapshot.nodes[node]).unwrap_or_default().total()),
+        Host::Claim(claim) => Some(Cost::of_claim(&plan.claims[claim]).total()),
+    })
+}
+
 /// Every plan has the nodes of the static pools, so each bound has them too.
-fn lower_bounds(input: &Input, plan: &Plan, total: Price, scheduler: &mut Scheduler) -> LowerBounds {
+fn lower_bounds(
+    input: &Input,
+    (snapshot, plan): (&Snapshot, &Plan),
+    total: Price,
+    scheduler: &mut Scheduler,
+) -> LowerBounds {
     let fixed: Cost = input.static_pools.launches.values().map(Cost::of_claim).sum();
-    let instances = prices::at_list_prices(&input.snapshot).map_or(total, |it| scheduler.lower_bound(&it, plan));
+    let instances = prices::at_list_prices(snapshot).map_or(total, |it| scheduler.lower_bound(&it, plan));
     LowerBounds { instances: instances + fixed.instances, total: total + fixed.total() }
 }
 

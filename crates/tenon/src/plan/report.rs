@@ -13,6 +13,7 @@ use tenon_simulation::rehearsal::Effect;
 
 use super::bill::PlannedBill;
 use super::drift::Drift;
+use crate::headroom::Headroom;
 use crate::input::{self, Input};
 use crate::prices::{self, Cost, dollars};
 use crate::words::counted;
@@ -23,6 +24,8 @@ pub(super) struct Report<'p> {
     pub(super) node_claims: Vec<Claim<'p>>,
     pub(super) existing_nodes: Vec<ExistingNode<'p>>,
     pub(super) unschedulable: Vec<Unschedulable<'p>>,
+    #[serde(flatten)]
+    pub(super) headroom: Headroom,
     pub(super) moves: Vec<Move<'p>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) saving_per_hour: Option<Savings>,
@@ -166,6 +169,7 @@ impl<'p> Report<'p> {
             node_claims: plan.claims.iter().map(|claim| Claim::new(snapshot, claim)).collect(),
             existing_nodes: existing.collect(),
             unschedulable: unplaced.chain(ignored).collect(),
+            headroom: Headroom::default(),
             moves: Vec::new(),
             saving_per_hour: None,
             gated_savings: None,

@@ -27,6 +27,7 @@ pub(super) fn write(out: &mut dyn Write, report: &Report<'_>, palette: Palette) 
         new_nodes(report, palette),
         existing_nodes(report, palette),
         listed("Unschedulable", AnsiColor::Red, &unschedulable(report), palette),
+        listed("Buffers and requests", AnsiColor::Cyan, &report.headroom.lines(), palette),
         listed("Edits", AnsiColor::Cyan, &effect::edits(report.edit.as_ref()), palette),
         listed("Would drift", AnsiColor::Yellow, &drifted(report), palette),
         listed("Removed", AnsiColor::Yellow, &by_node(report.edit.iter().flat_map(|it| &it.removed_nodes)), palette),
@@ -59,7 +60,7 @@ pub(super) fn conclusions(report: &Report<'_>) -> Vec<String> {
     ];
     let of_plan = of_plan.iter().flatten().flat_map(|text| text.lines()).map(String::from);
     let left_out = report.kinds_not_counted.as_ref().map(|kinds| format!("Not counted: {kinds}."));
-    of_plan.chain(report.price_notes.iter().cloned()).chain(left_out).collect()
+    of_plan.chain(report.headroom.sentences()).chain(report.price_notes.iter().cloned()).chain(left_out).collect()
 }
 
 fn credits(report: &Report<'_>) -> Option<String> {
@@ -224,7 +225,11 @@ fn summary(report: &Report<'_>) -> String {
         nodes => format!(
             "{} for {}: {mark}${} an hour, {mark}${} a month.",
             counted(nodes, "new node"),
-            counted(on_new, "pod"),
+            match (on_new, report.headroom.has_new_nodes()) {
+                (0, true) => "buffers and requests".into(),
+                (_, true) => format!("{} and for buffers and requests", counted(on_new, "pod")),
+                (_, false) => counted(on_new, "pod"),
+            },
             money(hourly, 4),
             money(hourly * HOURS_PER_MONTH, 2),
         ),

@@ -9,6 +9,7 @@ use tenon_model::Price;
 use super::fleet::Unpriced;
 use super::groups::{By, Group};
 use super::savings::Row;
+use crate::headroom::Headroom;
 use crate::prices::dollars;
 
 #[derive(Serialize)]
@@ -32,6 +33,9 @@ pub(super) struct Report<'s> {
     pub(super) savings: Vec<Row>,
     pub(super) unpriced_nodes: &'s [Unpriced<'s>],
     pub(super) pending: Pending,
+    /// A part of the idle room.
+    #[serde(flatten)]
+    pub(super) headroom: Headroom,
     pub(super) price_notes: Vec<String>,
     pub(super) not_counted: &'s BTreeSet<NotCounted>,
 }

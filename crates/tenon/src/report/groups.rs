@@ -8,8 +8,8 @@ use std::str::FromStr;
 use serde::Serialize;
 use tenon_model::{LabelSource, Node, Pod, Price, Snapshot};
 
-use super::split::Split;
 use crate::prices::dollars;
+use crate::split::Split;
 
 /// What pods are grouped by.
 #[derive(Clone, Debug)]

@@ -7,20 +7,21 @@ mod groups;
 mod html;
 mod rounding;
 mod savings;
-mod split;
 mod table;
 mod view;
 
+use std::collections::HashMap;
 use std::process::ExitCode;
 
 use tenon_manifests::Printable;
-use tenon_model::Price;
+use tenon_model::{Host, Plan, Price, Snapshot};
 use tenon_scheduler::{Progress, Scheduler};
 
 use self::figures::{Commitment, Pending, Report};
 use self::fleet::Fleet;
 use self::groups::{By, Kind};
 use crate::consolidation::{self, Consolidation};
+use crate::headroom::Headroom;
 use crate::input::{Input, InputArgs};
 use crate::output::{self, Failure, Format, Outcome, Palette, StatusLine};
 use crate::scheduling::SchedulingArgs;
@@ -63,6 +64,11 @@ pub(crate) fn run(args: &Args) -> Outcome {
         used_per_hour: it.used,
         unused_per_hour: it.unused,
     });
+    let snapshot = &input.snapshot;
+    let plan = match snapshot.pending.is_empty() && snapshot.demand.is_empty() {
+        true => Plan::default(),
+        false => Scheduler::new(args.scheduling.settings()).plan_with_demand(snapshot, &Progress::default()),
+    };
     let report = Report {
         bill_per_hour: fleet.bill.total,
         list_per_hour: fleet.bill.at_list_prices,
@@ -74,7 +80,8 @@ pub(crate) fn run(args: &Args) -> Outcome {
         commitments: commitments.collect(),
         savings,
         unpriced_nodes: &fleet.unpriced,
-        pending: pending(&input, &fleet, &args.scheduling),
+        pending: pending(&input, &fleet, &plan),
+        headroom: headroom(snapshot, &fleet, &plan),
         price_notes: fleet.price_notes(&input),
         not_counted: &input.manifests.not_counted,
     };
@@ -105,15 +112,24 @@ fn savings_of(input: &Input, scheduling: &SchedulingArgs) -> Result<(Price, Vec<
     Ok((search.moves.iter().map(|found| found.saving).sum(), rows))
 }
 
-fn pending(input: &Input, fleet: &Fleet<'_>, scheduling: &SchedulingArgs) -> Pending {
+/// What is paid now, so room on nodes that are yet to be launched is left out.
+fn headroom(snapshot: &Snapshot, fleet: &Fleet<'_>, plan: &Plan) -> Headroom {
+    let costs: HashMap<_, _> = fleet.priced.iter().map(|it| (&it.node.name, it.cost)).collect();
+    Headroom::of(snapshot, plan, |host| match host {
+        Host::Node(node) => Some(costs.get(&snapshot.nodes[node].name).copied().unwrap_or_default()),
+        Host::Claim(_) => None,
+    })
+}
+
+fn pending(input: &Input, fleet: &Fleet<'_>, plan: &Plan) -> Pending {
     let snapshot = &input.snapshot;
     let pods = snapshot.pending.len() + snapshot.ignored.len();
     if pods == 0 {
         return Pending::default();
     }
-    let plan = Scheduler::new(scheduling.settings()).plan(snapshot, &Progress::default());
     // Pods may be planned onto the nodes that static pools lack.
-    let claims: Vec<_> = plan.claims.iter().chain(input.static_pools.launches.values()).collect();
+    let claims: Vec<_> =
+        plan.claims.iter().filter(|claim| !claim.pods.is_empty()).chain(input.static_pools.launches.values()).collect();
     Pending {
         pods,
         unschedulable: snapshot.ignored.len() + plan.unplaced.iter().map(|group| group.pods.len()).sum::<usize>(),

@@ -113,8 +113,9 @@ impl Report<'_> {
     }
 
     /// Lists of names with a reason each, under their headings.
-    pub(super) fn left_out(&self) -> [(&'static str, Vec<(String, String)>); 2] {
+    pub(super) fn left_out(&self) -> [(&'static str, Vec<(String, String)>); 3] {
         [
+            ("Short of room", self.headroom.shortfalls()),
             ("Not priced", self.unpriced()),
             ("Not counted", by_reason(self.not_counted.iter().map(|object| (object.reason.clone(), [object])))),
         ]
@@ -146,7 +147,7 @@ impl Report<'_> {
             format!("Not priced, and so not in the bill: {} with {}.", counted(nodes, "node"), counted(pods, "pod"))
         });
         let all = [Some(first), self.saving(), empty, self.pending(), unpriced, guessed];
-        all.into_iter().flatten().chain(self.price_notes.iter().cloned()).collect()
+        all.into_iter().flatten().chain(self.headroom.sentences()).chain(self.price_notes.iter().cloned()).collect()
     }
 
     fn saving(&self) -> Option<String> {

@@ -78,7 +78,7 @@ fn prepare<'a>(
             applies.push(parsed.take_objects());
         }
     }
-    parsed.note_ignored_overlays(args.controller.settings().applies_overlays);
+    parsed.note_ignored_objects(&args.controller.settings());
     input::warn_of_not_counted(&parsed.manifests);
     let (rate, steering_rate) = (args.controller.rate(), args.controller.steering_rate());
     let deployment = Deployment { rate, steering_rate, ..Deployment::healthy(args.controller.settings()) };

@@ -8,6 +8,7 @@ mod commitments;
 #[cfg(test)]
 #[path = "../common/mod.rs"]
 mod common;
+mod demand;
 mod explanations;
 mod gates;
 mod overlays;

@@ -127,14 +127,16 @@ fn a_daemon_gets_the_defaults_of_its_namespace_and_an_agent_can_be_one() {
 
 #[test]
 fn the_table_and_the_page_end_with_what_was_not_counted() {
-    let buffer =
-        json!({"apiVersion": "autoscaling.x-k8s.io/v1beta1", "kind": "CapacityBuffer", "metadata": {"name": "<b>"}});
+    let buffer = json!({"apiVersion": "autoscaling.x-k8s.io/v1beta1", "kind": "CapacityBuffer", "metadata": {"name": "<b>"}, "spec": {}});
     let objects = [pool("default", &[]), deployment("web", 1, "1"), buffer];
     let table = tenon("plan", &objects, CATALOG);
     assert!(table.stdout.ends_with("Not counted: 1 CapacityBuffer.\n"), "{}", table.stdout);
-    assert_has(&table.stdout, &["  CapacityBuffer <b>\n"]);
+    assert_has(&table.stdout, &["  CapacityBuffer default/<b>\n"]);
     assert_has(&table.stderr, &["warning: not counted: 1 CapacityBuffer"]);
-    assert_has(&tenon("plan -o html", &objects, CATALOG).stdout, &["<h2>Not counted", "CapacityBuffer &#60;b&#62;"]);
+    assert_has(
+        &tenon("plan -o html", &objects, CATALOG).stdout,
+        &["<h2>Not counted", "CapacityBuffer default/&#60;b&#62;"],
+    );
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! `tenon simulate`, and the edits that `tenon plan` plays out.
 #![cfg(test)]
 
+mod buffers;
 mod commitments;
 #[cfg(test)]
 #[path = "../common/mod.rs"]

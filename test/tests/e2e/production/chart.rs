@@ -187,12 +187,14 @@ fn run_and_review(cluster: &Cluster, work: impl FnOnce()) -> BTreeSet<String> {
 #[test]
 fn the_chart_installs_upgrades_and_uninstalls_and_allows_all_that_the_controller_does() {
     let cluster = Cluster::start_with(Crds::None);
+    let gates = "featureGates: {capacityBuffer: true}";
     for (hold, replicas) in [("off", 2), ("auto", 3)] {
-        cluster.deploy(&format!("settings: {{clusterName: test, cloudProvider: fake, hold: '{hold}'}}"));
+        cluster.deploy(&format!("settings: {{clusterName: test, cloudProvider: fake, hold: '{hold}', {gates}}}"));
         let asked = run_and_review(&cluster, || {
             cluster.apply(pool("default").spec("disruption: {consolidateAfter: 0s, consolidationPolicy: WhenEmpty}"));
             cluster.apply(deployment("web", replicas + 1).one_per_node());
             cluster.wait_for_running("web", replicas + 1);
+            crate::demand::use_every_right(&cluster);
             cluster.apply(deployment("web", replicas).one_per_node());
             cluster.wait_until("the empty node is gone", || cluster.claims().len() == replicas);
             let drained = names(&cluster.claims()).pop_first().unwrap();

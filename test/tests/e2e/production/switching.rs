@@ -158,15 +158,13 @@ fn the_doctor_names_what_an_uninstall_would_delete_and_what_tenon_lacks() {
     cluster.helm(&format!(r"upgrade {release} --set additionalAnnotations.helm\.sh/resource-policy=keep"));
     assert_eq!(tenon(&cluster, "doctor").0, 0);
     cluster.helm("uninstall karpenter --namespace kube-system");
-    assert_eq!(cluster.kubectl("get crds --output name").lines().count(), 6);
+    assert_eq!(cluster.kubectl("get crds --output name").lines().count(), 8);
 
     cluster.apply(include_str!("unsupported.yaml"));
-    cluster.kubectl("wait --for condition=Established crd --all");
-    cluster.apply("---\n{apiVersion: autoscaling.x-k8s.io/v1beta1, kind: CapacityBuffer, metadata: {name: spare}}");
     cluster.apply(pool("odd").template("taints: [{key: twice, effect: NoSchedule}, {key: twice, effect: NoSchedule}]"));
     let (code, report) = tenon(&cluster, "doctor");
     assert_eq!(code, 1);
-    for finding in ["CapacityBuffer: spare", "allocation: default/accelerated", "NodePool odd would launch nothing"] {
+    for finding in ["allocation: default/accelerated", "NodePool odd would launch nothing"] {
         assert!(report.contains(finding), "{report}");
     }
 }

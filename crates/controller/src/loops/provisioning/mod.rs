@@ -1,5 +1,6 @@
 //! One pass: take a snapshot, plan, check the plan, create its claims, and tell the pods.
 
+mod demand_backoff;
 mod explainer;
 mod launch_backoff;
 mod passed_over;
@@ -7,6 +8,7 @@ mod report;
 mod solved;
 mod successor_room;
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -14,7 +16,7 @@ use futures::StreamExt;
 use futures::channel::mpsc::{UnboundedSender, unbounded};
 use jiff::Timestamp;
 use tenon_api::NodeClaim;
-use tenon_model::{HoldMode, Node, Plan, Pod, Snapshot, Text};
+use tenon_model::{Demand, HoldMode, Node, Plan, Pod, Snapshot, Text};
 use tenon_runtime::{Random, after, lock};
 use tenon_scheduler::{Progress, Scheduler};
 use tokio::task::JoinError;
@@ -28,6 +30,7 @@ use crate::services::Services;
 use crate::state::State;
 use crate::state::successor_room::SuccessorRooms;
 use crate::writer::claims;
+use demand_backoff::DemandBackoff;
 use launch_backoff::LaunchBackoff;
 use passed_over::PassedOver;
 use report::Reporter;
@@ -58,6 +61,7 @@ struct Provisioner<'a> {
     solves: u64,
     random: Random,
     launch_backoff: LaunchBackoff,
+    demand_backoff: DemandBackoff,
     passed_over: PassedOver,
     /// Takes the claims of each pass, so that the next pass need not wait until they exist.
     creations: UnboundedSender<Vec<NodeClaim>>,
@@ -105,6 +109,7 @@ impl<'a> Provisioning<'a> {
             solves: 0,
             random: services.random.split(),
             launch_backoff: LaunchBackoff::default(),
+            demand_backoff: DemandBackoff::default(),
             passed_over: PassedOver::default(),
             deferred_since: None,
         };
@@ -148,6 +153,7 @@ impl Provisioner<'_> {
         let failed_launches = std::mem::take(&mut services.state.lock().launches.failed);
         let Some((mut snapshot, pools)) = self.snapshot() else {
             self.launch_backoff.forget_pods();
+            self.keep_rooms(&Snapshot::default(), &Plan::default(), &BTreeMap::new());
             self.passed_over = PassedOver::default();
             self.share(SuccessorRooms { as_of, ..SuccessorRooms::default() });
             report::measure(services, 0, 0, 0);
@@ -159,10 +165,16 @@ impl Provisioner<'_> {
         }
 
         // Pods that earlier launches have not helped are left out. The plan may show that there are more of them.
+        if snapshot.pending.is_empty() {
+            self.launch_backoff.forget_pods();
+        }
+        self.back_off_demand(&mut snapshot);
         let mut withheld = self.passed_over.withhold(&mut snapshot);
         withheld.extend(self.launch_backoff.withhold(&mut snapshot));
         let mut solved = self.solve(snapshot).await?;
-        if self.launch_backoff.judge(&solved.snapshot, &solved.plan, &failed_launches) {
+        let has_failed_demand = self.demand_backoff.judge(&solved.snapshot, &solved.plan, &failed_launches);
+        if self.launch_backoff.judge(&solved.snapshot, &solved.plan, &failed_launches) || has_failed_demand {
+            self.demand_backoff.apply(&mut solved.snapshot);
             withheld.extend(self.launch_backoff.withhold(&mut solved.snapshot));
             solved = self.solve(solved.snapshot).await?;
         }
@@ -172,7 +184,7 @@ impl Provisioner<'_> {
 
         // The claims count from here on, so the next pass can start while they are being created.
         let Solved { snapshot, plan, .. } = &solved;
-        let (drafts, mut placements) = solved::drafts(services, &solved, &pools, &self.random);
+        let (drafts, mut placements, names) = solved::drafts(services, &solved, &pools, &self.random);
         self.launch_backoff.record(snapshot, &placements);
         solved::note_planned_pods(&mut services.state.lock(), snapshot, &placements);
         placements.extend(plan.assignments.iter().filter_map(|assignment| {
@@ -182,8 +194,9 @@ impl Provisioner<'_> {
         }));
         let (now, until) = self.nomination_span();
         drafts.iter().for_each(|draft| services.state.lock().add_draft(draft));
+        self.keep_rooms(snapshot, plan, &names);
         services.state.lock().index.nominate(
-            placements.iter().filter_map(|placement| placement.claim.clone()),
+            placements.iter().filter(|it| !it.pods.is_empty()).filter_map(|placement| placement.claim.clone()),
             now,
             until,
         );
@@ -198,6 +211,25 @@ impl Provisioner<'_> {
         let unplaced = plan.unplaced.iter().map(|unplaced| unplaced.pods.len()).sum();
         report::measure(services, unplaced, snapshot.ignored.len(), withheld.len());
         Ok(())
+    }
+
+    fn back_off_demand(&mut self, snapshot: &mut Snapshot) {
+        let Services { state, clock, settings, .. } = self.services;
+        if snapshot.demand.iter().any(Demand::is_all_or_none) {
+            let longest = settings.registration_timeout.saturating_add(settings.initialization_timeout);
+            self.demand_backoff.end_slow_attempts(&state.lock(), clock.now(), longest);
+        }
+        self.demand_backoff.apply(snapshot);
+    }
+
+    /// Leaves in the state what the plan gives to buffers and requests. One for pods alone leaves all that as it was.
+    fn keep_rooms(&mut self, snapshot: &Snapshot, plan: &Plan, claims: &BTreeMap<usize, Text>) {
+        if plan.rooms.len() == snapshot.demand.len() {
+            self.demand_backoff.record(snapshot, plan, claims);
+            let state = &mut *self.services.state.lock();
+            state.index.keep_places(snapshot, plan, claims);
+            state.note_rooms(snapshot, &plan.rooms);
+        }
     }
 
     /// The pods whose new node has been ready for a while, each with what to tell it.
@@ -225,13 +257,15 @@ impl Provisioner<'_> {
         (state.successor_room, state.passed_over) = (successor_room, self.passed_over.backing_off());
     }
 
-    /// `None` if no pod is waiting.
+    /// `None` if no pod is waiting, and nothing asks for room.
     fn snapshot(&self) -> Option<(Snapshot, Pools)> {
         let Services { clock, cloud, .. } = self.services;
         let State { index, pools, .. } = &mut *self.services.state.lock();
-        let snapshot = index.has_pending().then(|| index.snapshot(clock.now(), |class| cloud.catalog(class)))?;
+        let snapshot = (index.has_pending() || index.has_demand())
+            .then(|| index.snapshot(clock.now(), |class| cloud.catalog(class)))?;
         let pools = pools.iter().map(|pool| (pool.name().to_owned(), pool.clone())).collect();
-        (!snapshot.pending.is_empty() || !snapshot.ignored.is_empty()).then_some((snapshot, pools))
+        (!snapshot.pending.is_empty() || !snapshot.ignored.is_empty() || !snapshot.demand.is_empty())
+            .then_some((snapshot, pools))
     }
 
     /// Plans and checks on a thread of its own, so that watches, probes and the Lease carry on.
@@ -245,9 +279,15 @@ impl Provisioner<'_> {
         lock(&scheduler).set_hold(if will_steer { HoldMode::Auto } else { HoldMode::Off });
         let duration = metrics.scheduling_duration.with_label_values(&[PROVISIONER]);
         let mut work = self.services.blocking_pool.run(move || {
-            let plan = duration.observe_closure_duration(|| lock(&scheduler).plan(&snapshot, &watched));
+            let plan = duration.observe_closure_duration(|| lock(&scheduler).plan_with_demand(&snapshot, &watched));
             let faults = tenon_check::check(&snapshot, &settings, &plan);
-            (snapshot, plan, faults)
+            if faults.is_empty() || plan.rooms.is_empty() {
+                return (snapshot, plan, faults.clone(), faults);
+            }
+            // Dropping claims could leave a request with some of its nodes, or a pod without the one that it shares.
+            let plan = lock(&scheduler).plan(&snapshot, &watched);
+            let own = tenon_check::check(&snapshot, &settings, &plan);
+            (snapshot, plan, faults, own)
         });
         // A solve that is told to stop returns what it has found, so it is still awaited.
         let outcome = tokio::select! {
@@ -259,12 +299,12 @@ impl Provisioner<'_> {
             }
         };
         metrics.end_solve();
-        let (snapshot, plan, faults) = outcome?;
+        let (snapshot, plan, faults, of_plan) = outcome?;
         metrics.plan_faults.inc_by(faults.len() as u64);
         if let Some(first) = faults.first() {
             tracing::error!(faults = faults.len(), %first, "the plan breaks a rule; the claims at fault are dropped");
         }
-        Ok(Solved { snapshot, plan, faulty: faults.iter().filter_map(tenon_check::Fault::claim).collect() })
+        Ok(Solved { snapshot, plan, faulty: of_plan.iter().filter_map(tenon_check::Fault::claim).collect() })
     }
 
     /// A nomination must outlast the wait for the next pass, which renews it.

@@ -3,15 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use kube::ResourceExt;
+use tenon_api::names::annotation::{PLACEHOLDERS, REQUESTS};
 use tenon_api::{NodeClaim, NodePool};
-use tenon_model::{Plan, PlannedClaim, Snapshot, Text};
+use tenon_cluster::planned_pods;
+use tenon_model::{Host, Plan, PlannedClaim, Snapshot, Text};
 use tenon_runtime::Random;
 
 use super::passed_over::pod_name;
-use crate::drafts;
 use crate::objects::ObjectExt;
 use crate::services::Services;
 use crate::state::State;
+use crate::{drafts, request_marks};
 
 /// The NodePools as they were when a snapshot was taken.
 pub(super) type Pools = BTreeMap<String, Arc<NodePool>>;
@@ -30,22 +33,26 @@ pub(super) struct Placement<'a> {
     pub(super) pods: &'a [usize],
 }
 
-/// A NodeClaim for each of the plan's sound claims, and the pods that each is for.
+/// A NodeClaim for each of the plan's sound claims, and the pods that each is for. With them, the name that each
+/// has been given, by its place in the plan.
 pub(super) fn drafts<'a>(
     services: &Services,
     solved: &'a Solved,
     pools: &Pools,
     random: &Random,
-) -> (Vec<NodeClaim>, Vec<Placement<'a>>) {
-    let (mut planned, mut drafts) = (BTreeMap::new(), Vec::new());
-    for (_, claim) in solved.plan.claims.iter().enumerate().filter(|(index, _)| !solved.faulty.contains(index)) {
+) -> (Vec<NodeClaim>, Vec<Placement<'a>>, BTreeMap<usize, Text>) {
+    let (mut planned, mut drafts, mut names) = (BTreeMap::new(), Vec::new(), BTreeMap::new());
+    for (index, claim) in solved.plan.claims.iter().enumerate().filter(|(index, _)| !solved.faulty.contains(index)) {
         // A pool that has been edited during the solve gets its turn in the pass that the edit calls for.
         let is_current = |pool: &&Arc<NodePool>| {
             services.state.lock().pools.get(pool.name()).is_some_and(|now| now.spec == pool.spec)
         };
         let Some(pool) = pools.get(&*claim.pool.name).filter(is_current) else { continue };
         let name = drafts::name(&services.state, pool, random, |name| planned.contains_key(name));
-        drafts.push(drafts::from_plan(name.clone(), pool, claim, &solved.snapshot));
+        let mut draft = drafts::from_plan(name.clone(), pool, claim, &solved.snapshot);
+        mark_placeholders(&mut draft, index, solved);
+        drafts.push(draft);
+        names.insert(index, name.as_str().into());
         planned.insert(name, claim);
     }
     if !drafts.is_empty() {
@@ -60,7 +67,32 @@ pub(super) fn drafts<'a>(
         claim: Some(name.into()),
         node: None,
     };
-    (drafts, planned.into_iter().map(place).collect())
+    (drafts, planned.into_iter().map(place).collect(), names)
+}
+
+/// Says on the plan's claim with this index which placeholders and which requests it is for. One that other pods need
+/// too is never given back, and so names no request.
+fn mark_placeholders(draft: &mut NodeClaim, index: usize, Solved { snapshot, plan, .. }: &Solved) {
+    let (mut placeholders, mut requests, mut consumers) = (Vec::new(), Vec::new(), 0);
+    let pods = || plan.claims[index].pods.iter().filter_map(|pod| snapshot.pending.get(*pod));
+    for (demand, room) in snapshot.demand.iter().zip(&plan.rooms) {
+        let before = placeholders.len() + consumers;
+        for place in room.places.iter().filter(|place| place.host == Host::Claim(index)) {
+            placeholders.extend(std::iter::repeat_n(&demand.sets[place.set].pod, place.count as usize));
+        }
+        if demand.is_all_or_none() {
+            consumers += pods()
+                .filter(|it| it.profile.namespace == demand.id.namespace && demand.consumers.contains(&it.name))
+                .count();
+            requests.extend((placeholders.len() + consumers > before).then_some(&demand.id));
+        }
+    }
+    if !placeholders.is_empty() {
+        draft.annotations_mut().insert(PLACEHOLDERS.into(), planned_pods(placeholders));
+    }
+    if !requests.is_empty() && consumers == pods().count() {
+        draft.annotations_mut().insert(REQUESTS.into(), request_marks::value(requests));
+    }
 }
 
 /// Leaves in the state which pods each new claim is for, and forgets the claims that came to no launch.

@@ -2,6 +2,7 @@
 //! stale.
 
 mod caps;
+mod demand;
 mod devices;
 mod objects;
 mod pools;
@@ -38,6 +39,7 @@ impl Scraper {
             pools::write(&mut page, &state, |class| services.cloud.catalog(class));
             caps::write(&mut page, &state.cap_usage);
             devices::write(&mut page, &state.index);
+            demand::write(&mut page, &state);
         }
         set_gauges(services, &state);
         let mut cursor = (state.leading && with_objects).then(|| Cursor::new(services.cloud.metric_label_keys()));

@@ -70,7 +70,8 @@ fn answer(world: &mut World, call: &Call) -> Answer {
 /// Only the optional kinds are asked about, each in its own group.
 fn discovery() -> Value {
     let resource = |name| json!({"name": name, "singularName": "", "kind": "", "namespaced": false, "verbs": []});
-    json!({"groupVersion": "", "resources": (["nodeoverlays", "commitments", "capacityquotas"].map(resource))})
+    let kinds = ["nodeoverlays", "commitments", "capacityquotas", "capacitybuffers", "provisioningrequests"];
+    json!({"groupVersion": "", "resources": (kinds.map(resource))})
 }
 
 /// A server may give fewer items than the limit. The rest can be had for as long as the kind does not change.

@@ -13,6 +13,22 @@ pub enum Kind {
     Commitment,
     /// CapacityQuota.
     Quota,
+    /// CapacityBuffer.
+    Buffer,
+    /// ProvisioningRequest.
+    Request,
+    /// PodTemplate.
+    Template,
+    /// ResourceQuota, which holds back no pod here.
+    ResourceQuota,
+    /// LimitRange.
+    LimitRange,
+    /// PriorityClass.
+    PriorityClass,
+    /// RuntimeClass.
+    RuntimeClass,
+    /// Deployment.
+    Deployment,
     /// Node.
     Node,
     /// Pod.
@@ -58,9 +74,9 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// Whether users write its spec to steer the controller, which writes its status.
+    /// Whether users write its spec to steer the controller, and its status is not theirs.
     pub(crate) fn steers_controller(self) -> bool {
-        matches!(self, Self::Pool | Self::Overlay | Self::Commitment | Self::Quota)
+        matches!(self, Self::Pool | Self::Overlay | Self::Commitment | Self::Quota | Self::Buffer | Self::ResourceQuota)
     }
 
     pub(crate) fn named(plural: &str) -> Option<Self> {
@@ -70,6 +86,14 @@ impl Kind {
             "nodeoverlays" => Self::Overlay,
             "commitments" => Self::Commitment,
             "capacityquotas" => Self::Quota,
+            "capacitybuffers" => Self::Buffer,
+            "provisioningrequests" => Self::Request,
+            "podtemplates" => Self::Template,
+            "resourcequotas" => Self::ResourceQuota,
+            "limitranges" => Self::LimitRange,
+            "priorityclasses" => Self::PriorityClass,
+            "runtimeclasses" => Self::RuntimeClass,
+            "deployments" => Self::Deployment,
             "nodes" => Self::Node,
             "pods" => Self::Pod,
             "namespaces" => Self::Namespace,

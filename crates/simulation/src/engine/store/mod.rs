@@ -56,7 +56,8 @@ pub struct Store {
 
 impl Store {
     pub(crate) fn new(clock: Clock) -> Self {
-        let (collections, pods, changes, wake_controllers) = Default::default();
+        let (pods, changes, wake_controllers) = Default::default();
+        let collections = std::array::from_fn(|_| Collection::default());
         Self { collections, pods, version: 1, clock, changes, wake_controllers }
     }
 

@@ -59,7 +59,8 @@ impl Owner {
             Self::StatefulSet => Some(Kind::StatefulSet),
             Self::DaemonSet => Some(Kind::DaemonSet),
             Self::Job => Some(Kind::Job),
-            Self::Deployment | Self::CronJob | Self::Other | Self::None => None,
+            Self::Deployment => Some(Kind::Deployment),
+            Self::CronJob | Self::Other | Self::None => None,
         }
     }
 

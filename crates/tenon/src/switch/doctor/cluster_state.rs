@@ -15,9 +15,6 @@ use super::rights;
 use crate::output::Failure;
 use crate::switch::{CLAIM, CLASS, Kind, POOL, cannot, full_name, karpenter_pods, list};
 
-const UNSUPPORTED: [Kind; 1] =
-    [Kind { group: "autoscaling.x-k8s.io", name: "CapacityBuffer", plural: "capacitybuffers" }];
-
 #[derive(Default)]
 pub(super) struct ClusterState {
     /// Each CRD that Tenon needs, by name.
@@ -28,8 +25,6 @@ pub(super) struct ClusterState {
     pub(super) pools: Vec<DynamicObject>,
     pub(super) claims: Vec<DynamicObject>,
     pub(super) classes: Vec<DynamicObject>,
-    /// The kinds that Tenon does not read, and the names of their objects.
-    pub(super) unsupported: Vec<(&'static str, Vec<String>)>,
     pub(super) pods_with_resource_claims: Vec<String>,
     /// The pools' Nodes that an annotation of Cluster Autoscaler's keeps from consolidation.
     pub(super) annotated_nodes: Vec<String>,
@@ -39,13 +34,6 @@ pub(super) async fn gather(client: &Client, args: &Args) -> Result<ClusterState,
     let mut state = ClusterState::default();
     for kind in [POOL, CLAIM, CLASS] {
         state.crds.push((kind.crd_name(), crd(client, kind).await?));
-    }
-    for kind in UNSUPPORTED {
-        let versions = crd(client, kind).await?.map(|crd| crd.spec.versions).unwrap_or_default();
-        if let Some(version) = versions.iter().find(|version| version.served) {
-            let names = list(&kind.api(client, &version.name), kind.plural, "", |it| Some(full_name(&it))).await?;
-            state.unsupported.push((kind.name, names));
-        }
     }
     let accounts = Api::namespaced(client.clone(), &args.cluster.namespace);
     let account = accounts.get_opt(&args.service_account).await;

@@ -55,7 +55,7 @@ pub(super) fn examine(state: &ClusterState, args: &Args) -> Vec<Finding> {
         (of_claims(state), "no NodeClaim has drifted"),
         (of_unseen_edits(state), "no other NodeClaim differs from its NodePool's template"),
         (of_annotations(state), "no annotation of Cluster Autoscaler's keeps a node"),
-        (of_features(state), "nothing uses CapacityBuffer or dynamic resource allocation"),
+        (of_features(state), "nothing uses dynamic resource allocation"),
     ];
     let or_fine = |(found, fine): (Vec<Finding>, &str)| {
         if found.is_empty() {
@@ -236,16 +236,12 @@ fn of_claims(state: &ClusterState) -> Vec<Finding> {
 }
 
 fn of_features(state: &ClusterState) -> Vec<Finding> {
-    let in_use = state.unsupported.iter().filter(|(_, names)| !names.is_empty()).map(|(kind, names)| {
-        let fact = format!("Tenon does not read any {kind}: {}", some_of(names));
-        problem(fact, "Delete them if you can do without them. Otherwise stay with Karpenter.")
-    });
     let pods = &state.pods_with_resource_claims;
     let with_claims = (!pods.is_empty()).then(|| {
         let fact = format!("pods use dynamic resource allocation: {}", some_of(pods));
         warning(fact, "Tenon launches nodes for them only with IGNORE_DRA_REQUESTS=false, and only for whole devices.")
     });
-    in_use.chain(with_claims).collect()
+    with_claims.into_iter().collect()
 }
 
 #[cfg(test)]

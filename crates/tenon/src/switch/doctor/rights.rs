@@ -10,7 +10,7 @@ use crate::output::Failure;
 use crate::switch::{AT_ONCE, cannot};
 
 /// A group, its resources, and the verbs on each, in every namespace.
-const EVERYWHERE: [(&str, &str, &str); 20] = [
+const EVERYWHERE: [(&str, &str, &str); 24] = [
     ("karpenter.sh", "nodepools", "get list watch patch"),
     ("karpenter.sh", "nodeclaims", "get list watch create patch delete"),
     ("karpenter.sh", "nodepools/status nodeclaims/status", "patch"),
@@ -20,8 +20,12 @@ const EVERYWHERE: [(&str, &str, &str); 20] = [
     ("karpenter.sh", "nodeoverlays/status", "patch"),
     ("tenon.sh", "commitments", "list watch"),
     ("tenon.sh", "commitments/status", "patch"),
-    ("autoscaling.x-k8s.io", "capacityquotas", "list watch"),
-    ("autoscaling.x-k8s.io", "capacityquotas/status", "patch"),
+    ("autoscaling.x-k8s.io", "capacityquotas capacitybuffers provisioningrequests", "list watch"),
+    ("autoscaling.x-k8s.io", "capacityquotas/status capacitybuffers/status provisioningrequests/status", "patch"),
+    ("", "podtemplates resourcequotas limitranges", "list watch"),
+    ("apps", "deployments", "list watch"),
+    ("node.k8s.io", "runtimeclasses", "list watch"),
+    ("scheduling.k8s.io", "priorityclasses", "list watch"),
     ("", "nodes", "get list watch patch delete"),
     ("", "pods", "list watch delete"),
     ("", "pods/eviction events", "create"),

@@ -12,11 +12,11 @@ const ACCELERATORS: f64 = 0.7;
 const MIG_SLICES: &str = "nvidia.com/mig-";
 
 /// For each pod that holds room on a node, where its part of the node's price begins and ends, from 0 to 1.
-pub(super) struct Split<'n>(Vec<(&'n Pod, [f64; 2])>);
+pub(crate) struct Split<'n>(Vec<(&'n Pod, [f64; 2])>);
 
 impl<'n> Split<'n> {
     /// Each resource has a part of the price, and a pod pays for the share of it that it requests.
-    pub(super) fn of(node: &'n Node) -> Self {
+    pub(crate) fn of(node: &'n Node) -> Self {
         let pods = || node.pods.iter().chain(&node.terminating);
         let requested = |name: &str| pods().map(|pod| pod.profile.shape.requests.get(name).as_f64()).sum::<f64>();
         // Where pods request more than there is, they share the resource's part and pay no more.
@@ -36,12 +36,12 @@ impl<'n> Split<'n> {
     }
 
     /// What each pod pays of a price. Only the bounds between pods are rounded, so no error adds up.
-    pub(super) fn of_pods(&self, price: Price) -> impl Iterator<Item = (&'n Pod, Price)> {
+    pub(crate) fn of_pods(&self, price: Price) -> impl Iterator<Item = (&'n Pod, Price)> {
         self.0.iter().map(move |&(pod, [start, end])| (pod, Price::from_nanos(up_to(end, price) - up_to(start, price))))
     }
 
     /// What they leave of it.
-    pub(super) fn idle(&self, price: Price) -> Price {
+    pub(crate) fn idle(&self, price: Price) -> Price {
         Price::from_nanos(price.nanos() - self.0.last().map_or(0, |(_, [_, end])| up_to(*end, price)))
     }
 }

@@ -1,0 +1,134 @@
+//! What `plan`, `report` and `explain` say of buffers and requests.
+
+use serde_json::{Value, json};
+
+use crate::{assert_has, deployment, node, pool, tenon};
+
+const CATALOG: &str = "instanceTypes: [{name: m, allocatable: {cpu: 4, memory: 32Gi, pods: 50}, \
+    offerings: [{zone: a, capacityType: on-demand, price: 0.4}]}]";
+const GATE: &str = "--feature-gates CapacityBuffer=true";
+
+fn object(version: &str, kind: &str, name: &str, spec: Value) -> Value {
+    json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec})
+}
+
+fn template(pod: Value) -> Value {
+    let mut spec =
+        json!({"containers": [{"name": "main", "resources": {"requests": {"cpu": 3}, "limits": {"cpu": 4}}}]});
+    spec.as_object_mut().unwrap().extend(pod.as_object().cloned().unwrap());
+    json!({"apiVersion": "v1", "kind": "PodTemplate", "metadata": {"name": "shape"}, "template": {"spec": spec}})
+}
+
+fn buffer(name: &str, spec: Value) -> Value {
+    object("autoscaling.x-k8s.io/v1beta1", "CapacityBuffer", name, spec)
+}
+
+fn spare(replicas: i64) -> Value {
+    buffer("spare", json!({"podTemplateRef": {"name": "shape"}, "replicas": replicas}))
+}
+
+fn request(name: &str, template: &str, count: i64) -> Value {
+    let sets = json!([{"podTemplateRef": {"name": template}, "count": count}]);
+    let spec = json!({"provisioningClassName": "best-effort-atomic-scale-up.autoscaling.x-k8s.io", "podSets": sets});
+    object("autoscaling.x-k8s.io/v1", "ProvisioningRequest", name, spec)
+}
+
+fn plan(objects: &[Value]) -> Value {
+    let run = tenon(&format!("plan -o json {GATE}"), &[&[pool("default", &[])], objects].concat(), CATALOG);
+    assert_eq!(run.code, 0, "{}", run.stderr);
+    run.json()
+}
+
+#[test]
+fn a_plan_and_a_report_say_what_headroom_costs_and_a_node_says_that_it_keeps_it() {
+    let objects = [pool("default", &[]), template(json!({})), spare(2), node("idle", ["m", "on-demand", "a"], 4)];
+    let table = tenon(&format!("plan {GATE}"), &objects, CATALOG).stdout;
+    let line = "CapacityBuffer default/spare\n    room for 2 pods on 2 nodes (1 new), $0.8000 an hour";
+    assert_has(&table, &[line, "Headroom: 6 cores in default, $584.00 a month."]);
+    assert_has(
+        &tenon(&format!("report {GATE}"), &objects, CATALOG).stdout,
+        &["Headroom: 3 cores in default, $292.00 a month."],
+    );
+    let report = tenon(&format!("report -o json {GATE}"), &objects, CATALOG).json();
+    assert_eq!((&report["buffers"][0]["costPerHour"], &report["savingPerHour"]), (&json!(0.4), &json!(0.0)));
+    let why = tenon(&format!("explain node/idle {GATE}"), &objects, CATALOG).stdout;
+    assert_has(&why, &["CapacityBuffer default/spare would lose some of its room"]);
+}
+
+#[test]
+fn a_buffer_has_the_larger_of_its_numbers_within_its_limits() {
+    let web = json!({"kind": "Deployment", "name": "web"});
+    for (replicas, spec, pods) in [
+        (10, json!({"scalableRef": web, "percentage": 25}), 3),
+        (10, json!({"scalableRef": web, "percentage": 25, "replicas": 5}), 5),
+        (10, json!({"scalableRef": web, "percentage": 200, "limits": {"cpu": "7500m", "example.com/x": 0}}), 7),
+        (10, json!({"scalableRef": web, "limits": {"cpu": 4}}), 4),
+        (0, json!({"scalableRef": web, "percentage": 25, "limits": {"cpu": 40}}), 0),
+    ] {
+        let plan = plan(&[buffer("spare", spec.clone()), deployment("web", replicas, "1")]);
+        assert_eq!(
+            (&plan["buffers"][0]["pods"], &plan["buffers"][0]["placed"]),
+            (&json!(pods), &json!(pods)),
+            "{spec}"
+        );
+    }
+}
+
+#[test]
+fn a_buffer_gets_no_more_than_its_quotas_would_let_run() {
+    let high = json!([{"scopeName": "PriorityClass", "operator": "In", "values": ["high"]}]);
+    let for_high = json!({"hard": {"pods": 3}, "scopeSelector": {"matchExpressions": high}});
+    for (quota, pod, pods) in [
+        (json!({"hard": {"requests.cpu": 10}}), json!({}), 3),
+        (json!({"hard": {"limits.cpu": 10}}), json!({}), 2),
+        (json!({"hard": {"count/pods": 2, "services": 0}}), json!({}), 1),
+        (json!({"hard": {"memory": "1Ti"}}), json!({}), 0),
+        (json!({"hard": {"pods": 0}, "scopes": ["BestEffort"]}), json!({}), 5),
+        (json!({"hard": {"pods": 0}, "scopes": ["NotTerminating"]}), json!({}), 0),
+        (for_high.clone(), json!({}), 5),
+        (for_high, json!({"priorityClassName": "high"}), 2),
+    ] {
+        let quota = object("v1", "ResourceQuota", "team", quota);
+        let second = buffer("then", spare(1)["spec"].clone());
+        let plan = plan(&[quota.clone(), template(pod), spare(5), second, deployment("web", 1, "1")]);
+        let [first, second] = [0, 1].map(|index| &plan["buffers"][index]);
+        assert_eq!((&first["pods"], &second["pods"]), (&json!(pods), &json!(u8::from(pods == 5))), "{quota}");
+        assert_eq!(first["limitedByQuota"].is_null(), pods == 5, "{quota}");
+    }
+}
+
+#[test]
+fn a_missing_template_or_a_huge_count_gets_a_message_and_harms_nothing_else() {
+    let lost = buffer("lost", json!({"scalableRef": {"kind": "Deployment", "name": "gone"}, "replicas": 1}));
+    let requests = [request("a", "gone", 1), request("b", "shape", 2_000_000_000), request("c", "shape", 1)];
+    let plan =
+        plan(&[&[template(json!({})), spare(2_000_000_000), lost, deployment("web", 1, "3")], &requests[..]].concat());
+    let reasons = |list: &str| Vec::from_iter(plan[list].as_array().unwrap().iter().map(|it| it["reason"].as_str()));
+    let too_many = Some("it asks for 2000000000 pods, and the limit is 10000");
+    assert_eq!(reasons("buffers"), [Some("Deployment gone does not exist"), too_many]);
+    assert_eq!(reasons("provisioningRequests"), [Some("PodTemplate gone does not exist"), too_many, None]);
+    assert_eq!(plan["nodeClaims"].as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn a_template_with_resource_claims_gets_a_reason_and_no_node() {
+    let mut shape = template(json!({}));
+    shape["template"]["spec"]["resourceClaims"] = json!([{"name": "gpu", "resourceClaimTemplateName": "one-gpu"}]);
+    let plan = plan(&[shape, spare(2), request("a", "shape", 1)]);
+    for list in ["buffers", "provisioningRequests"] {
+        assert_has(plan[list][0]["reason"].as_str().unwrap(), &["resource claims"]);
+    }
+    assert_eq!(plan["nodeClaims"], json!([]));
+}
+
+#[test]
+fn what_the_crds_would_refuse_is_an_error_that_names_its_field() {
+    let unsized_buffer = buffer("spare", json!({"podTemplateRef": {"name": "shape"}}));
+    let bad_limit = buffer("spare", json!({"limits": {"cpu": "lots"}}));
+    let cases = [(spare(-1), "spec.replicas"), (unsized_buffer, "spec.podTemplateRef"), (bad_limit, "spec.limits")];
+    for (object, field) in cases.into_iter().chain([(request("a", "shape", 0), "spec.podSets[0].count")]) {
+        let run = tenon(&format!("plan {GATE}"), &[pool("default", &[]), object], CATALOG);
+        assert_eq!(run.code, 2, "{field}");
+        assert_has(&run.stderr, &["in.json", field]);
+    }
+}
