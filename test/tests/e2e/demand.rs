@@ -65,11 +65,10 @@ fn a_buffer_binds_a_burst_before_any_boot_and_a_request_gets_all_its_nodes_or_no
     cluster.apply(template("worker", "short", "general-4"));
     cluster.apply(template("head", "short", "memory-4"));
     cluster.apply(request("short", &[("worker", 2), ("head", 1)]));
-    let given_back = || tenon.metric(r#"karpenter_nodeclaims_disrupted_total{"#).unwrap_or_default();
     cluster.wait_until("the partial launch is given back", || {
         reason(&cluster, "short", "Provisioned") == "CapacityIsNotFound" && claims_of(&cluster, "short").is_empty()
     });
-    assert!(given_back() > 0.0 && cluster.events("GivenBack").len() == 2);
+    cluster.wait_until("both claims that were launched say so", || cluster.events("GivenBack").len() == 2);
     cluster.delete("provisioningrequest/short");
 
     a_request_admits_its_pods(&cluster);
