@@ -123,13 +123,15 @@ impl<'a> Passes<'a> {
         renumbered(self.scheduler.plan(&view, self.progress), pods)
     }
 
-    /// Not if a pod's place rests on another's, or if a real pod's spread would count placeholders.
+    /// Not if a pod's place rests on another's, or if a real pod's spread would count placeholders. Nor for a pod with
+    /// volumes, since a later pass does not know which free ones an earlier pass has handed out.
     fn may_repack(&self, earlier: &[usize], pods: &[usize]) -> bool {
         let placeholders = || self.snapshot.demand.iter().flat_map(|demand| &demand.sets).map(|set| &set.pod.profile);
         let mut seen = HashSet::new();
         let mut kinds = self.snapshot.pending.iter().map(|pod| &pod.profile).filter(|it| seen.insert(Arc::as_ptr(it)));
         !earlier.is_empty()
             && earlier.len() + pods.len() <= MOST_REPACKED_PODS
+            && earlier.iter().all(|&pod| self.pods.all[pod].volume_needs().is_empty())
             && placeholders().all(|profile| profile.shape.affinities.is_empty())
             && kinds.all(|real| {
                 let mut near = placeholders().filter(|other| other.namespace == real.namespace);
