@@ -6,6 +6,7 @@ use std::ops::Add;
 use std::sync::Arc;
 
 use serde::Serializer;
+use tenon_ec2::{FeatureGates, Tenancies};
 use tenon_manifests::Printable;
 use tenon_model::disruption::{Move, offering_of};
 use tenon_model::{
@@ -13,9 +14,26 @@ use tenon_model::{
 };
 use tenon_pricing::bill::doubts;
 
+use crate::catalog;
 use crate::input::Input;
-use crate::output;
+use crate::output::{self, Failure};
 use crate::words::money;
+
+/// The pools whose catalogs price the nodes. A cluster that has none yet has a bill all the same.
+pub(crate) fn pools(input: &Input) -> Result<Vec<Arc<Pool>>, Failure> {
+    let pools: Vec<_> = input.snapshot.pools.iter().chain(&input.static_pools.pools).cloned().collect();
+    if !pools.is_empty() || input.snapshot.nodes.is_empty() {
+        return Ok(pools);
+    }
+    let catalog = match input.manifests.catalogs.values().next() {
+        Some(given) => given.clone(),
+        None => {
+            catalog::tell_source();
+            Arc::new(catalog::shaped_by(None, Tenancies::Default, FeatureGates::default())?)
+        }
+    };
+    Ok(vec![Arc::new(Pool { catalog, ..Pool::default() })])
+}
 
 /// The hourly price of one node or of several.
 #[derive(Clone, Copy, Debug, Default)]

@@ -91,8 +91,7 @@ impl ClaimFlags {
         Self {
             is_in_move: annotation(metadata, MOVE).is_some(),
             is_inherited: annotation(metadata, PLANNED_PODS).is_none(),
-            is_planned_without_disks: annotation(metadata, PLANNED_PODS).is_some()
-                && annotation(metadata, DISKS_COUNTED).is_none(),
+            is_planned_without_disks: annotation(metadata, DISKS_COUNTED).is_none(),
             do_not_repair: annotation(metadata, DO_NOT_REPAIR) == Some("true"),
             is_under_repair: if_true(condition::DISRUPTION_REASON)
                 .is_some_and(|chosen| chosen.reason == DisruptionReason::Unhealthy.as_str()),

@@ -96,8 +96,14 @@ fn of_names(commitment: &Commitment, pools: &[Arc<Pool>]) -> Vec<Doubt> {
         listed(name).into_iter().flat_map(|it| &it.offerings).filter(|it| it.capacity_type == CapacityType::OnDemand)
     };
     match &commitment.coverage {
-        Coverage::ReservedInstances { instance_type, .. } if listed(instance_type).is_empty() => {
-            vec![Doubt::UnknownInstanceType(instance_type.clone())]
+        Coverage::ReservedInstances { instance_type, zone, .. } if listed(instance_type).is_empty() => {
+            // Regional ones cover the other sizes of their family.
+            let family = instance_type.split_once('.').map(|(family, _)| family);
+            let mut types = pools.iter().flat_map(|pool| pool.catalog.instance_types());
+            let covers_others = zone.is_none()
+                && Instance::size_by_name(instance_type).is_some()
+                && types.any(|it| family == Some(&Instance::family_of(it)));
+            (!covers_others).then(|| Doubt::UnknownInstanceType(instance_type.clone())).into_iter().collect()
         }
         Coverage::ReservedInstances { instance_type, zone, .. } => {
             let unknown = zone.iter().filter(|zone| on_demand(instance_type).all(|offering| offering.zone != **zone));

@@ -9,7 +9,7 @@ use tenon_model::{Instance, Plan, Price, Snapshot};
 use tenon_pricing::bill::{Bill, CommitmentUse, Fleet};
 
 use crate::input::Input;
-use crate::output::Palette;
+use crate::output::{Failure, Palette};
 use crate::words::{HOURS_PER_MONTH, money};
 use crate::{columns, prices};
 
@@ -51,9 +51,9 @@ struct Commitment {
 
 impl PlannedBill {
     /// Also warns of each commitment that may not be what its owner has in mind. `moves` are there if any were looked for.
-    pub(super) fn new(input: &Input, plan: &Plan, bound: Price, moves: Option<&[Move]>) -> Self {
-        let mut cluster = Snapshot { commitments: input.snapshot.commitments.clone(), ..Snapshot::default() };
-        cluster.pools.extend(input.snapshot.pools.iter().chain(&input.static_pools.pools).cloned());
+    pub(super) fn new(input: &Input, plan: &Plan, bound: Price, moves: Option<&[Move]>) -> Result<Self, Failure> {
+        let (commitments, pools) = (input.snapshot.commitments.clone(), prices::pools(input)?);
+        let cluster = Snapshot { commitments, pools, ..Snapshot::default() };
         let warnings = prices::tell_of_commitments(input, &cluster.pools);
 
         let bill = |claims: &[_], moves: &[Move]| {
@@ -65,13 +65,13 @@ impl PlannedBill {
                 nodes.map(|(_, node)| Instance::of_node(node, &cluster.pools)).chain(claims).collect();
             Bill::of_instances(&cluster, &instances)
         };
-        Self {
+        Ok(Self {
             planned: Figures::of(bill(&plan.claims, &[]), &warnings),
             bill_lower_bound_per_hour: bound.dollars(),
             after_moves: moves.map(|moves| Figures::of(bill(&plan.claims, moves), &warnings)),
             before: (!cluster.commitments.is_empty()).then(|| bill(&[], &[]).total),
             has_several_claims: plan.claims.len() > 1,
-        }
+        })
     }
 
     pub(super) fn table(&self, palette: Palette) -> Vec<String> {

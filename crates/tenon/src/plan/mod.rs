@@ -86,7 +86,7 @@ pub(crate) fn run(args: &Args) -> Outcome {
         true => Fleet::staying(snapshot).settle().total() + bound,
         false => scheduler.lower_bound_of_bill(whole, whole_plan),
     };
-    let bill = PlannedBill::new(&input, &plan, least_bill, search.as_ref().map(|(_, search)| &search.moves[..]));
+    let bill = PlannedBill::new(&input, &plan, least_bill, search.as_ref().map(|(_, search)| &search.moves[..]))?;
     let headroom = headroom(&input, &plan);
     let plan = static_nodes::as_claims(&input, plan);
     let mut report = Report::new(&input, &plan, bounds, solve_time);

@@ -4,14 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::Serialize;
-use tenon_ec2::{FeatureGates, Tenancies};
 use tenon_model::{Instance, LabelSource, Labels, Node, NodeStage, PlannedClaim, Pool, Price, Snapshot, keys};
 use tenon_pricing::bill::Bill;
 
 use super::groups::PricedNode;
 use crate::input::Input;
 use crate::output::Failure;
-use crate::{catalog, prices};
+use crate::prices;
 
 pub(super) struct Fleet<'s> {
     pub(super) bill: Bill,
@@ -36,7 +35,7 @@ impl<'s> Fleet<'s> {
     pub(super) fn of(input: &'s Input) -> Result<Self, Failure> {
         let is_running = |node: &&Node| node.stage != NodeStage::Unlaunched && input.has_node(node);
         let nodes: Vec<&Node> = input.snapshot.nodes.iter().map(AsRef::as_ref).filter(is_running).collect();
-        let pools = pools(input)?;
+        let pools = prices::pools(input)?;
         prices::tell_of_commitments(input, &pools);
         let instances: Vec<_> = nodes.iter().map(|node| Instance::of_node(node, &pools)).collect();
         let bill = Bill::of_instances(&input.snapshot, &instances);
@@ -67,22 +66,6 @@ impl<'s> Fleet<'s> {
         let zones = self.priced.iter().filter_map(|it| it.node.label(keys::ZONE));
         guesses.chain(prices::region_note(input, zones)).collect()
     }
-}
-
-/// The pools whose catalogs price the nodes. A cluster that has none yet has a bill all the same.
-fn pools(input: &Input) -> Result<Vec<Arc<Pool>>, Failure> {
-    let pools: Vec<_> = input.snapshot.pools.iter().chain(&input.static_pools.pools).cloned().collect();
-    if !pools.is_empty() || input.snapshot.nodes.is_empty() {
-        return Ok(pools);
-    }
-    let catalog = match input.manifests.catalogs.values().next() {
-        Some(given) => given.clone(),
-        None => {
-            catalog::tell_source();
-            Arc::new(catalog::shaped_by(None, Tenancies::Default, FeatureGates::default())?)
-        }
-    };
-    Ok(vec![Arc::new(Pool { catalog, ..Pool::default() })])
 }
 
 /// A node of no pool may say in other words that it is spot, so the instance's capacity type counts.

@@ -162,3 +162,13 @@ fn an_invalid_commitment_is_refused_with_its_field() {
         assert_eq!(run.code, 2, "{error}");
     }
 }
+
+#[test]
+fn regional_instances_of_a_size_that_the_catalog_lacks_cover_its_family_even_with_no_pool() {
+    let spec = json!({"type": "ReservedInstances", "instanceType": "m6i.large", "count": 2, "dollarsPerHour": "0.3"});
+    for pools in [vec![pool("default", &[])], Vec::new()] {
+        let objects = [pools, vec![commitment("halves", spec.clone())], running("a", "on-demand").into()].concat();
+        let used = &tenon("plan -o json", &objects, CATALOG).json()["commitments"][0];
+        assert_eq!((&used["usedPerHour"], &used["warnings"]), (&json!(0.3), &json!([])));
+    }
+}
