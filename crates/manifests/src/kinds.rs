@@ -211,7 +211,8 @@ impl Header<'_> {
             if self.api_version == *version {
                 return Ok(Some(*kind));
             }
-            if is_anothers(group_of(version)) {
+            // Kubernetes 1.33 serves only older versions of the kinds of devices, and its clusters must still be planned.
+            if is_anothers(group_of(version)) || self.api_version.starts_with("resource.k8s.io/v1beta") {
                 return Ok(None);
             }
             let cause = match self.api_version {

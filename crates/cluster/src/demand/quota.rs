@@ -99,7 +99,7 @@ fn leaves_out(spec: &PodSpec, name: &str) -> bool {
         lists.flatten().any(|list| list.contains_key(resource))
     };
     [keys::CPU, keys::MEMORY].contains(&resource)
-        && spec.resources.is_none()
+        && spec.resources.iter().flat_map(|it| [&it.requests, &it.limits]).flatten().all(|list| list.is_empty())
         && !spec.containers.iter().chain(items(&spec.init_containers)).all(states)
 }
 

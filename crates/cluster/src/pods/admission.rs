@@ -86,6 +86,12 @@ impl Admission {
         defaults.min_by_key(|(_, class)| class.value).map(|(name, _)| name.to_string())
     }
 
+    /// The class that the spec names, if it does not exist. Files that have no class at all say nothing about that.
+    pub(crate) fn missing_priority_class<'s>(&self, spec: &'s PodSpec) -> Option<&'s str> {
+        let is_missing = self.priorities.iter().next().is_some() && self.priority(spec).is_none();
+        stated(&spec.priority_class_name).filter(|_| is_missing)
+    }
+
     fn priority(&self, spec: &PodSpec) -> Option<i32> {
         match stated(&spec.priority_class_name) {
             Some(name) => critical_priority(spec).or_else(|| Some(self.priorities.named(name)?.value)),

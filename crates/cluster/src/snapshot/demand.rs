@@ -207,6 +207,10 @@ impl Cluster {
         if spec.resource_claims.as_ref().is_some_and(|claims| !claims.is_empty()) {
             return Err(invalid("its pod template has resource claims, for which Tenon keeps no room"));
         }
+        // The API server would refuse such a pod, and no quota that is scoped by class would count it.
+        if let Some(class) = self.admission.missing_priority_class(&spec) {
+            return Err(invalid(format!("PriorityClass {class} does not exist")));
+        }
         self.apply_limit_ranges(&id.namespace, &mut spec).map_err(invalid)?;
         spec.priority_class_name = spec.priority_class_name.take().or_else(|| self.admission.default_priority_class());
 

@@ -83,6 +83,7 @@ fn a_buffer_gets_no_more_than_its_quotas_would_let_run() {
         (json!({"hard": {"limits.cpu": 10}}), json!({}), 2),
         (json!({"hard": {"count/pods": 2, "services": 0}}), json!({}), 1),
         (json!({"hard": {"memory": "1Ti"}}), json!({}), 0),
+        (json!({"hard": {"memory": "1Ti"}}), json!({"resources": {}}), 0),
         (json!({"hard": {"pods": 0}, "scopes": ["BestEffort"]}), json!({}), 5),
         (json!({"hard": {"pods": 0}, "scopes": ["NotTerminating"]}), json!({}), 0),
         (for_high.clone(), json!({}), 5),
@@ -131,4 +132,19 @@ fn what_the_crds_would_refuse_is_an_error_that_names_its_field() {
         assert_eq!(run.code, 2, "{field}");
         assert_has(&run.stderr, &["in.json", field]);
     }
+}
+
+#[test]
+fn a_template_with_a_priority_class_that_does_not_exist_gets_no_room() {
+    let class =
+        json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "low"}, "value": 1});
+    let plan = plan(&[class, template(json!({"priorityClassName": "high"})), spare(2)]);
+    assert_has(plan["buffers"][0]["reason"].as_str().unwrap(), &["PriorityClass high does not exist"]);
+    assert_eq!(plan["nodeClaims"], json!([]));
+}
+
+#[test]
+fn devices_of_an_older_api_version_are_passed_over() {
+    let old = json!({"apiVersion": "resource.k8s.io/v1beta1", "kind": "DeviceClass", "metadata": {"name": "gpu"}});
+    assert_eq!(plan(&[old, deployment("web", 1, "1")])["nodeClaims"].as_array().unwrap().len(), 1);
 }

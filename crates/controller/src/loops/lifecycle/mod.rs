@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, Taint};
 use kube::ResourceExt;
 use tenon_api::NodeClaim;
-use tenon_api::names::annotation::{DISKS_COUNTED, REQUESTED_DRA_DRIVERS};
+use tenon_api::names::annotation::{DISKS_COUNTED, PLACEHOLDERS, REQUESTED_DRA_DRIVERS, REQUESTS};
 use tenon_api::names::{DO_NOT_SYNC_TAINTS_LABEL, condition};
 use tenon_model::{Quantity, Text, keys};
 use tenon_runtime::conditions::{self, ConditionStatus};
@@ -26,13 +26,15 @@ use crate::state::registrations::Outcome;
 use crate::token;
 
 /// These are about the claim alone.
-const PRIVATE_ANNOTATIONS: [&str; 6] = [
+const PRIVATE_ANNOTATIONS: [&str; 8] = [
     token::ANNOTATION,
     tenon_cluster::PLANNED_PODS,
     tenon_cluster::REPLACES,
     keys::PREFERRED_ZONE,
     DISKS_COUNTED,
     REQUESTED_DRA_DRIVERS,
+    PLACEHOLDERS,
+    REQUESTS,
 ];
 
 /// How often a Node is looked at that is past its time to initialize, and is spared for the pods that it runs.

@@ -107,6 +107,9 @@ impl DemandBackoff {
             if let Some(cause) = room.shortfall.clone().filter(|_| was_tried(demand)) {
                 let had_room = demand.sets.iter().any(|set| !set.places.is_empty());
                 self.fail(&demand.id, if had_room { AFTER_LAUNCH } else { AFTER_PLAN }, cause);
+            } else if let Some(cause) = room.shortfall.clone().filter(|_| has_lost_room(demand, room)) {
+                // A buffer that has given way to a pod would buy its nodes again as soon as that pod's launch fails.
+                self.fail(&demand.id, AFTER_LAUNCH, cause);
             }
         }
         self.made_for.retain(|_, made| !made.is_empty());
@@ -126,4 +129,10 @@ fn launches(room: &Room) -> bool {
 /// Whether it is a request for which the plan has looked for new nodes.
 fn was_tried(demand: &Demand) -> bool {
     demand.rule == DemandRule::AllOrNone && demand.back_off.is_none() && demand.fault.is_none()
+}
+
+/// Whether it is a buffer to which the plan gives less room than it had.
+fn has_lost_room(demand: &Demand, room: &Room) -> bool {
+    let had: u32 = demand.sets.iter().flat_map(|set| &set.places).map(|(_, count)| count).sum();
+    demand.rule == DemandRule::AsManyAsFit && demand.back_off.is_none() && room.count() < had
 }
