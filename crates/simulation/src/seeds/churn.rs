@@ -33,10 +33,7 @@ impl Churn {
     /// A controller with `--hold auto` and deletion costs, in an empty cluster.
     pub fn new(seed: u64) -> io::Result<Self> {
         let trial = Trial::new(seed, Trace::Off)?;
-        trial.act(|world| {
-            setup::vary_launches(world);
-            world.workloads.push(Workload::daemon_set("agent"));
-        });
+        trial.act(|world| world.workloads.push(Workload::daemon_set("agent")));
         let mut deployment = Deployment::new(HoldMode::Auto);
         deployment.settings.disruption.patience = tenon_disruption::Settings::default().patience;
         deployment.settings.manages_deletion_costs = true;
@@ -47,6 +44,7 @@ impl Churn {
     /// Replaces a workload and its namespace every two minutes, and the pool every twenty. Then waits for rest.
     pub fn hour(&mut self) -> Result<(), Violation> {
         let Self { trial, rng, names } = self;
+        trial.act(setup::vary_launches);
         for minute in (0..60).step_by(2) {
             *names += 1;
             trial.act(|world| {
@@ -65,6 +63,8 @@ impl Churn {
         trial.act(|world| keep_newest(world, 0));
         trial.pass(MINUTE * 3)?;
         trial.act(|world| {
+            // A launch of a dearer option would be consolidated, and the hours would not end alike.
+            world.cloud.any_option_odds = 0.0;
             replace_pool(world, setup::pool(&format!("last{names:05}")));
             world.workloads.push(Workload::new("last", 2, 500));
         });

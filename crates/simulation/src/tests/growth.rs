@@ -24,7 +24,7 @@ fn an_hour_of_churn_leaves_the_heap_and_the_series_flat() {
     println!("{bytes} bytes and {} series, and then {more_bytes} and {}", series.len(), more_series.len());
     assert!(more_launches > launches + 15 && bytes > 100_000 && series.len() > 100);
     // A table keeps the room of its busiest moment, and a rare reason gets its series when it first comes up.
-    assert!(more_bytes <= bytes + bytes / 33, "{bytes} bytes have become {more_bytes}");
+    assert!(more_bytes <= bytes + bytes / 50, "{bytes} bytes have become {more_bytes}");
     assert!(more_series.len() <= series.len() + 3, "{series:#?} have become {more_series:#?}");
     assert_eq!(more_series.iter().find(|series| series.contains("pool0") || series.contains("app0")), None);
 }
