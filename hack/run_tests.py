@@ -75,15 +75,30 @@ def run(program: Program) -> Outcome:
 
 
 def test_programs(messages: IO[str]) -> Iterator[Program]:
+    """Cargo may build a package's tests before its binary, so those that can run it wait for it."""
+    waiting: list[Program] = []
+    with_binary: set[Path] = set()
     for message in map(json.loads, messages):
-        if message["reason"] != "compiler-artifact" or not (message["profile"]["test"] and message["target"]["test"]):
+        if message["reason"] != "compiler-artifact":
+            continue
+        directory, kinds = Path(message["manifest_path"]).parent, message["target"]["kind"]
+        if kinds == ["bin"] and not message["profile"]["test"]:
+            with_binary.add(directory)
+            yield from [program for program in waiting if program.directory == directory]
+            waiting = [program for program in waiting if program.directory != directory]
+        if not (message["profile"]["test"] and message["target"]["test"]):
             continue
         is_end_to_end = message["target"]["name"] == END_TO_END
         command = [message["executable"]]
         if not is_end_to_end:
             command = ["nice", "-n", NICENESS, *command, f"--test-threads={PROCESSORS}"]
         name = os.path.relpath(message["target"]["src_path"])
-        yield Program(name, command, Path(message["manifest_path"]).parent, is_end_to_end)
+        program = Program(name, command, directory, is_end_to_end)
+        if kinds == ["test"] and directory not in with_binary and (directory / "src/main.rs").exists():
+            waiting.append(program)
+        else:
+            yield program
+    yield from waiting
 
 
 def build_and_test(build_command: list[str], set_up: str, pool: ThreadPoolExecutor) -> list[Outcome]:

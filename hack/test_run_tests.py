@@ -8,6 +8,8 @@ import tempfile
 import unittest
 from pathlib import Path
 
+KINDS = {"binary": "bin"}
+
 
 class RunTests(unittest.TestCase):
     def setUp(self) -> None:
@@ -29,13 +31,14 @@ class RunTests(unittest.TestCase):
             {
                 "reason": "compiler-artifact",
                 "manifest_path": str(self.directory / "Cargo.toml"),
-                "target": {"name": name, "src_path": f"{name}.rs", "test": True},
+                "target": {"name": name, "src_path": f"{name}.rs", "test": True, "kind": [KINDS.get(name, "test")]},
                 "profile": {"test": name != "binary"},
                 "executable": self.script(name, code),
             }
-            for name, code in {"binary": "exit 1", **programs}.items()
+            for name, code in {**programs, "binary": "exit 1"}.items()
         ]
         lines = [f"echo '{json.dumps(message)}'" for message in [*messages, {"reason": "build-finished"}]]
+        lines.insert(len(programs), "sleep 0.3; touch linked")
         build = self.script("build", "\n".join([f"cd '{self.directory}'", *lines, after_build]))
         command = [sys.executable, "-m", "hack.run_tests", "--set-up", self.script("set-up", set_up), build]
         root = Path(__file__).parents[1]
@@ -65,3 +68,8 @@ class RunTests(unittest.TestCase):
     def test_only_the_end_to_end_tests_wait_for_the_end_of_the_build(self) -> None:
         programs = {"e2e": "test -e built", "unit": "echo >pipe"}
         self.assertEqual(self.run_tests(programs, after_build="cat pipe >/dev/null; touch built")[0], 0)
+
+    def test_the_tests_of_a_package_with_a_binary_wait_for_it(self) -> None:
+        (self.directory / "src").mkdir()
+        (self.directory / "src/main.rs").touch()
+        self.assertEqual(self.run_tests({"cli": "test -e linked"})[0], 0)
