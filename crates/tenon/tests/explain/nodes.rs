@@ -18,7 +18,7 @@ fn the_time_that_a_node_has_been_surplus_is_taken_off_its_wait() {
     let taint = json!({"key": "tenon.sh/last-resort", "effect": "PreferNoSchedule", "timeAdded": since});
     let objects = [objects::running(&json!({"node": {"spec": {"taints": [taint]}}})), vec![objects::header()]].concat();
     let wait = |flag: &str| json(&format!("explain node/node-1 {flag}"), &objects)["waitSeconds"].clone();
-    assert_eq!(["", "--consolidation-patience 0s"].map(wait), [22, 0]);
+    assert_eq!(["", "--consolidation-patience 0s"].map(wait), [362, 0]);
     assert!(text("explain node/node-1", &objects).contains("It has been surplus for 40s"));
 }
 
