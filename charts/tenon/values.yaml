@@ -96,6 +96,9 @@ settings:
   hold: auto
   # More owners whose pods may be steered, such as Workflow.argoproj.io.
   holdOwners: []
+  # Lets a move scale a Deployment from 1 replica to 2 and back, if its pods have tenon.sh/surge: "true".
+  # It adds the right to scale Deployments, and a policy that narrows it to that.
+  surge: false
   # Only reports what it would launch and save, and gets no right to write.
   shadow: false
   # Tenon stands by while a Karpenter pod is live in one of these, or in the release's namespace.

@@ -50,6 +50,17 @@ rules:
 - apiGroups: [""]
   resources: [pods/eviction, events]
   verbs: [create]
+{{- if .Values.settings.surge }}
+- apiGroups: [apps]
+  resources: [deployments]
+  verbs: [get]
+- apiGroups: [apps]
+  resources: [deployments/scale]
+  verbs: [patch]
+- apiGroups: [autoscaling]
+  resources: [horizontalpodautoscalers]
+  verbs: [list]
+{{- end }}
 {{- end }}
 - apiGroups: [karpenter.sh]
   resources: [nodeoverlays]

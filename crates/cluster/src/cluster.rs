@@ -1,5 +1,6 @@
 //! The index, and how a change to one record reaches the others.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,6 +30,7 @@ use crate::pods::{
 use crate::source::Source;
 use crate::storage::Storage;
 use crate::table::{Key, Table};
+use crate::workload::Workload;
 
 /// What Tenon knows of a cluster. The last version applied wins; resource versions are not looked at.
 #[derive(Debug, Default)]
@@ -60,6 +62,8 @@ pub struct Cluster {
     pub(crate) scheduler_progress: SchedulerProgress,
     pub(crate) nominations: Nominations,
     pub(crate) moves: Moves,
+    /// By ReplicaSet, what its Deployment has against a surge, as a clause.
+    pub(crate) refused_surges: BTreeMap<Arc<Workload>, String>,
     pub(crate) cache: Cache,
     pub(crate) changes: Changes,
     pub(crate) now: Timestamp,

@@ -59,7 +59,9 @@ pub use nodes::{MOVE, PLANNED_PODS, REPLACES, StartTimeouts, planned_pods};
 pub use observe::{NodeView, PodView, Sum};
 pub use optional::{Kept, Objects, Unreadable};
 pub use overlays::IgnoredOverlay;
-pub use pods::{CostMark, OwnerKind, PdbInfo, PodInfo, Protection, RefusedPod, Replicas, Steering, UnsafeToEvict};
+pub use pods::{
+    CostMark, OwnerKind, PdbInfo, PodInfo, Protection, ReadyCount, RefusedPod, Replicas, SURGE, Steering, UnsafeToEvict,
+};
 pub use snapshot::Replaying;
 pub use source::Source;
 pub use uid::Uid;

@@ -43,4 +43,5 @@ mod writer;
 
 pub use hold_owner::HoldOwner;
 pub use settings::{NodeRepair, Settings};
+pub use state::move_state::Surge;
 pub use wiring::{Controller, Dependencies, KARPENTER_POD_LABEL, Shadow, TENON_POD_LABEL};

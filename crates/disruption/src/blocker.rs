@@ -56,6 +56,12 @@ pub enum Blocker {
     /// The Eviction API refuses a pod under several budgets.
     #[error("pod {0} is under more than one PodDisruptionBudget, so it cannot be evicted")]
     SeveralPdbs(Text),
+    /// A pod's Deployment must not go down, and cannot be scaled up just now.
+    #[error("pod {0} has consented to a surge, and is the last Ready one while its Deployment rolls or scales")]
+    LastReadyPod(Text),
+    /// Deleting it first would take down a Deployment that must not go down.
+    #[error("it must go before its replacement, and pod {0} has consented only to a surge")]
+    SurgeNeedsReplacement(Text),
     /// Pods are on their way to it.
     #[error("pending pods are expected on it")]
     PodsExpected,

@@ -58,6 +58,7 @@ pub fn can_disrupt(
     if overrides_pods(node, reason) {
         return Ok(());
     }
+    node.last_ready_pod.clone().map_or(Ok(()), |pod| Err(Blocker::LastReadyPod(pod)))?;
     for covered in &node.pods_under_pdb {
         refuse_if(covered.pdbs.len() > 1, || Blocker::SeveralPdbs(covered.pod.clone()))?;
         for pdb in covered.pdbs.iter().filter_map(|&pdb| pdbs.get(pdb)) {
@@ -100,14 +101,16 @@ impl Candidates<'_> {
         let candidate = &self.input.nodes[index];
         let (pool, rules) = self.owner(index, reason).ok_or(Blocker::Unowned)?;
         check_stage(&self.snapshot.nodes[index], reason == DisruptionReason::Unhealthy)?;
-        can_disrupt(candidate, reason, pdbs, self.settings)?;
+        // What an operator has set is named before what may pass in a moment.
+        check_protections(candidate, reason, self.settings)?;
         let is_underutilized = reason == DisruptionReason::Underutilized;
         if reason.is_consolidation() {
             refuse_if(rules.policy == ConsolidationPolicy::Never, || Blocker::Never(pool.name.clone()))?;
             let only_empty = rules.policy == ConsolidationPolicy::WhenEmpty;
             refuse_if(is_underutilized && only_empty, || Blocker::NotEmpty(pool.name.clone()))?;
-            refuse_if(candidate.within_consolidate_after, || Blocker::ConsolidateAfter)?;
         }
+        can_disrupt(candidate, reason, pdbs, self.settings)?;
+        refuse_if(reason.is_consolidation() && candidate.within_consolidate_after, || Blocker::ConsolidateAfter)?;
         refuse_if(is_underutilized && self.nodes[index].price.is_none(), || Blocker::Unpriced)
     }
 

@@ -66,10 +66,12 @@ impl Candidates<'_> {
     /// Whether a surplus node that the search had to leave out keeps its taint. A budget that is used up for a moment
     /// would otherwise start its wait again, each time. In a still cluster there is no wait to keep.
     pub(crate) fn stays_surplus(&self, node: usize) -> bool {
-        use Blocker::{Budget, ConsolidateAfter, Pdb, PodsExpected, PoolHalted};
+        use Blocker::{Budget, ConsolidateAfter, LastReadyPod, Pdb, PodsExpected, PoolHalted};
         let blocker = self.check_eligible(node, DisruptionReason::Underutilized, &self.input.pdbs).err();
-        matches!(blocker, Some(PoolHalted(_) | ConsolidateAfter | PodsExpected | Pdb { .. } | Budget { .. }))
-            && !self.input.still_in.is_zero()
+        matches!(
+            blocker,
+            Some(PoolHalted(_) | ConsolidateAfter | PodsExpected | LastReadyPod(_) | Pdb { .. } | Budget { .. })
+        ) && !self.input.still_in.is_zero()
             && self.input.nodes[node].surplus_for < self.settings.longest_wait().saturating_mul(2)
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
-use tenon_model::disruption::{Candidate, DisruptionReason, Move, Pdb, Strategy, TerminateFirst};
+use tenon_model::disruption::{Candidate, DisruptionReason, Eviction, Move, Pdb, Strategy, TerminateFirst};
 use tenon_model::{LabelSource, Node, NodeStage, Plan, Pod, Pool, Price, Snapshot, Text, keys};
 use tenon_scheduler::plan_static_nodes;
 
@@ -179,6 +179,11 @@ impl<'s, 'a> Replacer<'s, 'a> {
         if self.reason == DisruptionReason::Unhealthy || candidate.has_termination_grace_period {
             return Ok(());
         }
+        let mut pods = candidate.pods(&self.what_if.candidates.snapshot.nodes[node]);
+        if let Some((_, pod)) = pods.find(|(listed, _)| listed.eviction == Eviction::AfterSurge) {
+            return Err(Blocker::SurgeNeedsReplacement(pod.to_string().into()));
+        }
+        drop(pods);
         let evicted = self.evicted(node);
         let unplaced: BTreeSet<_> =
             evicted.iter().filter(|it| it.target.is_none()).map(|it| it.pod.to_string()).collect();

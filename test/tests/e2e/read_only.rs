@@ -39,6 +39,8 @@ fn plan_explain_and_snapshot_agree_with_the_controller_and_write_nothing() {
     cluster.wait_for_running("web", 2);
     cluster.wait_for_running("agent", 2);
     let event = cluster.wait_for("the pod is told why it waits", || cluster.events("FailedScheduling").pop());
+    cluster.wait_for_ready_claims();
+    cluster.wait_for_rest();
     drop(controller);
     cluster.apply(deployment("late", 3).requests("cpu: 3"));
     cluster.wait_for_unschedulable("late", 3);

@@ -98,6 +98,7 @@ impl<'a> Sources<'a> {
             (!is_repair && candidate.booked_by.is_some(), SourceRule::Booked),
             (!is_repair && candidate.immovable_pod.is_some(), SourceRule::ImmovablePod),
             (!has_deadline && !candidate.pods_under_pdb.iter().all(|pod| self.may_evict(pod)), SourceRule::Pdb),
+            (!has_deadline && candidate.last_ready_pod.is_some(), SourceRule::Protected),
             (back_off.is_some() || rules.halted.contains_key(&reason), SourceRule::Halted),
             (candidate.is_inherited && launches && is_consolidation, SourceRule::Inherited),
             (!may_use_strategy, SourceRule::Strategy),

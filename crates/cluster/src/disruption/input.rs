@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use tenon_model::disruption::{
-    AutoscalerProtection, Candidate, DisruptionInput, DisruptionReason, PodUnderPdb, PoolDisruption, ReschedulablePod,
+    AutoscalerProtection, Candidate, DisruptionInput, DisruptionReason, Eviction, PodUnderPdb, PoolDisruption,
+    ReschedulablePod,
 };
 use tenon_model::{DemandKind, Node, NodeStage, PodSource, Snapshot, Text};
 
@@ -183,13 +184,18 @@ impl<'a> InputBuilder<'a> {
     fn add_pod(&mut self, index: usize, record: &'a PodRecord, candidate: &mut Candidate) {
         let pod = &record.info;
         let name = || Text::from(pod.to_string());
+        let eviction = self.cluster.eviction_of(pod);
         if pod.is_reschedulable() {
-            let successor = self.cluster.differing_successor(record);
-            candidate.reschedulable_pods.push(ReschedulablePod {
-                pod: index,
-                deletion_cost: pod.deletion_cost,
-                successor,
-            });
+            let mut successor = self.cluster.differing_successor(record);
+            if eviction == Eviction::AfterSurge {
+                let like = successor.unwrap_or_else(|| self.cluster.like_successor(record));
+                successor = Some(self.cluster.surged_successor(pod, like));
+            }
+            let deletion_cost = pod.deletion_cost;
+            candidate.reschedulable_pods.push(ReschedulablePod { pod: index, deletion_cost, successor, eviction });
+        }
+        if eviction == Eviction::NotYet {
+            candidate.last_ready_pod = Some(name());
         }
         let is_protected = match pod.protection {
             Protection::Always => true,
@@ -211,7 +217,8 @@ impl<'a> InputBuilder<'a> {
             candidate.immovable_pod = Some((name(), reason));
         }
         let pdbs = self.pdbs.of(pod);
-        if !pdbs.is_empty() && pod.is_drained() {
+        let is_freed = || eviction == Eviction::AfterSurge && self.cluster.surge_meets_pdb(pod);
+        if !pdbs.is_empty() && pod.is_drained() && !is_freed() {
             candidate.pods_under_pdb.push(PodUnderPdb { pod: name(), pdbs });
         }
     }

@@ -4,6 +4,7 @@ mod budgets;
 mod health;
 mod input;
 mod pdbs;
+mod replicas;
 
 pub use budgets::PoolBudget;
 pub use health::PoolHealth;

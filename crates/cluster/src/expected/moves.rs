@@ -21,6 +21,8 @@ pub struct MoveRoom {
     pub needs_more_nodes: bool,
     /// The pods that it is evicting now.
     pub awaited: Vec<AwaitedSuccessor>,
+    /// Whether their successors are started while they still run.
+    pub is_surging: bool,
 }
 
 /// The successor of a pod that a move is evicting.

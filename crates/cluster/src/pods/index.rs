@@ -84,9 +84,7 @@ impl Pods {
         if let Some(node) = &pod.nominated_node {
             self.nominated.entry(node.clone()).or_default().insert(pod.age, pod.clone());
         }
-        if let Some(workload) = pod.info.workload.as_ref().filter(|_| pod.info.is_active()) {
-            self.workloads.add(workload, &pod.info.profile.shape, pod.info.node.is_some());
-        }
+        self.workloads.add(pod);
     }
 
     fn unlink(&mut self, pod: &PodRecord) {
@@ -110,9 +108,7 @@ impl Pods {
                 self.nominated.remove(node);
             }
         }
-        if let Some(workload) = pod.info.workload.as_ref().filter(|_| pod.info.is_active()) {
-            self.workloads.remove(workload, &pod.info.profile.shape, pod.info.node.is_some());
-        }
+        self.workloads.remove(pod);
     }
 
     /// The pods that kube-scheduler has nominated to a node, oldest first.

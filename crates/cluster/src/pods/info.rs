@@ -7,13 +7,17 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use tenon_api::names::annotation::SAFE_TO_EVICT;
-use tenon_model::{Effect, PodProfile, Taint, Text, keys};
+use tenon_model::disruption::ReschedulablePod;
+use tenon_model::{Effect, LabelSource, PodProfile, Taint, Text, keys};
 
 use super::{CostMark, OwnerKind, Steering};
 use crate::convert::annotation;
 use crate::uid::Uid;
 use crate::workload::Workload;
 
+/// On a pod: when `true`, a move may scale its Deployment from one replica to two before it evicts the pod.
+pub const SURGE: &str = "tenon.sh/surge";
+const TEMPLATE_HASH: &str = "pod-template-hash";
 /// A pod that is this far past its deletion time is stuck, and is no longer waited for.
 const STUCK_AFTER: SignedDuration = SignedDuration::from_secs(60);
 
@@ -64,6 +68,8 @@ pub struct PodInfo {
     pub protection: Protection,
     /// Whether it has asked Cluster Autoscaler not to evict it.
     pub unsafe_to_evict: Option<UnsafeToEvict>,
+    /// Whether it has `tenon.sh/surge: "true"`.
+    pub consents_to_surge: bool,
     /// Whether and where it is steered.
     pub steering: Arc<Steering>,
 }
@@ -108,6 +114,17 @@ impl PodInfo {
     /// terminating pod still stands for its successor.
     pub fn is_reschedulable(&self) -> bool {
         !self.owner.is_tied_to_node() && !self.finished && (self.is_active() || self.owner == OwnerKind::StatefulSet)
+    }
+
+    /// Whether its eviction counts for anything.
+    pub fn has_weight(&self) -> bool {
+        ReschedulablePod::plain_weight(self.profile.shape.priority, self.deletion_cost) > 0.0
+    }
+
+    /// The name of its Deployment, which names each of its ReplicaSets after itself and the template's hash.
+    pub fn deployment(&self) -> Option<&str> {
+        let set = self.workload.as_ref().filter(|_| self.owner == OwnerKind::ReplicaSet)?;
+        set.name.strip_suffix(self.profile.labels.label(TEMPLATE_HASH)?)?.strip_suffix('-')
     }
 
     /// Neither finished nor terminating.

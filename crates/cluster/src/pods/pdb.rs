@@ -66,13 +66,16 @@ pub(crate) struct PdbRecord {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 struct PdbStatus {
     allowed: u32,
+    healthy: usize,
+    expected: usize,
     /// Whether as many pods are healthy as it needs, and it needs some. The API server then evicts an unready pod.
     is_met: bool,
 }
 
 impl PdbStatus {
-    fn new(healthy: i64, needed: i64, allowed: i64) -> Self {
-        Self { allowed: u32::try_from(allowed).unwrap_or(0), is_met: needed > 0 && healthy >= needed }
+    fn new([healthy, expected]: [usize; 2], needed: usize, allowed: usize) -> Self {
+        let allowed = u32::try_from(allowed).unwrap_or(u32::MAX);
+        Self { allowed, healthy, expected, is_met: needed > 0 && healthy >= needed }
     }
 }
 
@@ -87,8 +90,12 @@ impl PdbRecord {
             Source::Files => status.filter(|status| status.expected_pods.max(status.disruptions_allowed) > Some(0)),
         };
         let status = status.map(|it| {
-            let count = |pods: Option<i32>| i64::from(pods.unwrap_or(0));
-            PdbStatus::new(count(it.current_healthy), count(it.desired_healthy), count(it.disruptions_allowed))
+            let count = |pods: Option<i32>| usize::try_from(pods.unwrap_or(0)).unwrap_or(0);
+            PdbStatus::new(
+                [it.current_healthy, it.expected_pods].map(count),
+                count(it.desired_healthy),
+                count(it.disruptions_allowed),
+            )
         });
         Some(Self {
             selector: errors
@@ -116,15 +123,22 @@ impl PdbRecord {
         }
     }
 
+    /// Whether it would allow an eviction if it had one more pod, and that were healthy.
+    pub(crate) fn allows_with_one_more(&self, namespace: &str, pods: &Pods) -> bool {
+        let status = self.status.unwrap_or_else(|| self.status_by_spec(namespace, pods));
+        self.needed(status.expected + 1).is_some_and(|needed| status.healthy + 1 > needed)
+    }
+
     fn status_by_spec(&self, namespace: &str, pods: &Pods) -> PdbStatus {
         let tally = pods.tally(namespace, &self.selector);
-        let needed = match (self.max_unavailable, self.min_available) {
-            (Some(share), _) => tally.unfinished.saturating_sub(share.of(tally.unfinished)),
-            (None, Some(share)) => share.of(tally.unfinished),
-            // With neither figure the disruption controller expects no pods, and then allows nothing.
-            (None, None) => return PdbStatus::default(),
-        };
-        let [healthy, needed] = [tally.healthy, needed].map(|pods| i64::try_from(pods).unwrap_or(i64::MAX));
-        PdbStatus::new(healthy, needed, healthy - needed)
+        self.needed(tally.unfinished).map_or_else(PdbStatus::default, |needed| {
+            PdbStatus::new([tally.healthy, tally.unfinished], needed, tally.healthy.saturating_sub(needed))
+        })
+    }
+
+    /// How many of so many pods must be healthy. With neither figure the disruption controller allows nothing.
+    fn needed(&self, pods: usize) -> Option<usize> {
+        let least = self.max_unavailable.map(|share| pods.saturating_sub(share.of(pods)));
+        least.or(self.min_available.map(|share| share.of(pods)))
     }
 }

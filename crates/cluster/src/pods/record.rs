@@ -16,7 +16,7 @@ use super::metrics::PodMetrics;
 use super::owner::controller;
 use super::resource_claims::{PodClaim, Stall};
 use super::steering::uses_default_scheduler;
-use super::{Admission, CostMark, OwnerKind, PodInfo, Protection, Steering, UnsafeToEvict};
+use super::{Admission, CostMark, OwnerKind, PodInfo, Protection, SURGE, Steering, UnsafeToEvict};
 use crate::Source;
 use crate::convert::{self, FieldErrors, HOLD_TAINT, annotation, fault, items, stated};
 use crate::intern::Interner;
@@ -245,6 +245,7 @@ impl PodReader<'_> {
             cost_mark: CostMark::of(metadata),
             unsafe_to_evict: UnsafeToEvict::of(metadata),
             protection: Protection::read(annotation(metadata, DO_NOT_DISRUPT), started),
+            consents_to_surge: annotation(metadata, SURGE) == Some("true"),
             steering: UNSTEERED.clone(),
         }
     }

@@ -79,6 +79,10 @@ impl<'a> MovesOverlay<'a> {
             let Pod { name, profile, .. } = &moved.successor;
             let pod = self.cluster.pods.table.get(&profile.namespace, name).map(|record| &record.info);
             match pod.filter(|pod| pod.uid == moved.uid && pod.is_active()).and_then(|pod| pod.node.as_ref()) {
+                Some(source) if entry.room.is_surging && entry.awaited(&moved.uid).is_some() => {
+                    self.of_node(source).into_iter().for_each(|source| self.take_off(moved, source));
+                    evicted.push(moved);
+                }
                 Some(source) if moves_running_pods => self.add_running(id, entry, moved, source),
                 Some(_) => {}
                 None => evicted.push(moved),
@@ -104,7 +108,11 @@ impl<'a> MovesOverlay<'a> {
             None if entry.room.needs_more_nodes => self.unplaced.push(moved.successor.clone()),
             None => return,
         }
-        // It holds its room on the source until it has stopped, so the source's sums stay.
+        self.take_off(moved, source);
+    }
+
+    /// The pod holds its room on the source until it has stopped, so the source's sums stay.
+    fn take_off(&mut self, moved: &MovedPod, source: usize) {
         let Pod { name, profile, .. } = &moved.successor;
         Arc::make_mut(&mut self.nodes[source])
             .pods

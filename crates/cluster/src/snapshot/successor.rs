@@ -41,16 +41,17 @@ impl Cluster {
 
     /// The successor of a pod that a move may evict, if it asks for something else than the pod does.
     pub(crate) fn differing_successor(&self, record: &PodRecord) -> Option<Pod> {
-        let resized = self.resized_successor(record);
-        if resized.is_none() && !record.mounts.has_ephemeral() {
-            return None;
-        }
+        (self.resized_successor(record).is_some() || record.mounts.has_ephemeral()).then(|| self.like_successor(record))
+    }
+
+    /// The same, whether or not it does.
+    pub(crate) fn like_successor(&self, record: &PodRecord) -> Pod {
         // Where nothing says where a new ephemeral volume would be, the present one is the best guess.
         let anew = Some(record.volumes(&self.storage, Purpose::Successor)).filter(|it| it.ignored_reason.is_none());
         let volumes = anew.unwrap_or_else(|| record.volumes(&self.storage, Purpose::Itself(self.source))).needs;
-        let profile = resized.unwrap_or_else(|| record.info.profile.clone());
+        let profile = self.resized_successor(record).unwrap_or_else(|| record.info.profile.clone());
         let pod = Pod { name: record.info.name.clone(), profile, volumes };
-        Some(self.counting.placed(self.resolver(), record, pod, record.info.node.as_deref().unwrap_or_default()))
+        self.counting.placed(self.resolver(), record, pod, record.info.node.as_deref().unwrap_or_default())
     }
 
     /// The successor's profile, if it may ask for more than the pod does. A resize in place changes only the pod, and

@@ -38,6 +38,17 @@ impl Resolved {
 }
 
 impl Storage {
+    /// A claim or a disk that two replicas on different nodes could not both mount.
+    pub(crate) fn single_writer_volume<'m>(&self, namespace: &str, mounts: &'m Mounts) -> Option<&'m Text> {
+        mounts.as_slice().iter().find_map(|mount| match mount {
+            Mount::Claim(name) => {
+                self.claims.get(namespace, name).is_none_or(|it| it.request.modes.is_one_node()).then_some(name)
+            }
+            Mount::Disk { id, .. } => Some(id),
+            Mount::Ephemeral { .. } | Mount::PerReplica { .. } => None,
+        })
+    }
+
     /// For the pod with this namespace and name.
     pub(crate) fn resolve(&self, (namespace, pod): (&Text, &Text), mounts: &Mounts, purpose: Purpose) -> Resolved {
         let mut resolved = Resolved::default();

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use prometheus::{CounterVec, HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts};
+use prometheus::{CounterVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec, Opts};
 use tenon_api::{ConsolidationPolicy, NodeClaim};
 use tenon_disruption::{Decision, SearchPhase};
 use tenon_model::disruption::{DisruptionReason, Score, TerminateFirst};
@@ -33,6 +33,7 @@ pub(crate) struct DisruptionMetrics {
     pub(crate) nodes_drained: IntCounterVec,
     pub(crate) claims_disrupted: IntCounterVec,
     pub(crate) pods_disrupted: IntCounterVec,
+    pub(crate) surges: IntCounter,
     terminated_first: IntCounterVec,
     repaired: IntCounterVec,
 }
@@ -136,6 +137,8 @@ impl DisruptionMetrics {
                 "The time that a decision took.",
                 &MOVE[1..],
             )?,
+            surges: make
+                .register(IntCounter::new("tenon_surges_total", "Deployments scaled up to move a sole replica."))?,
             eligible: make.gauges("karpenter_voluntary_disruption_eligible_nodes", "Nodes free to go.", &POOL[1..])?,
             allowed: make.gauges("karpenter_nodepools_allowed_disruptions", "The size of the budget.", &POOL)?,
             consuming: make.gauges("karpenter_nodepools_nodes_consuming_budgets", "Nodes that use it.", &POOL)?,

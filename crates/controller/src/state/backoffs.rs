@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tenon_cluster::Workload;
+use tenon_cluster::{Cluster, ReadyCount, Workload};
 use tenon_model::disruption::DisruptionReason;
 use tenon_runtime::{Backoff, after};
 
@@ -23,14 +23,22 @@ pub(crate) struct Backoffs {
     pub(crate) shortfalls: BTreeMap<Arc<Workload>, Shortfall>,
 }
 
-/// A workload that had fewer pods when a move was undone than before it. Until it has them again, nothing shows that
-/// another eviction would not be a loss too.
+/// A workload that had fewer bound or Ready pods when a move was undone than before it. Until it has them again, nothing
+/// shows that another eviction would not be a loss too.
 pub(crate) struct Shortfall {
     /// The bound pods that it must have.
     pub(crate) bound: u32,
+    pub(crate) ready: ReadyCount,
     pub(crate) since: Timestamp,
     /// The pools that make no move meanwhile, for as long as the longest halt.
     pub(crate) halted_pools: Vec<String>,
+}
+
+impl Shortfall {
+    /// Whether the workload is still short, as far as its pods show.
+    pub(crate) fn lasts(&self, workload: &Workload, index: &Cluster) -> bool {
+        index.bound_pods(workload) < self.bound || index.ready_count(workload).is_short_of(self.ready)
+    }
 }
 
 #[derive(Clone, Copy, Default)]

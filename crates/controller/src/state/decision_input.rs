@@ -154,7 +154,7 @@ impl DecisionInput {
     /// No more pods of a workload are evicted while it lacks those that a move has evicted.
     fn add_shortfalls(&mut self, state: &State, now: Timestamp) {
         let shortfalls = state.backoffs.shortfalls.iter();
-        for (workload, shortfall) in shortfalls.filter(|(workload, it)| state.index.bound_pods(workload) < it.bound) {
+        for (workload, shortfall) in shortfalls.filter(|(workload, it)| it.lasts(workload, &state.index)) {
             let cause = format!("{workload} still lacks the pods that an earlier move evicted");
             for (node, candidate) in self.snapshot.nodes.iter().zip(&mut self.disruption.nodes) {
                 if state.index.runs_workload(&node.name, workload) {

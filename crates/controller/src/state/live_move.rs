@@ -18,6 +18,14 @@ pub(crate) struct PlannedMove {
 
 pub(crate) struct LiveMove {
     pub(crate) state: Arc<MoveState>,
+    /// The state that is being written. Other moves count its batch already, or two could take a workload's last pods.
+    pub(crate) next: Option<Arc<MoveState>>,
     /// `None` if an earlier leader began it.
     pub(crate) plan: Option<Arc<PlannedMove>>,
+}
+
+impl LiveMove {
+    pub(crate) fn newest(&self) -> &MoveState {
+        self.next.as_ref().unwrap_or(&self.state)
+    }
 }

@@ -1,12 +1,13 @@
 //! A move as data. It is written on the claims that the move removes, so any leader can take the next step.
 
+use std::fmt;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 use tenon_api::NodeClaim;
-use tenon_cluster::{AwaitedSuccessor, MOVE, MoveRoom, PodInfo, Uid, Workload};
+use tenon_cluster::{AwaitedSuccessor, MOVE, MoveRoom, PodInfo, ReadyCount, Uid, Workload};
 use tenon_model::MoveId;
 use tenon_model::disruption::DisruptionReason;
 
@@ -24,6 +25,8 @@ pub(crate) enum MovePhase {
     Launching,
     /// The pods of the source at this index are evicted, a batch at a time.
     Draining { source: usize },
+    /// The batch is of sole replicas. Their Deployments are scaled up before they are evicted, and back afterwards.
+    Surging { source: usize },
     /// The claim of the source at this index is deleted.
     Deleting { source: usize },
     /// Its sources are opened again.
@@ -70,7 +73,7 @@ pub(crate) struct RepairState {
 }
 
 /// The evictions of a move, over all its sources.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct DrainState {
     /// A pod that is created on a source after this has come back in place of an evicted one.
@@ -81,16 +84,68 @@ pub(crate) struct DrainState {
     pub(crate) batch: Vec<BatchPod>,
     /// Whether the batch's successors found no place, so that nodes are launched for them.
     pub(crate) is_overdue: bool,
+    /// The pods of earlier batches whose successors are bound, and have yet to be Ready.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) awaits_ready: Vec<BatchPod>,
 }
 
 /// A pod that is being evicted, and what shows that its successor has come.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct BatchPod {
     pub(crate) namespace: String,
     pub(crate) name: String,
     pub(crate) uid: String,
     pub(crate) owner: Option<BatchOwner>,
+    /// `None` unless it was Ready, and has an owner.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) ready: Option<ReadyBefore>,
+    /// Set from before its Deployment is scaled up until that is scaled back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) surge: Option<Surge>,
+}
+
+/// A Ready pod's owner before the eviction.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct ReadyBefore {
+    pub(crate) ready: u32,
+    pub(crate) unready: u32,
+    /// How long the pod itself took to become Ready.
+    pub(crate) start_seconds: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) deployment: Option<String>,
+}
+
+impl ReadyBefore {
+    pub(crate) fn count(&self) -> ReadyCount {
+        ReadyCount { ready: self.ready, unready: self.unready }
+    }
+}
+
+/// A Deployment that a move scales from one replica to two, as it was before.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Surge {
+    pub(crate) namespace: String,
+    pub(crate) name: String,
+    pub(crate) uid: String,
+    pub(crate) generation: i64,
+    pub(crate) min_ready_seconds: u64,
+}
+
+impl Surge {
+    /// Those in the text of a `tenon.sh/move`.
+    pub fn all_in(record: &str) -> Vec<Self> {
+        serde_json::from_str::<MoveState>(record).map(|state| state.surges().cloned().collect()).unwrap_or_default()
+    }
+}
+
+/// Prints `Deployment namespace/name`.
+impl fmt::Display for Surge {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Deployment {}/{}", self.namespace, self.name)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -123,7 +178,8 @@ impl BatchPod {
             uid: workload.uid.to_string(),
             bound: bound(workload),
         });
-        Self { namespace: pod.namespace.to_string(), name: pod.name.to_string(), uid: pod.uid.to_string(), owner }
+        let (namespace, name, uid) = (pod.namespace.to_string(), pod.name.to_string(), pod.uid.to_string());
+        Self { namespace, name, uid, owner, ready: None, surge: None }
     }
 
     pub(crate) fn uid(&self) -> Uid {
@@ -135,7 +191,8 @@ impl BatchPod {
         let BatchOwner { api_version, kind, name, uid, bound } = self.owner.as_ref()?;
         let [api_version, kind, namespace, name] = [api_version, kind, &self.namespace, name].map(|it| (**it).into());
         let workload = Arc::new(Workload { api_version, kind, namespace, name, uid: uid.as_str().into() });
-        Some(AwaitedSuccessor { evicted: self.uid(), workload, bound: *bound })
+        // A surge has the successor beside the pod.
+        Some(AwaitedSuccessor { evicted: self.uid(), workload, bound: bound + u32::from(self.surge.is_some()) })
     }
 }
 
@@ -166,6 +223,15 @@ impl MoveState {
         self.drain.as_ref().map_or(&[], |drain| &drain.batch)
     }
 
+    /// The pods that it has taken, or is taking, and whose successors it has not seen Ready.
+    pub(crate) fn taken(&self) -> impl Iterator<Item = &BatchPod> {
+        self.drain.iter().flat_map(|drain| drain.batch.iter().chain(&drain.awaits_ready))
+    }
+
+    pub(crate) fn surges(&self) -> impl Iterator<Item = &Surge> {
+        self.batch().iter().filter_map(|pod| pod.surge.as_ref())
+    }
+
     /// Whether it has launched nothing and evicted nothing so far.
     pub(crate) fn is_beginning(&self) -> bool {
         matches!(self.phase, MovePhase::Tainting | MovePhase::Validating)
@@ -189,7 +255,7 @@ impl MoveState {
 
     /// Its part of the account of expected pods.
     pub(crate) fn room(&self) -> MoveRoom {
-        let is_draining = matches!(self.phase, MovePhase::Draining { .. });
+        let is_draining = matches!(self.phase, MovePhase::Draining { .. } | MovePhase::Surging { .. });
         let awaited = self.drain.iter().filter(|drain| is_draining && !drain.is_overdue).flat_map(|it| &it.batch);
         MoveRoom {
             sources: self.sources.iter().map(|claim| claim.as_str().into()).collect(),
@@ -197,6 +263,7 @@ impl MoveState {
             gives_way: self.gives_way(),
             needs_more_nodes: is_draining && self.reason == DisruptionReason::Drifted,
             awaited: awaited.filter_map(BatchPod::successor).collect(),
+            is_surging: matches!(self.phase, MovePhase::Surging { .. }),
         }
     }
 }
@@ -234,8 +301,8 @@ mod tests {
     fn a_record_in_mid_drain_is_read_as_it_was_written() {
         let [api_version, kind, name, uid] = ["apps/v1", "ReplicaSet", "web", "u"].map(String::from);
         let owner = Some(BatchOwner { api_version, kind, name, uid, bound: 3 });
-        let batch = vec![BatchPod { namespace: "shop".into(), name: "web-1".into(), uid: "p".into(), owner }];
-        let drain = Some(DrainState { began: Timestamp::UNIX_EPOCH, moved: 5, batch, is_overdue: false });
+        let batch = vec![BatchPod { namespace: "shop".into(), name: "web-1".into(), owner, ..BatchPod::default() }];
+        let drain = Some(DrainState { moved: 5, batch, ..DrainState::default() });
         let state = MoveState { phase: MovePhase::Draining { source: 1 }, drain, ..read("a", RELEASED).unwrap() };
         let text = serde_json::to_string(&state).unwrap();
         assert!(text.contains(r#""phase":"Draining","source":1"#), "{text}");

@@ -18,7 +18,12 @@ impl State {
     pub(crate) fn begin_move(&mut self, state: MoveState, plan: Option<PlannedMove>) {
         plan.iter().flat_map(|plan| &plan.drafts).for_each(|draft| self.add_draft(draft));
         self.index.set_move(&state.id(), state.room());
-        self.moves.insert(state.id.clone(), LiveMove { state: Arc::new(state), plan: plan.map(Arc::new) });
+        self.moves.insert(state.id.clone(), LiveMove { state: Arc::new(state), next: None, plan: plan.map(Arc::new) });
+    }
+
+    /// See [`LiveMove::next`].
+    pub(crate) fn set_next_state(&mut self, id: &str, next: Option<Arc<MoveState>>) {
+        self.moves.get_mut(id).into_iter().for_each(|live| live.next.clone_from(&next));
     }
 
     pub(crate) fn update_move(&mut self, state: Arc<MoveState>) {
@@ -31,7 +36,7 @@ impl State {
     }
 
     pub(crate) fn end_move(&mut self, id: &str) {
-        let Some(LiveMove { state, plan }) = self.moves.remove(id) else { return };
+        let Some(LiveMove { state, plan, .. }) = self.moves.remove(id) else { return };
         plan.iter().flat_map(|plan| &plan.drafts).for_each(|draft| self.drop_draft(draft));
         state.replacements.iter().for_each(|claim| drop(self.launches.refused_replacements.remove(claim)));
         self.index.end_move(&state.id());

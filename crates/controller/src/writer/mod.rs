@@ -8,5 +8,6 @@ pub(crate) mod last_resort;
 pub(crate) mod limits;
 mod objects;
 mod statuses;
+pub(crate) mod surge;
 
 pub(crate) use handle::{Outputs, Writer};

@@ -85,6 +85,8 @@ pub struct Candidate {
     pub immovable_pod: Option<(Text, Reason)>,
     /// The pods whose eviction a PodDisruptionBudget would have to allow.
     pub pods_under_pdb: Vec<PodUnderPdb>,
+    /// A pod whose eviction is [`Eviction::NotYet`], as `namespace/name`.
+    pub last_ready_pod: Option<Text>,
 }
 
 impl Candidate {
@@ -120,11 +122,30 @@ pub struct ReschedulablePod {
     pub pod: usize,
     /// Its `karpenter.sh/disruption-cost`, or else its `controller.kubernetes.io/pod-deletion-cost`.
     pub deletion_cost: i32,
-    /// Its successor, under its own name, if that differs: after a resize in place, or with ephemeral volumes.
+    /// Its successor, under its own name, if that differs: after a resize in place, with ephemeral volumes, or in a surge.
     pub successor: Option<Pod>,
+    /// What its eviction means to its workload.
+    pub eviction: Eviction,
+}
+
+/// What a pod's eviction by a move means to its workload.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Eviction {
+    /// Other replicas stay Ready, or the pod serves nobody.
+    #[default]
+    Plain,
+    /// The workload is down until the successor is Ready.
+    OfSoleReplica,
+    /// The successor is started first.
+    AfterSurge,
+    /// The workload has consented to a surge, and is rolling or scaling. Its last Ready pod stays until that is over.
+    NotYet,
 }
 
 impl ReschedulablePod {
+    /// How many times as much the eviction of a sole replica weighs.
+    const SOLE_REPLICA_FACTOR: f64 = 10.0;
+
     /// The successor of `pod`, under its name.
     pub fn successor_of(&self, pod: &Pod) -> Pod {
         self.successor.as_ref().unwrap_or(pod).clone()
@@ -132,8 +153,13 @@ impl ReschedulablePod {
 
     /// What its eviction counts for; 1 for an ordinary pod.
     pub fn weight(&self, pod: &Pod) -> f64 {
-        let priority = f64::from(pod.profile.shape.priority) / 2_f64.powi(25);
-        (1.0 + f64::from(self.deletion_cost) / 2_f64.powi(27) + priority).clamp(0.0, 10.0)
+        let factor = if self.eviction == Eviction::OfSoleReplica { Self::SOLE_REPLICA_FACTOR } else { 1.0 };
+        factor * Self::plain_weight(pod.profile.shape.priority, self.deletion_cost)
+    }
+
+    /// The same for a pod that is no sole replica.
+    pub fn plain_weight(priority: i32, deletion_cost: i32) -> f64 {
+        (1.0 + f64::from(deletion_cost) / 2_f64.powi(27) + f64::from(priority) / 2_f64.powi(25)).clamp(0.0, 10.0)
     }
 }
 

@@ -9,7 +9,7 @@ mod static_pool;
 
 pub use budget::{AllowedDisruptions, DisruptionReason};
 pub use input::{
-    AutoscalerProtection, Candidate, ConsolidationPolicy, DisruptionInput, Pdb, PodUnderPdb, PoolDisruption,
+    AutoscalerProtection, Candidate, ConsolidationPolicy, DisruptionInput, Eviction, Pdb, PodUnderPdb, PoolDisruption,
     ReschedulablePod, offering_of, price_of,
 };
 pub use moves::{Destination, Move, Score, Strategy, Target, TerminateFirst};

@@ -32,8 +32,11 @@ impl Call {
 
     /// The key of the object that it names.
     pub(crate) fn key(&self) -> String {
-        let namespace = self.uri.path().split_once("/namespaces/").and_then(|(_, rest)| rest.split_once('/'));
-        key(namespace.map_or("", |(namespace, _)| namespace), self.target()[1])
+        key(self.namespace().unwrap_or_default(), self.target()[1])
+    }
+
+    pub(crate) fn namespace(&self) -> Option<&str> {
+        Some(self.uri.path().split_once("/namespaces/")?.1.split_once('/')?.0)
     }
 
     /// `None` for Events and reviews, which are not stored.

@@ -16,7 +16,7 @@ use crate::engine::workload::{Owner, PodTimes, Runs, Strategy, Update, Workload}
 use crate::engine::world::World;
 
 /// The kinds that are stored as they are written.
-pub(super) const PLAIN_KINDS: [(&str, Kind); 22] = [
+pub(super) const PLAIN_KINDS: [(&str, Kind); 23] = [
     ("NodePool", Kind::Pool),
     ("NodeOverlay", Kind::Overlay),
     ("Commitment", Kind::Commitment),
@@ -31,6 +31,7 @@ pub(super) const PLAIN_KINDS: [(&str, Kind); 22] = [
     ("Namespace", Kind::Namespace),
     ("Service", Kind::Service),
     ("PodDisruptionBudget", Kind::Pdb),
+    ("HorizontalPodAutoscaler", Kind::Hpa),
     ("StorageClass", Kind::StorageClass),
     ("CSIDriver", Kind::CsiDriver),
     ("PersistentVolume", Kind::Volume),

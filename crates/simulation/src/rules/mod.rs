@@ -17,6 +17,7 @@ mod rest;
 mod room;
 mod safety;
 mod savings;
+mod surges;
 mod surplus;
 mod violation;
 mod waits;
@@ -79,6 +80,7 @@ impl Judge {
 
     /// Whether the controller has nothing left to do.
     pub(crate) fn converged(&self, world: &World) -> Result<(), Violation> {
+        surges::converged(world)?;
         rest::converged(world).and_then(|()| demand::converged(world)).and_then(|()| self.limits.check(world))
     }
 
@@ -101,6 +103,7 @@ impl Judge {
         self.savings.judge(world, step, &self.disturbances)?;
         if self.judges_efficiency {
             self.moves.judge(world, step, &self.disturbances)?;
+            surges::judge(world, step, &self.disturbances)?;
             self.surplus.judge(world, step, &self.disturbances)?;
             self.waits.judge(world, step, &self.disturbances, &mut self.peaks)?;
             self.evictions.judge(world, step, &mut self.peaks)?;

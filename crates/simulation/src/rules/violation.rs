@@ -27,6 +27,9 @@ pub enum Violation {
     /// A pod was evicted in spite of `do-not-disrupt`.
     #[error("pod {0} was evicted while it was protected")]
     Unprotected(String),
+    /// A move evicted the last Ready pod of a Deployment that had consented to a surge.
+    #[error("pod {0} was evicted with no other replica Ready, though it had consented to a surge")]
+    TakenDown(String),
     /// An instance was terminated under a pod.
     #[error("pod {0} was running when its instance was terminated")]
     Undrained(String),

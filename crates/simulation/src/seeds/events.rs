@@ -82,7 +82,7 @@ fn during_a_move(trial: &Trial, rng: &mut Rng, event: impl FnOnce(&mut Rng)) -> 
 }
 
 fn any_workload<'a>(world: &'a mut World, rng: &mut Rng) -> Option<&'a mut Workload> {
-    let key = rng.pick(world.workloads.iter().filter(|it| it.owner != Owner::DaemonSet))?.key();
+    let key = rng.pick(world.workloads.iter().filter(|it| it.owner != Owner::DaemonSet && it.parent.is_none()))?.key();
     world.workloads.edit(&key)
 }
 

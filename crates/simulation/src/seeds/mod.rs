@@ -8,3 +8,4 @@ pub(crate) mod events;
 pub(crate) mod scenario;
 pub(crate) mod setup;
 pub(crate) mod soak;
+mod surges;

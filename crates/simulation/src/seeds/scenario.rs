@@ -7,7 +7,7 @@ use tenon_controller::NodeRepair;
 use tenon_model::HoldMode;
 use tenon_model::disruption::DisruptionReason;
 
-use super::{caps, commitments, demand, events, setup};
+use super::{caps, commitments, demand, events, setup, surges};
 use crate::engine::history::{Counters, Trace};
 use crate::engine::replicas::Deployment;
 use crate::engine::rng::Rng;
@@ -55,6 +55,7 @@ pub fn run(seed: u64, trace: Trace) -> io::Result<Outcome> {
     trial.act(|world| {
         world.note(format_args!("seed {seed}: hold {hold:?}, standby {has_standby}, {odds:?}"));
         setup::furnish(world, &mut rng);
+        surges::furnish(world, seed);
         if (FIRST_COMMITMENT_SEED..FIRST_REPAIR_SEED).contains(&seed) {
             commitments::declare(world, &mut rng);
         }

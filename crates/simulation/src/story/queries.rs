@@ -99,6 +99,22 @@ impl Story {
         })
     }
 
+    /// How many of those are Ready.
+    pub fn ready(&self, workload: &str) -> usize {
+        self.pods_where(|pod| pod.app == workload && pod.is_healthy()).len()
+    }
+
+    /// Waits as `until` does, and says how few Ready pods a workload had at any time meanwhile.
+    #[track_caller]
+    pub fn fewest_ready_until(&self, workload: &str, what: &str, mut has_happened: impl FnMut() -> bool) -> usize {
+        let mut fewest = usize::MAX;
+        self.until(what, || {
+            fewest = fewest.min(self.ready(workload));
+            has_happened()
+        });
+        fewest
+    }
+
     /// The controller's, in order, whose action starts with this: `DELETE`, `PATCH nodes`, `POST pods/eviction`.
     pub fn requests(&self, action: &str) -> Vec<Request> {
         self.read(|world| world.requests.iter().filter(|it| it.action.starts_with(action)).cloned().collect())

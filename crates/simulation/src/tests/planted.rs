@@ -191,3 +191,22 @@ fn replacing_an_inherited_node_for_its_image_is_seen() {
     begin_move(&story, "i-1", "Drifted");
     assert!(matches!(verdict(&story), Err(Violation::InheritedReplaced(_))));
 }
+
+#[test]
+fn taking_down_a_sole_replica_that_has_consented_is_seen_and_so_is_a_second_replica_that_is_left() {
+    let story = without_controller(1, web(1).surging());
+    let pod = story.pods("web").remove(0);
+    begin_move(&story, "i-1", "Underutilized");
+    story.pass(200);
+    evict_from(&story, "i-1");
+    assert_eq!(verdict(&story), Err(Violation::TakenDown(pod)));
+
+    let story = without_controller(1, web(1).surging());
+    let version = &story.get(Kind::Deployment, "web")["metadata"]["resourceVersion"];
+    let path = "/apis/apps/v1/namespaces/web/deployments/web/scale?fieldManager=tenon-surge";
+    story
+        .request(Method::PATCH, path, json!({"metadata": {"resourceVersion": version}, "spec": {"replicas": 2}}))
+        .unwrap();
+    let at_rest = story.read(|world| story.trial.judge().converged(world));
+    assert_eq!(at_rest, Err(Violation::Stuck("Deployment web".into(), "has a surge's second replica")));
+}

@@ -3,6 +3,7 @@
 mod consolidation;
 mod drains;
 mod static_pools;
+mod surge;
 
 use std::collections::BTreeSet;
 

@@ -54,7 +54,7 @@ pub(super) fn make_wave(comparison: &mut Comparison, wave: usize) -> bool {
 
 fn candidate(node: &Node, has_last_resort_taint: bool) -> Candidate {
     let movable = (0..node.pods.len()).filter(|&pod| node.pods[pod].profile.daemon_set.is_none());
-    let reschedulable_pods = movable.map(|pod| ReschedulablePod { pod, deletion_cost: 0, successor: None }).collect();
+    let reschedulable_pods = movable.map(|pod| ReschedulablePod { pod, ..Default::default() }).collect();
     Candidate { reschedulable_pods, has_last_resort_taint, ..Candidate::default() }
 }
 

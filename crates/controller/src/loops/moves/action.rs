@@ -31,13 +31,19 @@ pub(super) enum MoveAction {
     Evict(usize),
     /// Ask the evicted pods' workloads how many pods they want.
     AskWorkloads,
+    /// Read the Deployments of the sole replicas that are to be surged, or are being.
+    ReadDeployments,
+    /// Give the batch's Deployments their second replica.
+    ScaleUp,
+    /// Take that away again.
+    ScaleBack,
     /// Delete the claim of the source at this index.
     Delete(usize),
     /// Open the replacements, and log and count the success.
     Finish,
     /// Say why the move is undone, and back off.
     Abandon(UndoReason),
-    /// Delete the replacements that have no pods, and open the sources again.
+    /// Scale back, delete the replacements that have no pods, and open the sources again.
     Untaint,
     /// Forget the move.
     End,

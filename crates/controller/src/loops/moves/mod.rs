@@ -12,9 +12,11 @@ mod observe;
 mod observed;
 mod outcome;
 mod perform;
+mod readiness;
 mod replays;
 mod sources;
 mod step;
+mod surges;
 mod undo_reason;
 mod workloads;
 
@@ -51,6 +53,8 @@ enum Key {
     Claim(String),
     /// The workloads that undone moves have left short of pods.
     Shortfalls,
+    /// The Deployments that could not be surged.
+    RefusedSurges,
 }
 
 impl fmt::Display for Key {
@@ -60,6 +64,7 @@ impl fmt::Display for Key {
             Self::AllMoves => f.write_str("all moves"),
             Self::Claim(name) => write!(f, "nodeclaim/{name}"),
             Self::Shortfalls => f.write_str("workloads that lack successors"),
+            Self::RefusedSurges => f.write_str("Deployments that could not be surged"),
         }
     }
 }
@@ -115,6 +120,7 @@ impl<'a> Moves<'a> {
         match key {
             Key::Move(id) => return self.reconcile_move(id).await,
             Key::Shortfalls => return Ok(self.recheck_shortfalls().await),
+            Key::RefusedSurges => return surges::recheck_refusals(services).await,
             Key::AllMoves => {
                 services.state.lock().moves.keys().for_each(|id| self.queue.add_unless_failing(Key::Move(id.clone())));
             }
@@ -142,6 +148,9 @@ impl<'a> Moves<'a> {
         }
         if has_ended {
             self.queue.add_after(Key::Shortfalls, SHORTFALL_RECHECK);
+            if memory.surge_refusal.is_some() {
+                self.queue.add_after(Key::RefusedSurges, surges::REFUSAL_RECHECK);
+            }
         } else {
             lock(&self.memories).insert(id, memory);
         }
@@ -156,16 +165,19 @@ impl<'a> Moves<'a> {
         if next.is_some() || seen.current_since.is_none() {
             self.forget_readings(&moved.id, memory);
         }
-        if let Some(next) = next {
+        if let Some(next) = next.map(Arc::new) {
+            services.state.lock().set_next_state(&next.id, Some(next.clone()));
+            let recorded = sources::record(services, &next).await;
+            services.state.lock().set_next_state(&next.id, None);
             // Undoing is safe whatever the claims say, and may be needed just because they cannot be written.
-            match sources::record(services, &next).await {
+            match recorded {
                 Err(error) if next.phase != MovePhase::Undoing => return Err(error),
                 _ => {}
             }
             if next.batch().is_empty() {
                 memory.batch = BatchMemory::default();
             }
-            moved = Arc::new(next);
+            moved = next;
             services.state.lock().update_move(moved.clone());
         }
         let mut performer = Performer { services, replays: &self.replays, moved: &moved, memory };
@@ -177,7 +189,8 @@ impl<'a> Moves<'a> {
 
     fn forget_readings(&self, id: &str, memory: &mut Memory) {
         self.replays.forget(id);
-        memory.inspection = None;
+        (memory.inspection, memory.counts) = (None, None);
+        memory.eligibility.clear();
     }
 
     /// Forgets the workloads that have their pods again, or no longer want them.
@@ -190,7 +203,8 @@ impl<'a> Moves<'a> {
             let Some(shortfall) = state.backoffs.shortfalls.get(&workload) else { continue };
             // A workload that cannot be asked would otherwise keep its nodes for ever after a scale-down.
             let is_forgotten = wanted.is_none() && between(shortfall.since, now) >= NODE_BACKOFF.most;
-            if is_forgotten || state.index.bound_pods(&workload) >= shortfall.bound.min(wanted.unwrap_or(u32::MAX)) {
+            let is_bound = state.index.bound_pods(&workload) >= shortfall.bound.min(wanted.unwrap_or(u32::MAX));
+            if is_forgotten || (is_bound && !state.index.ready_count(&workload).is_short_of(shortfall.ready)) {
                 state.backoffs.shortfalls.remove(&workload);
                 state.changes.backoffs = true;
             }

@@ -6,14 +6,15 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use tenon_api::NodeClaim;
 use tenon_api::names::condition::{DISRUPTION_REASON, DRIFTED, INITIALIZED, INSTANCE_TERMINATING};
-use tenon_cluster::{AwaitedSuccessor, PdbInfo, PodInfo, Workload};
+use tenon_cluster::{AwaitedSuccessor, PdbInfo, PodInfo, ReadyCount, Workload};
 use tenon_disruption::check_protections;
-use tenon_model::disruption::{DisruptionReason, ReschedulablePod, offering_of};
-use tenon_model::{Offering, Pod, PriceParts, Resources, keys};
+use tenon_model::disruption::{DisruptionReason, offering_of};
+use tenon_model::{Offering, PriceParts, Resources, keys};
 
 use super::memory::{BatchMemory, Memory};
 use super::observed::{Evicted, MissingSuccessor, Observed, Refusal, Replacement, ReplacementStatus, Source};
-use super::workloads;
+use super::readiness::{Batcher, awaits_ready, describe, short_owner};
+use super::{surges, workloads};
 use crate::objects::{ClaimExt, NodeExt, ObjectExt};
 use crate::services::Services;
 use crate::state::State;
@@ -31,11 +32,17 @@ pub(super) fn observe(services: &Services, moved: &MoveState, memory: &mut Memor
     let replacements = moved.replacements.iter().filter(|_| is_launching);
     let refusal = moved.batch().iter().find_map(|pod| memory.batch.evictor.refusal(&pod.uid()));
     let refusal = refusal.map(|it| Refusal { cause: it.cause.clone(), count: it.count, retry_at: it.retry_at });
+    let source = |name: &String| Some(observer.source(&*state.not_deleting(name)?, memory));
+    let sources = moved.sources.iter().map(source).collect();
+    let unready = unready(state, moved, &memory.batch).map(|(pod, workload, _)| describe(state, &workload, pod));
     Observed {
+        unready: unready.collect(),
+        may_surge: surges::may_surge(state, moved, memory),
+        surging: surges::observe(state, moved, memory, |pod, batch| is_evicted(state, pod, batch), now),
         current_since: state.watches.current_since(),
         timeout: services.settings.move_timeout,
         has_plan: state.moves.get(&moved.id).is_some_and(|live| live.plan.is_some()),
-        sources: moved.sources.iter().map(|name| Some(observer.source(&*state.not_deleting(name)?))).collect(),
+        sources,
         uses_budget: moved.sources.iter().any(uses_budget),
         is_finished: memory.is_finished,
         replacements: replacements.map(|name| observer.replacement(name, memory.has_created)).collect(),
@@ -61,13 +68,23 @@ pub(super) fn missing<'a>(
     moved: &'a MoveState,
     memory: &BatchMemory,
 ) -> Vec<(&'a BatchPod, AwaitedSuccessor)> {
-    let evicted = moved.batch().iter().filter(|pod| is_evicted(state, pod, memory));
+    let evicted = moved.batch().iter().filter(|pod| pod.surge.is_none() && is_evicted(state, pod, memory));
     let awaited = evicted.filter_map(|pod| {
         let successor = pod.successor()?;
         let wanted = memory.wanted.get(&successor.workload).map_or(successor.bound, |it| successor.bound.min(*it));
         Some((pod, AwaitedSuccessor { bound: wanted, ..successor }))
     });
     awaited.filter(|(_, successor)| state.index.bound_pods(&successor.workload) < successor.bound).collect()
+}
+
+/// The evicted pods that were Ready and whose workloads have not got back to what they had, each with both of those.
+pub(super) fn unready<'a>(
+    state: &State,
+    moved: &'a MoveState,
+    memory: &BatchMemory,
+) -> impl Iterator<Item = (&'a BatchPod, Arc<Workload>, ReadyCount)> {
+    let evicted = moved.batch().iter().filter(|pod| is_evicted(state, pod, memory)).chain(awaits_ready(moved));
+    evicted.filter_map(|pod| short_owner(state, pod).map(|(workload, before)| (pod, workload, before)))
 }
 
 /// The very pod, and not a later one of its name.
@@ -87,7 +104,7 @@ struct Observer<'a> {
 }
 
 impl Observer<'_> {
-    fn source(&self, claim: &NodeClaim) -> Source {
+    fn source(&self, claim: &NodeClaim, memory: &Memory) -> Source {
         let (state, reason) = (self.state, self.moved.reason);
         let can_be_forced = reason == DisruptionReason::Drifted && claim.spec.termination_grace_period.is_some();
         let source = Source { is_drifted: claim.is(DRIFTED), can_be_forced, ..Source::default() };
@@ -102,6 +119,7 @@ impl Observer<'_> {
         let steps = drain::next_steps(&pods, Policy::InBatches { allocatable: &allocatable(&node), began }, self.now);
         let of_step = |wanted: Step| steps.iter().filter(move |(_, step)| *step == wanted).map(|(pod, _)| *pod);
         let came_back: Vec<_> = of_step(Step::CameBack).collect();
+        let (next_batch, held) = Batcher { state, moved: self.moved, memory }.next_batch(of_step(Step::Evict));
         Source {
             // The condition is the last write of the tainting.
             is_tainted: node.has_taint(keys::DISRUPTED_TAINT)
@@ -110,20 +128,13 @@ impl Observer<'_> {
             is_wanted: candidate.is_nominated,
             protection: check_protections(&candidate, reason, &self.services.settings.disruption).err(),
             needs_force: can_be_forced && (candidate.protected_pod.is_some() || candidate.unowned_pod.is_some()),
-            is_empty: !pods.iter().any(counts),
-            next_batch: of_step(Step::Evict).map(|pod| BatchPod::of(pod, |it| self.bound_before(it))).collect(),
+            is_empty: !pods.iter().any(|pod| pod.is_reschedulable() && pod.is_active() && pod.has_weight()),
+            next_batch,
+            held,
             remaining: steps.len() - came_back.len(),
             came_back: self.would_be_lost(&came_back).map(ToString::to_string),
             ..source
         }
-    }
-
-    /// Other moves may be waiting for pods of the same workload, which count as its own already.
-    fn bound_before(&self, workload: &Workload) -> u32 {
-        let others = self.state.moves.values().filter(|live| live.state.id != self.moved.id);
-        let awaited = others.flat_map(|live| live.state.batch()).filter_map(BatchPod::successor);
-        let awaited = awaited.filter(|successor| *successor.workload == *workload).map(|successor| successor.bound);
-        awaited.fold(self.state.index.bound_pods(workload), u32::max)
     }
 
     /// Pods that tolerate the taint can only be deleted together, once their Node is gone, so their budgets must spare
@@ -192,13 +203,6 @@ impl Observer<'_> {
             }),
         })
     }
-}
-
-/// Whether the pod's eviction counts for anything.
-fn counts(pod: &PodInfo) -> bool {
-    let model = Pod { name: pod.name.clone(), profile: pod.profile.clone(), volumes: None };
-    let weight = ReschedulablePod { pod: 0, deletion_cost: pod.deletion_cost, successor: None }.weight(&model);
-    pod.is_reschedulable() && pod.is_active() && weight > 0.0
 }
 
 fn allocatable(node: &Node) -> Resources {

@@ -7,6 +7,7 @@ use tenon_disruption::Blocker;
 
 use super::undo_reason::UndoReason;
 use crate::state::move_state::BatchPod;
+use crate::writer::surge::Count;
 
 /// What the controller sees of a move at one moment.
 #[derive(Clone, Debug, Default)]
@@ -32,6 +33,55 @@ pub(super) struct Observed {
     pub(super) evicted: Option<Evicted>,
     /// The API server's answer, if it refused the latest eviction.
     pub(super) refusal: Option<Refusal>,
+    /// The evicted pods that were Ready, and whose successors are not.
+    pub(super) unready: Vec<Unready>,
+    /// Whether the sole replicas that are to be surged can be. `None` until their Deployments have been read.
+    pub(super) may_surge: Option<Result<(), UndoReason>>,
+    pub(super) surging: Surging,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Unready {
+    /// The UID of the evicted pod.
+    pub(super) evicted: String,
+    pub(super) workload: String,
+    /// The workload's newest pod that is not Ready, and its node.
+    pub(super) pod: String,
+    pub(super) node: String,
+    /// How long the evicted pod took to become Ready.
+    pub(super) start_time: Duration,
+}
+
+/// A batch of sole replicas.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Surging {
+    /// Those that have not been evicted.
+    pub(super) running: Vec<SurgedPod>,
+    /// When their Deployments were read.
+    pub(super) read_at: Option<Timestamp>,
+    /// Whether each evicted pod's ReplicaSet has made another, and so has seen the eviction.
+    pub(super) is_eviction_seen: bool,
+    pub(super) scale_refusal: Option<UndoReason>,
+    pub(super) is_scaled_back: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct SurgedPod {
+    pub(super) deployment: String,
+    /// `None` until it has been read.
+    pub(super) count: Option<Count>,
+    pub(super) min_ready: Duration,
+    pub(super) second: SecondReplica,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum SecondReplica {
+    /// It has not been made, or no scheduler has tried it.
+    Missing,
+    /// kube-scheduler has found no node for the pod with this name.
+    Pending(String),
+    Starting(Unready),
+    ReadySince(Timestamp),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -50,8 +100,10 @@ pub(super) struct Source {
     pub(super) needs_force: bool,
     /// Whether it has no pod whose eviction counts.
     pub(super) is_empty: bool,
-    /// The pods to evict next.
+    /// The pods to evict next. There is none while the first in line is held.
     pub(super) next_batch: Vec<BatchPod>,
+    /// Why the pod after those must wait, as a clause.
+    pub(super) held: Option<String>,
     /// The pods that are yet to be evicted, those included.
     pub(super) remaining: usize,
     /// A successor that is back on it, and that must not end with it.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tenon_api::NodeClaim;
+use tenon_cluster::ReadyCount;
 use tenon_model::Price;
 use tenon_model::disruption::{DisruptionReason, Move, Strategy};
 use tenon_runtime::EventType;
@@ -113,10 +114,13 @@ pub(super) fn abandon(services: &Services, moved: &MoveState, batch: &BatchMemor
     for (_, successor) in observe::missing(state, moved, batch) {
         let halts = matches!(undone, UndoReason::SuccessorMissing { .. }) && workloads::is_known(&successor.workload);
         let halted_pools = halted.iter().filter(|_| halts).map(|pool| (*pool).to_owned()).collect();
-        state
-            .backoffs
-            .shortfalls
-            .insert(successor.workload, Shortfall { bound: successor.bound, since: now, halted_pools });
+        let shortfall = Shortfall { bound: successor.bound, ready: ReadyCount::default(), since: now, halted_pools };
+        state.backoffs.shortfalls.insert(successor.workload, shortfall);
+    }
+    // What has kept those from becoming Ready would keep the next ones too.
+    for (_, workload, before) in observe::unready(state, moved, batch).collect::<Vec<_>>() {
+        let none = Shortfall { bound: 0, ready: before, since: now, halted_pools: Vec::new() };
+        state.backoffs.shortfalls.entry(workload).or_insert(none).ready = before;
     }
 }
 

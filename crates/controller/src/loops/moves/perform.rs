@@ -9,13 +9,14 @@ use tenon_api::NodeClaim;
 use tenon_api::names::annotation::DO_NOT_DISRUPT;
 use tenon_cluster::{PodInfo, Protection, UnsafeToEvict};
 use tenon_model::Price;
+use tenon_model::disruption::Eviction;
 use tenon_runtime::{EventType, error_chain};
 
 use super::action::MoveAction;
 use super::memory::Memory;
 use super::observed::Inspection;
 use super::replays::Replays;
-use super::{observe, outcome, sources, workloads};
+use super::{observe, outcome, sources, surges, workloads};
 use crate::error::{self, Error};
 use crate::metrics::reason_label;
 use crate::objects::{OUT_OF_LOAD_BALANCERS, ObjectExt};
@@ -23,7 +24,7 @@ use crate::services::Services;
 use crate::state::Subresource;
 use crate::state::move_state::MoveState;
 use crate::writer::drain::{self, EvictionLabels, Step};
-use crate::writer::{claims, crds, last_resort};
+use crate::writer::{claims, crds, last_resort, surge};
 
 pub(super) struct Performer<'a> {
     pub(super) services: &'a Services,
@@ -52,6 +53,12 @@ impl Performer<'_> {
             }
             MoveAction::Evict(source) => self.evict(source).await?,
             MoveAction::AskWorkloads => self.ask_workloads().await,
+            MoveAction::ReadDeployments => surges::read(services, moved, self.memory).await?,
+            MoveAction::ScaleUp => surges::scale_up(services, moved, self.memory).await?,
+            MoveAction::ScaleBack => {
+                surge::scale_back(&services.writer, moved.surges()).await?;
+                self.memory.batch.is_scaled_back = true;
+            }
             MoveAction::Delete(source) => self.delete(source).await?,
             MoveAction::Finish => {
                 self.taint_replacements(false).await;
@@ -145,6 +152,8 @@ impl Performer<'_> {
     async fn evict(&mut self, index: usize) -> Result<(), Error> {
         let services = self.services;
         let Some((claim, Some(node))) = self.source(index) else { return Ok(()) };
+        // After a refusal, all is read again.
+        (self.memory.inspection, self.memory.counts) = (None, None);
         let (key, value) = OUT_OF_LOAD_BALANCERS;
         let exclude = |node: &mut Node| _ = node.labels_mut().entry(key.into()).or_insert_with(|| value.into());
         services.writer.edit(&*node, Subresource::Main, exclude).await?;
@@ -154,7 +163,7 @@ impl Performer<'_> {
             let found = observe::find(&services.state.lock(), listed);
             let Some(pod) = found.filter(PodInfo::is_active) else { continue };
             // The writes before this one may have taken a while.
-            if !services.state.is_current() || pod.is_protected(services.clock.now()) {
+            if !services.state.is_current() || pod.is_protected(services.clock.now()) || !self.may_evict(&pod) {
                 break;
             }
             let evictor = &mut self.memory.batch.evictor;
@@ -164,6 +173,18 @@ impl Performer<'_> {
             }
         }
         Ok(())
+    }
+
+    /// A pod that has consented to a surge may have become its workload's last Ready one since the batch was made.
+    fn may_evict(&self, pod: &PodInfo) -> bool {
+        let (eviction, refusal) = {
+            let index = &self.services.state.lock().index;
+            (index.eviction_of(pod), pod.consents_to_surge.then(|| index.why_no_surge(pod)).flatten())
+        };
+        if let Some(cause) = refusal.filter(|_| eviction == Eviction::OfSoleReplica) {
+            surges::report_refusal(self.services, pod, &cause);
+        }
+        matches!(eviction, Eviction::Plain | Eviction::OfSoleReplica)
     }
 
     async fn ask_workloads(&mut self) {
@@ -190,14 +211,14 @@ impl Performer<'_> {
     }
 }
 
-/// Deletes the replacements that have no pods, and opens the sources again.
+/// Scales back, deletes the replacements that have no pods, and opens the sources again.
 pub(super) async fn undo(services: &Services, moved: &MoveState) -> Result<(), Error> {
     let has_pods = |claim: &NodeClaim| {
         let index = &services.state.lock().index;
         index.nodes_of_claim(claim.name()).iter().any(|node| index.pods_on(node).iter().any(PodInfo::is_reschedulable))
     };
     let replacements = services.state.lock().replacements_of(moved);
-    let mut outcomes = Vec::new();
+    let mut outcomes = vec![surge::scale_back(&services.writer, moved.surges()).await];
     for claim in replacements.iter().filter(|claim| !has_pods(claim)) {
         outcomes.push(services.writer.delete_claim(claim, "move_undone").await.map(drop));
     }

@@ -13,7 +13,7 @@ use crate::objects::{ClaimExt, NodeExt, OUT_OF_LOAD_BALANCERS, ObjectExt, disrup
 use crate::services::Services;
 use crate::state::Subresource;
 use crate::state::move_state::MoveState;
-use crate::writer::limits;
+use crate::writer::{limits, surge};
 
 /// Writes the move on those of its sources that have not been deleted, in their order.
 pub(super) async fn record(services: &Services, moved: &MoveState) -> Result<(), Error> {
@@ -75,6 +75,7 @@ pub(super) async fn untaint(services: &Services, claim: &NodeClaim) -> Result<()
         services.writer.edit(&**node, Subresource::Main, open).await?;
     }
     services.writer.remove_condition(claim, DISRUPTION_REASON).await?;
+    surge::scale_back(&services.writer, MoveState::of(claim).iter().flat_map(MoveState::surges)).await?;
     if claim.annotation(MOVE).is_some() {
         services.writer.edit(claim, Subresource::Main, |claim| drop(claim.annotations_mut().remove(MOVE))).await?;
     }

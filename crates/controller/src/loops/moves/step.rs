@@ -2,27 +2,29 @@
 //!
 //! ```text
 //! Tainting ─▶ Validating ─▶ Launching ─▶ Draining ─▶ Deleting ─▶ the end
-//!                                           ▲           │ the next source
-//!                                           └───────────┘
+//!                                          ▲ ▲          │ the next source
+//!                               Surging ◀──┘ └──────────┘
 //! any of them ─▶ Undoing ─▶ the end
 //! ```
 //!
 //! The move of an empty or an unhealthy node skips `Draining`, and so does one that terminates first.
 //!
-//! A move goes on only on evidence. It evicts more once it has seen the successors bound, and does nothing while a watch
-//! is failing. Every wait has a deadline, which counts only time in which the watches worked.
+//! A move goes on only on evidence. It evicts more once it has seen the successors bound, and more of one workload once
+//! they are Ready. It does nothing while a watch is failing. Every wait has a deadline, which counts only time in which the watches worked.
+
+mod surge;
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 use tenon_disruption::Blocker;
 use tenon_model::disruption::DisruptionReason;
-use tenon_runtime::after;
+use tenon_runtime::{after, between};
 
 use super::action::{MoveAction, MoveStep};
-use super::observed::{Evicted, Inspection, MissingSuccessor, Observed, ReplacementStatus, Source};
+use super::observed::{Evicted, Inspection, MissingSuccessor, Observed, ReplacementStatus, Source, Unready};
 use super::undo_reason::UndoReason;
-use crate::state::move_state::{DrainState, MovePhase, MoveState};
+use crate::state::move_state::{BatchPod, DrainState, MovePhase, MoveState};
 
 /// kube-scheduler may bind a pod before it has seen the taint, and the watch takes a moment to show that.
 const TAINT_DELAY: Duration = Duration::from_secs(2);
@@ -39,6 +41,10 @@ const PENDING_PATIENCE: Duration = Duration::from_secs(5);
 const SUCCESSOR_PATIENCE: Duration = Duration::from_secs(60);
 /// A workload whose successor is late is asked this often whether it has been scaled down.
 const ASK_INTERVAL: Duration = Duration::from_secs(2);
+/// A successor gets this long to become Ready, on top of the time that the evicted pod took.
+const READY_PATIENCE: Duration = Duration::from_mins(5);
+/// A wait for Ready pods is usual, and is reported only once it has lasted this long.
+const REPORT_AFTER: Duration = Duration::from_secs(30);
 /// A move ends when its nodes stop using the budget, so that the next can start at once; or after this long.
 const BUDGET_RELEASE: Duration = Duration::from_secs(45);
 
@@ -46,11 +52,12 @@ pub(super) fn step(state: &MoveState, seen: &Observed, now: Timestamp) -> MoveSt
     let Some(current_since) = seen.current_since else { return MoveStep::default() };
     let stepper = Stepper { state, seen, now, current_since };
     let outcome = match state.phase {
-        MovePhase::Undoing => return MoveStep::default().and(MoveAction::Untaint).and(MoveAction::End),
+        MovePhase::Undoing => return stepper.undo(),
         MovePhase::Tainting => stepper.check_sources().and_then(|()| stepper.taint()),
         MovePhase::Validating => stepper.check_sources().and_then(|()| stepper.validate()),
         MovePhase::Launching => stepper.check_sources().and_then(|()| stepper.launch()),
         MovePhase::Draining { source } => stepper.check_sources().and_then(|()| stepper.drain(source)),
+        MovePhase::Surging { source } => stepper.check_sources().and_then(|()| stepper.surge(source)),
         MovePhase::Deleting { source } => stepper.check_sources().and_then(|()| stepper.delete(source)),
     };
     outcome.unwrap_or_else(|reason| MoveStep::undo(state, reason, now))
@@ -135,8 +142,13 @@ impl Stepper<'_> {
 
     fn validate(&self) -> Outcome {
         let due = self.deadline(self.state.since, TAINT_DELAY);
+        if self.now < due {
+            return Ok(MoveStep::wait_until(due, self.now));
+        }
+        if let Some(wait) = self.await_eligibility()? {
+            return Ok(wait);
+        }
         match &self.seen.replay {
-            _ if self.now < due => Ok(MoveStep::wait_until(due, self.now)),
             None => Ok(self.await_replay()),
             Some((_, Err(reason))) => Err(reason.clone()),
             Some((_, Ok(()))) if self.state.replacements.is_empty() => {
@@ -195,7 +207,7 @@ impl Stepper<'_> {
         if self.state.skips_drain() {
             return MoveStep::enter(self.state, MovePhase::Deleting { source }, self.now);
         }
-        let fresh = DrainState { began: self.now, moved: 0, batch: Vec::new(), is_overdue: false };
+        let fresh = DrainState { began: self.now, ..DrainState::default() };
         let drain = Some(self.state.drain.clone().unwrap_or(fresh));
         MoveStep::to(MoveState { phase: MovePhase::Draining { source }, since: self.now, drain, ..self.state.clone() })
     }
@@ -211,16 +223,22 @@ impl Stepper<'_> {
         if let Some(evicted) = &self.seen.evicted {
             return self.await_successors(index, evicted);
         }
-        let is_done = |source: &&Source| source.next_batch.is_empty() || source.needs_force;
-        let Some(source) = self.source(index).filter(|source| !is_done(source)) else {
-            return Ok(MoveStep::enter(self.state, MovePhase::Deleting { source: index }, self.now));
+        // This is noted at once, since another move may take pods of the same workload at any moment.
+        if self.state.drain.as_ref().is_some_and(|drain| drain.awaits_ready.len() > self.seen.unready.len()) {
+            return Ok(MoveStep::to(self.with_drain(|drain| drain.awaits_ready = self.still_unready())));
+        }
+        let Some(source) = self.source(index).filter(|source| source.remaining > 0 && !source.needs_force) else {
+            return self.end_drain(index);
         };
         source.came_back.clone().map_or(Ok(()), |pod| Err(UndoReason::CameBack(pod)))?;
+        if let Some(cause) = source.held.as_ref().filter(|_| source.next_batch.is_empty()) {
+            return self.await_turn(index, cause);
+        }
 
         if let Some(refusal) = &self.seen.refusal {
             // Only termination has the clock that lets a drifted node go in spite of its pods.
             if source.can_be_forced {
-                return Ok(MoveStep::enter(self.state, MovePhase::Deleting { source: index }, self.now));
+                return self.end_drain(index);
             }
             self.stall(&refusal.cause)?;
             if self.now < refusal.retry_at {
@@ -238,8 +256,56 @@ impl Stepper<'_> {
         if let Some(wait) = self.await_room(index)? {
             return Ok(wait);
         }
+        if let Some(wait) = self.await_eligibility()? {
+            return Ok(wait);
+        }
         let next = self.with_drain(|drain| drain.batch.clone_from(&source.next_batch));
+        if next.surges().next().is_some() {
+            return Ok(MoveStep::enter(&next, MovePhase::Surging { source: index }, self.now));
+        }
         Ok(MoveStep::to(next).and(MoveAction::Evict(index)))
+    }
+
+    /// The pods that it has taken and whose successors are not Ready.
+    fn still_unready(&self) -> Vec<BatchPod> {
+        let is_unready = |pod: &&BatchPod| self.seen.unready.iter().any(|it| it.evicted == pod.uid);
+        self.state.taken().filter(is_unready).cloned().collect()
+    }
+
+    /// The source stays until its pods are Ready elsewhere, so that the move can still be undone if they are not.
+    fn end_drain(&self, index: usize) -> Outcome {
+        match self.seen.unready.iter().max_by_key(|it| it.start_time) {
+            Some(slowest) => self.await_ready(index, slowest, Duration::ZERO),
+            None => Ok(MoveStep::enter(self.state, MovePhase::Deleting { source: index }, self.now)),
+        }
+    }
+
+    /// For a drain whose next pod is held.
+    fn await_turn(&self, index: usize, cause: &str) -> Outcome {
+        // A batch that was refused would hold up the other moves.
+        if !self.state.batch().is_empty() {
+            return Ok(MoveStep::to(self.with_drain(|drain| drain.batch.clear())));
+        }
+        match self.seen.unready.iter().max_by_key(|it| it.start_time) {
+            Some(slowest) => self.await_ready(index, slowest, Duration::ZERO),
+            None => Ok(self.reporting_later(self.stall(cause)?, index, format!("waiting, as {cause}"))),
+        }
+    }
+
+    fn await_ready(&self, index: usize, unready: &Unready, more: Duration) -> Outcome {
+        let Unready { pod, workload, node, start_time, .. } = unready.clone();
+        let within = READY_PATIENCE.saturating_add(start_time).min(self.seen.timeout).saturating_add(more);
+        let message = format!("waiting for pod {pod} to be Ready");
+        let wait = self.wait(within, || UndoReason::NotReady { pod, workload, node, within })?;
+        Ok(self.reporting_later(wait, index, message))
+    }
+
+    fn reporting_later(&self, wait: MoveStep, source: usize, message: String) -> MoveStep {
+        let due = after(self.state.since, REPORT_AFTER);
+        if self.now >= due {
+            return wait.and(MoveAction::ReportBlocker { source, message });
+        }
+        MoveStep { requeue: wait.requeue.min(Some(between(self.now, due))), ..wait }
     }
 
     /// `None` once the API server has confirmed what the index shows of the source. A watch can stall in silence.
@@ -289,6 +355,7 @@ impl Stepper<'_> {
         let Some(missing) = &evicted.missing else {
             let next = self.with_drain(|drain| {
                 (drain.moved, drain.batch, drain.is_overdue) = (drain.moved + evicted.count, Vec::new(), false);
+                drain.awaits_ready = self.still_unready();
             });
             return Ok(MoveStep::to(MoveState { since: self.now, ..next }));
         };
@@ -341,7 +408,7 @@ impl Stepper<'_> {
         if let Some(source) = self.source(index) {
             // The inspection may have made the watch show a pod that the drain did not know of.
             let is_forced = source.can_be_forced || self.state.skips_drain();
-            if !is_forced && !source.next_batch.is_empty() {
+            if !is_forced && source.remaining > 0 {
                 return Ok(self.next_source(index));
             }
             source.came_back.clone().filter(|_| !is_forced).map_or(Ok(()), |pod| Err(UndoReason::CameBack(pod)))?;

@@ -30,6 +30,14 @@ pub(crate) enum UndoReason {
     PartlyDrained(String),
     #[error("no successor of pod {pod} has been bound: {workload} has not made one, or no scheduler has tried it")]
     SuccessorMissing { pod: String, workload: String },
+    #[error("pod {pod} of {workload} has not become Ready on node {node} within {within:?}")]
+    NotReady { pod: String, workload: String, node: String, within: Duration },
+    #[error("pod {pod} cannot be surged: {cause}")]
+    CannotSurge { pod: String, cause: String },
+    #[error("{0} has been set back to one replica, as a GitOps tool would do")]
+    SurgeReset(String),
+    #[error("the surge of {deployment} has failed: {cause}")]
+    SurgeFailed { deployment: String, cause: String },
     #[error("pod {0} has come back to the node, and would be lost with it")]
     CameBack(String),
     #[error("it has been waiting for {waited:?}: {cause}")]
@@ -43,13 +51,24 @@ pub(crate) enum UndoReason {
 impl UndoReason {
     /// As opposed to a change of mind.
     pub(super) fn is_failure(&self) -> bool {
-        !matches!(self, Self::Blocked(_) | Self::Outdated(_) | Self::Interrupted | Self::NoRoom(_))
+        !matches!(
+            self,
+            Self::Blocked(_) | Self::Outdated(_) | Self::Interrupted | Self::NoRoom(_) | Self::CannotSurge { .. }
+        )
     }
 
     /// Whether it says something about the pool's other moves too. The catalog has dropped what is sold out, so the next
     /// move will be another.
     pub(super) fn halts_pool(&self) -> bool {
-        self.is_failure() && !matches!(self, Self::PartlyDrained(_) | Self::SoldOut { .. } | Self::CameBack(_))
+        self.is_failure()
+            && !matches!(
+                self,
+                Self::PartlyDrained(_)
+                    | Self::SoldOut { .. }
+                    | Self::CameBack(_)
+                    | Self::SurgeReset(_)
+                    | Self::SurgeFailed { .. }
+            )
     }
 
     /// How heavily it counts against trying the same nodes again. Those that cost evictions count most.
@@ -60,13 +79,17 @@ impl UndoReason {
             | Self::SoldOut { .. }
             | Self::ReplacementGone { .. }
             | Self::ReplacementLate { .. }
+            | Self::CannotSurge { .. }
             | Self::CrdLost(_) => 0,
             Self::Blocked(_) | Self::NoRoom(_) | Self::PartlyDrained(_) | Self::CheckFailed => 1,
             Self::TooExpensive { .. }
             | Self::SuccessorPending(_)
             | Self::SuccessorMissing { .. }
+            | Self::NotReady { .. }
             | Self::Stalled { .. } => 4,
-            Self::CameBack(_) => 8,
+            Self::CameBack(_) | Self::SurgeFailed { .. } => 8,
+            // Each further try would be one more round of a fight.
+            Self::SurgeReset(_) => 14,
         }
     }
 }

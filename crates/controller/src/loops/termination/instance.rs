@@ -17,7 +17,9 @@ use super::memory::{CONTROLLER, POLL, RECHECK, Terminating};
 use crate::error::Error;
 use crate::objects::{ClaimExt, NodeExt, ObjectExt};
 use crate::services::Services;
+use crate::state::move_state::MoveState;
 use crate::writer::drain;
+use crate::writer::surge;
 
 const CLOUD_POLL: Duration = Duration::from_secs(5);
 /// A pod that the watch has not shown by then is one that cannot be read.
@@ -25,6 +27,9 @@ const LONGEST_LAG: Duration = Duration::from_mins(10);
 
 pub(super) async fn free_claim(services: &Services, claim: &NodeClaim) -> Result<(), Error> {
     if claim.has_finalizer() {
+        // The claim has the only record of a surge that an earlier leader began.
+        let left = MoveState::of(claim).filter(|moved| !services.state.lock().moves.contains_key(&moved.id));
+        surge::scale_back(&services.writer, left.iter().flat_map(MoveState::surges)).await?;
         services.writer.remove_finalizer(claim).await?;
         tracing::info!(claim = claim.name(), provider_id = claim.provider_id(), "terminated a NodeClaim");
         let labels = [claim.pool(), claim.label(keys::CAPACITY_TYPE), claim.label(keys::ZONE)];

@@ -2,6 +2,7 @@
 
 mod eviction;
 mod requests;
+mod scale;
 mod watch;
 mod wire;
 

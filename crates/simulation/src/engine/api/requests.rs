@@ -4,7 +4,7 @@ use http::{Method, StatusCode};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::eviction;
+use super::{eviction, scale};
 use crate::engine::call::{Answer, Call, status};
 use crate::engine::history::{Failure, Request, Step, Trace};
 use crate::engine::injector::Fault;
@@ -58,6 +58,7 @@ fn answer(world: &mut World, call: &Call) -> Answer {
             let pod = find(world, Kind::Pod, key, &call.body["deleteOptions"])?.clone();
             eviction::evict(world, &pod)
         }
+        ("PATCH", Some(Kind::Deployment), "scale") => scale::patch(world, call),
         ("PATCH", Some(kind), "" | "status") => patch(world, kind, call),
         ("DELETE", Some(kind), "") => delete(world, kind, key, &call.body),
         _ => {
@@ -90,7 +91,8 @@ fn list(world: &mut World, kind: Kind, call: &Call) -> Answer {
         Some(node) => world.store.pods_on(node).filter_map(|pod| world.store.get(kind, &pod.key)).collect(),
         None => world.store.all(kind).collect(),
     };
-    let mut rest = objects.into_iter().filter(|object| has_fields(object, &selector)).skip(given);
+    let is_listed = |it: &&Value| call.namespace().is_none_or(|own| own == it.namespace()) && has_fields(it, &selector);
+    let mut rest = objects.into_iter().filter(is_listed).skip(given);
     let page = rest.by_ref().take(if is_paged { 2 } else { usize::MAX });
     let items: Vec<_> = page.filter_map(|it| world.store.text(kind, &it.key())).collect();
     let token = rest.next().map(|_| format!("{version}-{}", given + items.len()));

@@ -28,6 +28,7 @@ pub(super) fn sync(world: &mut World, key: &str, alarms: &mut Alarms) {
     let Some(deployment) = workloads.by_key.get_mut(key) else { return };
     if deployment.revision.is_empty() {
         deployment.restart();
+        workloads.edited.insert(key.into());
     }
     let was_scaled = std::mem::replace(&mut deployment.status.scaled_to, deployment.replicas) != deployment.replicas;
     let newest = workloads.by_key[key].status.children.last().and_then(|child| workloads.by_key.get(child));

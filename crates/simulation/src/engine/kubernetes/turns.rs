@@ -87,6 +87,9 @@ impl StandIns {
             self.pdbs.sync(world);
         }
         volumes::sync(world, &mut self.alarms);
+        if !self.pods.is_empty() {
+            world.store.wake_controllers.notify_one();
+        }
     }
 
     fn note_edits(&mut self, world: &mut World) {

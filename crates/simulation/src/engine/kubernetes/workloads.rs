@@ -8,7 +8,7 @@ use super::alarm::{Alarms, Subject};
 use super::{deployments, replica_sets, stateful_sets};
 use crate::engine::object::key;
 use crate::engine::store::{Kind, Store};
-use crate::engine::workload::{Owner, Workload};
+use crate::engine::workload::{Owner, Workload, count_set_by};
 use crate::engine::world::World;
 
 pub(super) fn sync(world: &mut World, key: &str, alarms: &mut Alarms) {
@@ -47,6 +47,9 @@ pub(super) fn write_objects(store: &mut Store, workload: &Workload) {
         let mut object = workload.object();
         if let Some(known) = store.get(kind, &key) {
             object["metadata"] = known["metadata"].clone();
+            if kind == Kind::Deployment && object["spec"]["replicas"] != known["spec"]["replicas"] {
+                object["metadata"]["managedFields"] = count_set_by("user");
+            }
             store.replace(kind, object);
         } else {
             store.restore(kind, object);

@@ -29,6 +29,8 @@ pub enum Kind {
     RuntimeClass,
     /// Deployment.
     Deployment,
+    /// HorizontalPodAutoscaler, which scales nothing here.
+    Hpa,
     /// Node.
     Node,
     /// Pod.
@@ -94,6 +96,7 @@ impl Kind {
             "priorityclasses" => Self::PriorityClass,
             "runtimeclasses" => Self::RuntimeClass,
             "deployments" => Self::Deployment,
+            "horizontalpodautoscalers" => Self::Hpa,
             "nodes" => Self::Node,
             "pods" => Self::Pod,
             "namespaces" => Self::Namespace,

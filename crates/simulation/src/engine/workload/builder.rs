@@ -1,7 +1,10 @@
 //! The workloads of seeds and stories, each in a namespace of its own.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 use tenon_api::names::annotation::DO_NOT_DISRUPT;
+use tenon_cluster::SURGE;
 use tenon_model::keys;
 
 use super::definition::{Owner, Workload};
@@ -84,7 +87,24 @@ impl Workload {
         self
     }
 
-    /// With a PodDisruptionBudget.
+    /// A Deployment that consents to a surge.
+    pub fn surging(mut self) -> Self {
+        self.template["metadata"]["annotations"][SURGE] = "true".into();
+        self.owned_by(Owner::Deployment)
+    }
+
+    /// With pods that take this many seconds to become Ready.
+    pub fn starting_in(mut self, seconds: u64) -> Self {
+        self.times.start = Duration::from_secs(seconds);
+        self
+    }
+
+    /// With a PodDisruptionBudget that needs so many.
+    pub fn min_available(self, pods: usize) -> Self {
+        Self { pdb: Some(json!({"minAvailable": pods})), ..self }
+    }
+
+    /// With a PodDisruptionBudget that can spare so many.
     pub fn max_unavailable(self, pods: usize) -> Self {
         Self { pdb: Some(json!({"maxUnavailable": pods})), ..self }
     }

@@ -299,6 +299,13 @@ impl Workload {
             _ => json!({"replicas": self.replicas}),
         };
         (spec["selector"], spec["template"]) = (self.selector(), self.template.clone());
+        if self.owner == Owner::Deployment {
+            let Strategy { update, max_surge, min_ready, .. } = &self.strategy;
+            let rolling = json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": max_surge}});
+            spec["strategy"] = if *update == Update::Recreate { json!({"type": "Recreate"}) } else { rolling };
+            spec["minReadySeconds"] = min_ready.as_secs().min(i32::MAX as u64).into();
+            spec["template"]["metadata"]["annotations"][REVISION] = self.revision.as_str().into();
+        }
         let metadata = json!({"name": self.name, "namespace": self.namespace(), "uid": self.uid()});
         let mut object = json!({"apiVersion": version, "kind": kind, "metadata": metadata});
         object["spec"] = spec;
@@ -307,4 +314,9 @@ impl Workload {
         }
         object
     }
+}
+
+/// The `managedFields` of a Deployment whose replicas this manager has set last.
+pub(crate) fn count_set_by(manager: &str) -> Value {
+    json!([{"manager": manager, "fieldsV1": {"f:spec": {"f:replicas": {}}}}])
 }

@@ -5,4 +5,5 @@ mod builder;
 mod definition;
 
 pub use all::Workloads;
+pub(crate) use definition::count_set_by;
 pub use definition::{Owner, PodTimes, Runs, Startup, Strategy, Update, Workload};

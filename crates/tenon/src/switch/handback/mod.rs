@@ -11,7 +11,8 @@ use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::{DynamicObject, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use tenon_api::names::condition::{DRIFTED, LAUNCHED};
-use tenon_controller::TENON_POD_LABEL;
+use tenon_cluster::MOVE;
+use tenon_controller::{Surge, TENON_POD_LABEL};
 use tenon_runtime::{printable, status_code};
 
 use super::{
@@ -48,6 +49,7 @@ pub(crate) fn run(args: &Args) -> Outcome {
         }
         let claims = CLAIM.list(&client).await?;
         let (facts, mut changed) = (Claims::of(&claims), BTreeSet::new());
+        changed.extend(scale_back(&client, &claims, args.dry_run).await?);
         // The claims go last: their marks say what is left to do to the others.
         let sweeps: [EditPass; 5] = [(NODE, edit), (POOL, edit), (CLASS, edit), (CLAIM, clear_drifted), (CLAIM, edit)];
         for sweep in sweeps {
@@ -67,6 +69,21 @@ pub(crate) fn run(args: &Args) -> Outcome {
         output::print(|out| writeln!(out, "{ending}: {}", changed.len()))?;
         Ok(ExitCode::SUCCESS)
     })
+}
+
+/// Ends the surges that the claims record, before those records go. Names the Deployments.
+async fn scale_back(client: &Client, claims: &[DynamicObject], dry_run: bool) -> Result<BTreeSet<String>, Failure> {
+    let mut changed = BTreeSet::new();
+    for surge in claims.iter().filter_map(|claim| claim.annotations().get(MOVE)).flat_map(|it| Surge::all_in(it)) {
+        let is_changed = if dry_run { surge.is_scaled(client).await } else { surge.scale_back(client).await };
+        let name = printable(&surge.to_string(), LONGEST_MESSAGE).to_string();
+        if is_changed.map_err(|error| cannot(format_args!("scale back {name}"), &error))?
+            && changed.insert(name.clone())
+        {
+            output::print(|out| writeln!(out, "{name}: scaled back to 1 replica"))?;
+        }
+    }
+    Ok(changed)
 }
 
 /// A running Tenon would put its marks back, and one that lost a launch's token would launch twice.

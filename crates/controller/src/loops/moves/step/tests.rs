@@ -3,7 +3,6 @@ use MovePhase::{Deleting, Draining, Launching, Tainting, Undoing, Validating};
 
 use super::super::observed::{Refusal, Replacement};
 use super::*;
-use crate::state::move_state::BatchPod;
 
 const TIMEOUT: i64 = 600;
 const DRAINING: MovePhase = Draining { source: 0 };
@@ -17,7 +16,7 @@ fn at(second: i64) -> Timestamp {
 struct Case(MoveState, Observed);
 
 fn case(reason: DisruptionReason, phase: MovePhase) -> Case {
-    let drain = DrainState { began: at(0), moved: 0, batch: Vec::new(), is_overdue: false };
+    let drain = DrainState::default();
     let state = MoveState {
         id: "id".into(),
         reason,
@@ -31,14 +30,16 @@ fn case(reason: DisruptionReason, phase: MovePhase) -> Case {
         terminates_first: false,
         repair: None,
     };
-    let pod = BatchPod { namespace: "shop".into(), name: "web-1".into(), uid: "1".into(), owner: None };
+    let pod = BatchPod { namespace: "shop".into(), name: "web-1".into(), uid: "1".into(), ..BatchPod::default() };
     let next_batch = if reason == Empty || phase == DELETING { Vec::new() } else { vec![pod] };
     let (is_tainted, is_empty) = (phase != Tainting, next_batch.is_empty());
-    let source = Source { is_tainted, is_empty, is_drifted: true, remaining: 9, next_batch, ..Source::default() };
+    let remaining = if is_empty { 0 } else { 9 };
+    let source = Source { is_tainted, is_empty, is_drifted: true, remaining, next_batch, ..Source::default() };
     let seen = Observed {
         current_since: Some(at(-100)),
         timeout: Duration::from_secs(TIMEOUT.unsigned_abs()),
         has_plan: true,
+        may_surge: Some(Ok(())),
         sources: vec![Some(source)],
         ..Observed::default()
     };
@@ -121,7 +122,7 @@ fn a_move_goes_through_its_phases_in_order() {
         (case(Underutilized, DRAINING), 0, "Inspect"),
         (case(Underutilized, DRAINING).inspected(Inspection::Agrees, 0), 0, "Validate"),
         (case(Underutilized, DRAINING).replayed(Ok(()), 0), 0, "Draining Evict"),
-        (case(Underutilized, DRAINING).source(|it| it.next_batch.clear()), 0, "Deleting"),
+        (case(Underutilized, DRAINING).source(|it| it.remaining = 0), 0, "Deleting"),
         (case(Underutilized, DELETING), 0, "Inspect"),
         (case(Underutilized, DELETING).inspected(Inspection::Agrees, 0), 0, "Delete"),
         (deleted(), 0, "Finish"),
@@ -285,4 +286,23 @@ fn a_repair_and_a_move_that_terminates_first_leave_their_pods_to_termination() {
         (terminating_first(Validating).replayed(Ok(()), 2), 2, "Deleting Announce"),
         (terminating_first(DELETING).inspected(Inspection::Agrees, 0), 0, "Delete"),
     ]);
+}
+
+#[test]
+fn a_source_stays_until_its_pods_are_ready_which_may_take_5_minutes_longer_than_it_took_before() {
+    let unready = |seconds, remaining| {
+        let unready = Unready { start_time: Duration::from_secs(seconds), ..Unready::default() };
+        let held = |it: &mut Source| (it.remaining, it.next_batch, it.held) = (remaining, vec![], Some(String::new()));
+        case(Drifted, DRAINING).seen(|seen| seen.unready = vec![unready]).source(held)
+    };
+    for remaining in [0, 3] {
+        check([
+            (unready(0, remaining), 29, ""),
+            (unready(0, remaining), 299, "ReportBlocker"),
+            (unready(0, remaining), 300, "Undoing NotReady"),
+            (unready(200, remaining), 499, "ReportBlocker"),
+            (unready(200, remaining), 500, "Undoing NotReady"),
+            (unready(9_000, remaining), TIMEOUT, "Undoing NotReady"),
+        ]);
+    }
 }

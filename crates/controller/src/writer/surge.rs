@@ -1,0 +1,206 @@
+//! Reads and scales the Deployment of a sole replica. The count is only ever changed from 1 to 2, and back if that 2 is
+//! still Tenon's own.
+
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kube::api::{ListParams, Patch, PatchParams};
+use kube::{Api, Client, ResourceExt};
+use serde_json::json;
+use tenon_cluster::PodInfo;
+use tenon_runtime::{error_chain, status_code};
+
+use super::Writer;
+use crate::error::Error;
+use crate::state::move_state::Surge;
+
+/// The API server notes who set the count last, which tells Tenon's 2 from anyone else's.
+const FIELD_MANAGER: &str = "tenon-surge";
+const FORBIDDEN: u16 = 403;
+/// The Deployment's controller writes its status meanwhile, and each such write fails a conditional patch.
+const ATTEMPTS: usize = 5;
+
+/// Whether a Deployment can be surged.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Eligibility {
+    Eligible(Surge),
+    /// Its pods have yet to follow a change of its spec.
+    Changing,
+    /// Why not, as a clause.
+    Refused(String),
+}
+
+/// What has become of a surged Deployment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Count {
+    /// It is as it was recorded.
+    Unscaled,
+    /// It has Tenon's 2, and no other change.
+    Scaled,
+    /// It has Tenon's 2, and someone has changed something else.
+    Edited,
+    /// It has been set back to 1.
+    Reset,
+    /// Someone else has set the count, or the Deployment is gone.
+    Foreign,
+}
+
+fn replicas(deployment: &Deployment) -> i32 {
+    deployment.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(1)
+}
+
+/// For the Deployment of a sole replica.
+pub(crate) async fn eligibility(client: &Client, pod: &PodInfo) -> Result<Eligibility, Error> {
+    let name = pod.deployment().unwrap_or_default();
+    let read = async {
+        let Some(deployment) = Api::<Deployment>::namespaced(client.clone(), &pod.namespace).get_opt(name).await?
+        else {
+            return Ok(Eligibility::Refused(format!("there is no Deployment {name}")));
+        };
+        let autoscalers = Api::<HorizontalPodAutoscaler>::namespaced(client.clone(), &pod.namespace);
+        Ok(judge(pod, &deployment, &autoscalers.list(&ListParams::default()).await?.items))
+    };
+    read.await.or_else(|error| match status_code(&error) {
+        Some(FORBIDDEN) => Ok(Eligibility::Refused("Tenon lacks the rights that settings.surge grants".into())),
+        _ => Err(Error::api::<Deployment>("read", name, error)),
+    })
+}
+
+fn judge(pod: &PodInfo, deployment: &Deployment, autoscalers: &[HorizontalPodAutoscaler]) -> Eligibility {
+    let (name, spec) = (deployment.name_any(), deployment.spec.clone().unwrap_or_default());
+    let strategy = spec.strategy.unwrap_or_default();
+    let has_no_surge = match strategy.rolling_update.and_then(|it| it.max_surge) {
+        Some(IntOrString::Int(pods)) => pods == 0,
+        Some(IntOrString::String(percent)) => percent.trim_end_matches('%').parse() == Ok(0),
+        None => false,
+    };
+    let scales_it = |autoscaler: &&HorizontalPodAutoscaler| {
+        let target = &autoscaler.spec.scale_target_ref;
+        target.kind == "Deployment" && target.name == name
+    };
+    let owner = deployment.owner_references().iter().find(|owner| owner.controller == Some(true));
+    let selects_pod = tenon_cluster::selector(Some(&spec.selector)).is_ok_and(|it| it.matches(&pod.profile.labels));
+    let refusals = [
+        (!selects_pod).then(|| "does not select it".into()),
+        (spec.paused == Some(true)).then(|| "is paused".into()),
+        (strategy.type_.as_deref() == Some("Recreate")).then(|| "has the strategy Recreate".into()),
+        has_no_surge.then(|| "has a maxSurge of 0".into()),
+        autoscalers.iter().find(scales_it).map(|it| format!("is scaled by HorizontalPodAutoscaler {}", it.name_any())),
+        owner.map(|owner| format!("is controlled by {} {}", owner.kind, owner.name)),
+    ];
+    if let Some(refusal) = refusals.into_iter().flatten().next() {
+        return Eligibility::Refused(format!("Deployment {name} {refusal}"));
+    }
+    let generation = deployment.metadata.generation.unwrap_or(0);
+    let is_behind = deployment.status.as_ref().and_then(|it| it.observed_generation).is_some_and(|it| it < generation);
+    if is_behind || replicas(deployment) != 1 {
+        return Eligibility::Changing;
+    }
+    let min_ready_seconds = spec.min_ready_seconds.and_then(|it| it.try_into().ok()).unwrap_or(0);
+    let (namespace, uid) = (pod.namespace.to_string(), deployment.uid().unwrap_or_default());
+    Eligibility::Eligible(Surge { namespace, name, uid, generation, min_ready_seconds })
+}
+
+impl Surge {
+    fn count_of(&self, deployment: &Deployment) -> Count {
+        let sets_count = |entry: &ManagedFieldsEntry| {
+            entry.fields_v1.as_ref().is_some_and(|fields| fields.0.pointer("/f:spec/f:replicas").is_some())
+        };
+        let mut managers = deployment.managed_fields().iter().filter(|entry| sets_count(entry));
+        let is_own = managers.all(|entry| entry.manager.as_deref() == Some(FIELD_MANAGER));
+        match (replicas(deployment), deployment.metadata.generation.unwrap_or(0).saturating_sub(self.generation)) {
+            _ if deployment.metadata.uid.as_ref() != Some(&self.uid) => Count::Foreign,
+            (1, 0) => Count::Unscaled,
+            // One change cannot have been to 2 and back, so it was an edit that came first.
+            (1, 1) => Count::Foreign,
+            (1, _) => Count::Reset,
+            (2, 1) if is_own => Count::Scaled,
+            (2, _) if is_own => Count::Edited,
+            _ => Count::Foreign,
+        }
+    }
+
+    fn api(&self, client: &Client) -> Api<Deployment> {
+        Api::namespaced(client.clone(), &self.namespace)
+    }
+
+    pub(crate) async fn count(&self, client: &Client) -> kube::Result<Count> {
+        Ok(self.api(client).get_opt(&self.name).await?.map_or(Count::Foreign, |found| self.count_of(&found)))
+    }
+
+    /// Whether the Deployment has the second replica that Tenon gave it.
+    pub async fn is_scaled(&self, client: &Client) -> kube::Result<bool> {
+        Ok(matches!(self.count(client).await?, Count::Scaled | Count::Edited))
+    }
+
+    /// Says whether it changed the count.
+    pub(crate) async fn scale_up(&self, client: &Client) -> kube::Result<bool> {
+        self.scale(client, &[Count::Unscaled], 2).await
+    }
+
+    /// Restores the one replica, unless someone else has set the count since. Says whether it did.
+    pub async fn scale_back(&self, client: &Client) -> kube::Result<bool> {
+        self.scale(client, &[Count::Scaled, Count::Edited], 1).await
+    }
+
+    async fn scale(&self, client: &Client, from: &[Count], replicas: i32) -> kube::Result<bool> {
+        let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
+        let (api, mut attempts) = (self.api(client), 0);
+        while let Some(found) = api.get_opt(&self.name).await?.filter(|it| from.contains(&self.count_of(it))) {
+            attempts += 1;
+            let patch =
+                json!({"metadata": {"resourceVersion": found.resource_version()}, "spec": {"replicas": replicas}});
+            match api.patch_scale(&self.name, &params, &Patch::Merge(patch)).await {
+                Err(error) if status_code(&error) == Some(409) && attempts < ATTEMPTS => {}
+                answer => return answer.map(|_| true),
+            }
+        }
+        Ok(false)
+    }
+}
+
+/// Scales back each of these. A right that has been taken away must not keep a claim or a move for ever.
+pub(crate) async fn scale_back<'a>(writer: &Writer, surges: impl IntoIterator<Item = &'a Surge>) -> Result<(), Error> {
+    let mut outcomes = Vec::new();
+    for surge in surges {
+        match surge.scale_back(&writer.client()).await {
+            Ok(true) => tracing::info!(deployment = %surge, "scaled a Deployment back to one replica"),
+            Ok(false) => {}
+            Err(error) if status_code(&error) == Some(FORBIDDEN) => {
+                tracing::error!(deployment = %surge, error = error_chain(&error), "may not scale a Deployment back");
+            }
+            Err(error) => outcomes.push(Err::<(), _>(Error::api::<Deployment>("scale back", &surge.name, error))),
+        }
+    }
+    crate::error::all(outcomes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_count_is_tenons_own_only_if_it_is_2_and_nobody_else_has_set_it() {
+        let surge = Surge { uid: "u".into(), generation: 7, ..Surge::default() };
+        for (uid, replicas, generation, managers, expected) in [
+            ("u", 1, 7, &["helm"][..], Count::Unscaled),
+            ("u", 1, 8, &["helm"], Count::Foreign),
+            ("u", 2, 8, &[FIELD_MANAGER], Count::Scaled),
+            ("u", 2, 8, &[], Count::Scaled),
+            ("u", 2, 9, &[FIELD_MANAGER], Count::Edited),
+            ("u", 2, 8, &["kubectl"], Count::Foreign),
+            ("u", 2, 8, &[FIELD_MANAGER, "flux"], Count::Foreign),
+            ("u", 1, 9, &["argocd"], Count::Reset),
+            ("u", 3, 9, &["kubectl"], Count::Foreign),
+            ("other", 2, 8, &[FIELD_MANAGER], Count::Foreign),
+        ] {
+            let of_count = managers.iter().map(|it| json!({"manager": it, "fieldsV1": {"f:spec": {"f:replicas": {}}}}));
+            let of_status = json!({"manager": "controller", "fieldsV1": {"f:status": {"f:replicas": {}}}});
+            let fields: Vec<_> = of_count.chain([of_status]).collect();
+            let metadata = json!({"uid": uid, "generation": generation, "managedFields": fields});
+            let deployment = serde_json::from_value(json!({"metadata": metadata, "spec": {"replicas": replicas}}));
+            assert_eq!(surge.count_of(&deployment.unwrap()), expected, "{replicas} at {generation} by {managers:?}");
+        }
+    }
+}
