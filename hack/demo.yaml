@@ -9,7 +9,7 @@ spec:
       nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: default}
       requirements:
       - {key: karpenter.sh/capacity-type, operator: In, values: [spot, on-demand]}
-      # No old types, and not the zone that has few others. NotIn also suits the fake cloud, which has no generations.
+      # No old types, and not us-east-1e, which sells few others. NotIn also admits a catalog that has no generations.
       - {key: karpenter.k8s.aws/instance-generation, operator: NotIn, values: ['1', '2', '3', '4']}
       - {key: topology.kubernetes.io/zone, operator: NotIn, values: [us-east-1e]}
 ---

@@ -1,22 +1,80 @@
 //! The scripts that a newcomer runs first.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
-use std::process::{Command, Output};
+use std::process::{Command, Output, Stdio};
 
 use tempfile::TempDir;
 use tenon_e2e::{program, repository, tenon_binary};
 
-#[test]
-fn the_demo_runs_every_pod_prints_the_bill_and_leaves_nothing() {
-    let scratch = TempDir::new().unwrap();
+fn demo(binary: &Path, scratch: &TempDir) -> Command {
     let mut demo = program(repository().join("hack/demo"));
-    let output = demo.arg(tenon_binary()).env("TMPDIR", scratch.path()).output().unwrap();
+    demo.arg(binary).env("TMPDIR", scratch.path());
+    demo
+}
+
+/// Every process of the demo has inherited the name of its scratch directory.
+#[track_caller]
+fn assert_nothing_is_left(scratch: &TempDir) {
+    assert_eq!(fs::read_dir(scratch.path()).unwrap().count(), 0);
+    let variable = format!("TMPDIR={}\0", scratch.path().display());
+    for process in fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path()) {
+        let read = |file: &str| String::from_utf8_lossy(&fs::read(process.join(file)).unwrap_or_default()).into_owned();
+        assert!(!read("environ").contains(&variable), "still running: {}", read("cmdline"));
+    }
+}
+
+#[test]
+fn the_demo_scales_up_and_down_to_the_bills_that_were_planned() {
+    let scratch = TempDir::new().unwrap();
+    // This spares a minute of waiting. With no patience, a move could start before the scale-down is planned.
+    let output = demo(&tenon_binary(), &scratch).env("CONSOLIDATION_PATIENCE", "10s").output().unwrap();
     let text = String::from_utf8_lossy(&output.stdout);
     assert!(output.status.success(), "{text}{}", String::from_utf8_lossy(&output.stderr));
-    assert!(text.contains("pods run on") && text.contains("an hour") && text.contains("gpu-8"), "{text}");
-    assert_eq!(fs::read_dir(scratch.path()).unwrap().count(), 0);
+
+    let prices_after = |words: &str| -> Vec<f64> {
+        text.split(words).skip(1).map(|rest| rest.split_once(' ').unwrap().0.parse().unwrap()).collect()
+    };
+    let [up, down] = prices_after("\nThe bill is $")[..] else { panic!("{text}") };
+    assert_eq!(prices_after(" pods: $"), [up], "{text}");
+    assert!(down <= prices_after("would cost $")[0] && down < 0.7 * up, "{text}");
+    assert!(text.ends_with("the plan promised.\n"), "{text}");
+    for shown in ["$ tenon explain node/", "\nCost\n", "$ tenon simulate", "\nWith eager:"] {
+        assert!(text.contains(shown), "{shown} is missing from {text}");
+    }
+    assert!(text.lines().all(|line| line.chars().count() <= 80), "{text}");
+    assert_nothing_is_left(&scratch);
+}
+
+#[test]
+fn the_demo_fails_if_the_bill_is_not_that_of_the_plan() {
+    let (scratch, bin) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+    let wrong_planner = bin.path().join("tenon");
+    let script = r#"#!/bin/sh
+[ "$1" = plan ] || exec "$TENON" "$@"
+"$TENON" "$@" | sed 's/pods: [$]/&1/'
+"#;
+    fs::write(&wrong_planner, script).unwrap();
+    fs::set_permissions(&wrong_planner, fs::Permissions::from_mode(0o755)).unwrap();
+
+    let output = demo(&wrong_planner, &scratch).env("TENON", tenon_binary()).output().unwrap();
+    assert_eq!(output.status.code(), Some(1), "{output:?}");
+    assert!(String::from_utf8_lossy(&output.stderr).contains("but the plan promised $1"), "{output:?}");
+    assert_nothing_is_left(&scratch);
+}
+
+#[test]
+fn an_interrupted_demo_leaves_nothing() {
+    let scratch = TempDir::new().unwrap();
+    let mut running = demo(&tenon_binary(), &scratch).stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(running.stdout.take().unwrap()).lines();
+    let has_controller = lines.any(|line| line.unwrap().contains("pods running"));
+    // The demo treats TERM as it does Ctrl-C, which a test that was started in the background may be made to ignore.
+    let kill = Command::new("sh").args(["-c", "kill -s TERM $0", &running.id().to_string()]).status().unwrap();
+    assert_eq!((has_controller, kill.success(), running.wait().unwrap().code()), (true, true, Some(130)));
+    assert_nothing_is_left(&scratch);
 }
 
 /// Serves each program as the text "program", with `$SUM` as its published checksum.
