@@ -3,7 +3,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use tenon_model::{CapacityType, Commitment, Instance, PlannedClaim, Pool, Price, Requirements, Snapshot, Text};
+use tenon_model::{CapacityType, Commitment, Instance, PlannedClaim, Pool, Price, Snapshot, Text};
 use tenon_pricing::bill::{Fleet, Settlement, Stocks};
 
 /// The share of a stock that two offerings take for a dollar of their prices may differ by this much through rounding.
@@ -23,10 +23,6 @@ struct Committed {
     best_values: Arc<OnceLock<Vec<f64>>>,
     /// A commitment that ends soon, and the bill without all such.
     after_end: Option<(Text, RunningBill)>,
-}
-
-fn less(a: Price, b: Price) -> Price {
-    Price::from_nanos(a.nanos().saturating_sub(b.nanos()))
 }
 
 impl Committed {
@@ -88,7 +84,9 @@ impl RunningBill {
 
     /// What the bill would lose with these nodes, whose prices add up to `price`.
     pub(crate) fn worth(&self, sources: &[usize], price: Price) -> Price {
-        self.0.as_ref().map_or(price, |it| less(it.settlement.total(), it.without(sources).settle().total()).min(price))
+        self.0
+            .as_ref()
+            .map_or(price, |it| it.settlement.total().saturating_sub(it.without(sources).settle().total()).min(price))
     }
 
     /// What the claims would add to the bill in the sources' place, at their cheapest options.
@@ -98,7 +96,7 @@ impl RunningBill {
         };
         let before = fleet.settle().total();
         claims.iter().filter_map(Instance::of_claim).for_each(|instance| fleet.add(&instance));
-        less(fleet.settle().total(), before)
+        fleet.settle().total().saturating_sub(before)
     }
 
     /// The first commitment of which more would lie unused without these nodes.
@@ -136,8 +134,7 @@ impl RunningBill {
 fn best_values(stocks: &Stocks, pools: &[Arc<Pool>]) -> Vec<f64> {
     let (mut values, mut seen) = (vec![0.0_f64; stocks.all().len()], Vec::new());
     for pool in pools {
-        let asked = pool.requirements.iter().filter(|(key, _)| pool.catalog.decides(key));
-        let asked: Requirements = asked.map(|(key, wanted)| (key.clone(), wanted.clone())).collect();
+        let asked = pool.catalog.decided(&pool.requirements);
         let sold = (Arc::as_ptr(&pool.catalog), asked);
         if seen.contains(&sold) {
             continue;

@@ -19,6 +19,6 @@ impl Candidates<'_> {
         }
         let before: Price = sources.iter().filter_map(disks).sum();
         let after: Price = claims.iter().map(|claim| claim.offering.parts().disks).sum();
-        uncounted.min(Price::from_nanos(before.nanos().saturating_sub(after.nanos())))
+        uncounted.min(before.saturating_sub(after))
     }
 }

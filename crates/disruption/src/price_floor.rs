@@ -6,7 +6,7 @@
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
-use tenon_model::{Daemon, Effect, Pod, PodShape, Pool, Price, Requirements, Resources, Snapshot, keys};
+use tenon_model::{Daemon, Effect, Pod, PodShape, Pool, Price, Resources, Snapshot, keys};
 
 use crate::bill::RunningBill;
 
@@ -64,7 +64,7 @@ impl<'a> PriceFloor<'a> {
     /// No new nodes that hold these pods in the sources' place add less to the bill. The answer is rough beyond `most`.
     pub(crate) fn least_on(&mut self, bill: &RunningBill, sources: &[usize], pods: &[&Pod], most: Price) -> Price {
         let discount = bill.most_discount(sources, &self.snapshot.pools);
-        Price::from_nanos(self.least(pods, most + discount).nanos().saturating_sub(discount.nanos()))
+        self.least(pods, most + discount).saturating_sub(discount)
     }
 
     /// The same at their prices.
@@ -101,8 +101,7 @@ fn sizes(pool: &Pool, daemons: &[Daemon]) -> Vec<Size> {
     };
     let mut overhead = Resources::default();
     daemons.iter().map(|daemon| &*daemon.profile.shape).filter(is_sure).for_each(|shape| overhead.add(&shape.requests));
-    let asked = pool.requirements.iter().filter(|(key, _)| pool.catalog.decides(key));
-    let asked: Requirements = asked.map(|(key, wanted)| (key.clone(), wanted.clone())).collect();
+    let asked = pool.catalog.decided(&pool.requirements);
     let priced = pool.catalog.instance_types().iter().filter_map(|kind| {
         let sold = kind.offerings.iter().filter(|offering| offering.available && asked.allow(&(offering, &**kind)));
         let free = sold.filter(|offering| offering.reservation.as_ref().is_none_or(|slots| slots.free > 0));

@@ -46,7 +46,7 @@ impl Candidates<'_> {
             reason,
             strategy: Strategy::LaunchFirst,
             remove: sources.to_vec(),
-            saving: Price::from_nanos(self.worth(bill, sources).nanos().saturating_sub(launch_cost.nanos())),
+            saving: self.worth(bill, sources).saturating_sub(launch_cost),
             launch_cost,
             evictions: sources.iter().map(|&node| self.nodes[node].reschedulable_pods.len()).sum(),
             scores: if reason == DisruptionReason::Underutilized {

@@ -131,7 +131,7 @@ impl Candidates<'_> {
         claims: &mut [PlannedClaim],
         ceiling: Price,
     ) -> Result<(), Blocker> {
-        let spare = ceiling.nanos().saturating_sub(cost(claims).nanos()) / claims.len().max(1) as u64;
+        let spare = ceiling.saturating_sub(cost(claims)).nanos() / claims.len().max(1) as u64;
         let (spot, is_swap) = (count_spot(self.snapshot, sources), is_spot_swap(self.snapshot, sources, claims.len()));
         for claim in claims.iter_mut().filter(|claim| claim.offering.reservation.is_none()) {
             keep_within(claim, is_affordable(bill, sources, claim, Price::from_nanos(spare)));

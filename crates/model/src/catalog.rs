@@ -8,6 +8,7 @@ use crate::device::Device;
 use crate::keys;
 use crate::labels::{LabelSource, Labels};
 use crate::price::{Adjustments, Price, PriceParts};
+use crate::requirement::Requirements;
 use crate::resources::Resources;
 use crate::text::Text;
 
@@ -278,6 +279,12 @@ impl Catalog {
     /// Whether the cloud decides this label. Any other label is on a new node only if its pool puts it there.
     pub fn decides(&self, key: &str) -> bool {
         self.cloud_keys.prefixes.iter().any(|prefix| key.starts_with(&**prefix)) || self.keys.contains(key)
+    }
+
+    /// Those of the requirements that the cloud decides, and that an offering must therefore meet.
+    pub fn decided(&self, requirements: &Requirements) -> Requirements {
+        let decided = requirements.iter().filter(|(key, _)| self.decides(key));
+        decided.map(|(key, requirement)| (key.clone(), requirement.clone())).collect()
     }
 
     /// Whether this label is in the provider's own domain.

@@ -40,7 +40,7 @@ impl PriceChange {
         let nanos = match self {
             Self::Set(price) => price.nanos(),
             Self::Add(amount) => (list + amount).nanos(),
-            Self::Subtract(amount) => list.nanos().saturating_sub(amount.nanos()),
+            Self::Subtract(amount) => list.saturating_sub(amount).nanos(),
             Self::Scale(factor) => {
                 let scaled = (u128::from(list.nanos()) * u128::from(factor) + BILLION / 2) / BILLION;
                 u64::try_from(scaled).unwrap_or(u64::MAX)

@@ -34,6 +34,11 @@ impl Price {
     pub const fn nanos(self) -> u64 {
         self.0
     }
+
+    /// The difference, or nothing if `other` is the higher.
+    pub const fn saturating_sub(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
+    }
 }
 
 impl Add for Price {
@@ -108,7 +113,7 @@ impl Adjustments {
     }
 
     pub(crate) fn split(self, effective: Price) -> PriceParts {
-        let instance = Price(effective.0.saturating_sub((self.surcharge + self.disks).0));
+        let instance = effective.saturating_sub(self.surcharge + self.disks);
         let list = Price(instance.0.saturating_add_signed(self.overlay.saturating_neg()));
         PriceParts { list, instance, surcharge: self.surcharge, disks: self.disks }
     }

@@ -114,8 +114,7 @@ impl Market {
     ) -> Result<(Arc<InstanceType>, Offering), String> {
         let shortage = self.shortage(now);
         // The other labels are the claim's own, and go on the node whatever is bought.
-        let decided = request.requirements.iter().filter(|(key, _)| self.base.decides(key));
-        let requirements: Requirements = decided.map(|(key, requirement)| (key.clone(), requirement.clone())).collect();
+        let requirements = self.base.decided(&request.requirements);
         let named = requirements.get(tenon_model::keys::INSTANCE_TYPE);
 
         // The name and the size rule out most types before any offering is looked at.

@@ -38,31 +38,20 @@ pub(crate) fn pools(input: &Input) -> Result<Vec<Arc<Pool>>, Failure> {
 /// The hourly price of one node or of several.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Cost {
-    /// At their list prices.
-    pub(crate) instances: Price,
-    /// The instances at their prices after overlays.
-    pub(crate) overlaid: Price,
-    pub(crate) disks: Price,
-    /// The CPU credits of burstable types.
-    pub(crate) surcharge: Price,
+    pub(crate) parts: PriceParts,
     pub(crate) is_guessed: bool,
 }
 
 impl Cost {
-    fn new(parts: PriceParts, is_guessed: bool) -> Self {
-        let PriceParts { list, instance, surcharge, disks } = parts;
-        Self { instances: list, overlaid: instance, disks, surcharge, is_guessed }
-    }
-
     /// At its cheapest offering.
     pub(crate) fn of_claim(claim: &PlannedClaim) -> Self {
-        Self::new(claim.offering.parts(), !guesses_of_claim(claim).is_empty())
+        Self { parts: claim.offering.parts(), is_guessed: !guesses_of_claim(claim).is_empty() }
     }
 
     /// `None` unless its pool's catalog has its offering.
     pub(crate) fn of_node(input: &Input, node: &Node) -> Option<Self> {
         let offering = offering_of(node, &input.pool_of(node)?.catalog)?;
-        Some(Self::new(offering.parts(), !guesses_of_node(input, node).is_empty()))
+        Some(Self { parts: offering.parts(), is_guessed: !guesses_of_node(input, node).is_empty() })
     }
 
     /// Of the nodes that go, as far as they have a price, and of those that come.
@@ -73,7 +62,7 @@ impl Cost {
 
     /// The effective price, which the planners go by.
     pub(crate) fn total(self) -> Price {
-        self.overlaid + self.disks + self.surcharge
+        self.parts.effective()
     }
 
     /// What goes before a figure that rests on a guess.
@@ -83,13 +72,13 @@ impl Cost {
 
     /// Whether overlays or disks make the effective price differ from the list price, as CPU credits alone may too.
     pub(crate) fn is_adjusted(self) -> bool {
-        self.overlaid != self.instances || self.disks > Price::ZERO
+        self.parts.instance != self.parts.list || self.parts.disks > Price::ZERO
     }
 
     /// What does so, as in "overlays and disks".
     pub(crate) fn adjustments(self) -> String {
-        let all = [(self.overlaid != self.instances, "overlays"), (self.disks > Price::ZERO, "disks")];
-        let all = all.into_iter().chain([(self.surcharge > Price::ZERO, "CPU credits")]);
+        let all = [(self.parts.instance != self.parts.list, "overlays"), (self.parts.disks > Price::ZERO, "disks")];
+        let all = all.into_iter().chain([(self.parts.surcharge > Price::ZERO, "CPU credits")]);
         let mut names: Vec<_> = all.filter_map(|(counts, name)| counts.then_some(name)).collect();
         let last = names.pop().unwrap_or_default();
         if names.is_empty() { last.into() } else { format!("{} and {last}", names.join(", ")) }
@@ -99,8 +88,8 @@ impl Cost {
     pub(crate) fn effective_clause(self) -> String {
         if self.is_adjusted() {
             format!(", or {}${} an hour with {}", self.mark(), money(self.total().dollars(), 4), self.adjustments())
-        } else if self.surcharge > Price::ZERO {
-            format!(", and up to ${} an hour for CPU credits", money(self.surcharge.dollars(), 4))
+        } else if self.parts.surcharge > Price::ZERO {
+            format!(", and up to ${} an hour for CPU credits", money(self.parts.surcharge.dollars(), 4))
         } else {
             String::new()
         }
@@ -110,13 +99,7 @@ impl Cost {
 impl Add for Cost {
     type Output = Self;
     fn add(self, other: Self) -> Self {
-        Self {
-            instances: self.instances + other.instances,
-            overlaid: self.overlaid + other.overlaid,
-            disks: self.disks + other.disks,
-            surcharge: self.surcharge + other.surcharge,
-            is_guessed: self.is_guessed || other.is_guessed,
-        }
+        Self { parts: self.parts + other.parts, is_guessed: self.is_guessed || other.is_guessed }
     }
 }
 

@@ -45,8 +45,7 @@ impl StaticPool {
     fn offerings(&self) -> Vec<&Offering> {
         let Pool { requirements, labels, catalog, .. } = &self.pool;
         let all = requirements.intersect(&Requirements::from_labels(labels));
-        let decided = all.iter().filter(|(key, _)| catalog.decides(key));
-        let decided: Requirements = decided.map(|(key, requirement)| (key.clone(), requirement.clone())).collect();
+        let decided = catalog.decided(&all);
         let all = catalog.instance_types().iter().flat_map(|kind| kind.offerings.iter().map(move |it| (it, &**kind)));
         all.filter(|offered| decided.allow(offered)).map(|(offering, _)| offering).collect()
     }

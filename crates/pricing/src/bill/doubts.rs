@@ -77,8 +77,7 @@ pub fn doubts(commitment: &Arc<Commitment>, pools: &[Arc<Pool>]) -> Vec<Doubt> {
     };
     let (mut is_launchable, mut discounted) = (false, None);
     for pool in pools {
-        let asked = pool.requirements.iter().filter(|(key, _)| pool.catalog.decides(key));
-        let asked: Requirements = asked.map(|(key, wanted)| (key.clone(), wanted.clone())).collect();
+        let asked = pool.catalog.decided(&pool.requirements);
         let types = || pool.catalog.instance_types().iter();
         is_launchable = is_launchable || types().any(|listed| covered(listed, &asked).is_some());
         let mut overlaid = types().filter(|listed| listed.overlaid.price).filter_map(|listed| covered(listed, &asked));

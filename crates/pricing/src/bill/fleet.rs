@@ -123,7 +123,7 @@ impl Fleet {
         let kind = self.kind_of(instance);
         kind.into_iter().for_each(|kind| self.counts[kind] = self.counts[kind].saturating_sub(1));
         let paid = if kind.is_some() { instance.extras } else { instance.effective_price() };
-        self.beyond_cover = Price::from_nanos(self.beyond_cover.nanos().saturating_sub(paid.nanos()));
+        self.beyond_cover = self.beyond_cover.saturating_sub(paid);
     }
 
     /// How much work a [`Self::settle`] is.

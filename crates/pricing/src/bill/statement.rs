@@ -108,7 +108,7 @@ impl Bill {
         let parts = self.unused() + self.shares.iter().flatten().map(|share| share.cost).sum();
         let dearest = self.shares.iter_mut().flatten().max_by_key(|share| (!share.covered_by.is_empty(), share.cost));
         if let Some(Share { cost, .. }) = dearest {
-            *cost = Price::from_nanos((*cost + self.total).nanos().saturating_sub(parts.nanos()));
+            *cost = (*cost + self.total).saturating_sub(parts);
         }
     }
 }

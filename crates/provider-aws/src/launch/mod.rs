@@ -20,6 +20,6 @@ mod template_spec;
 mod templates;
 
 pub(crate) use launcher::Launcher;
-pub(crate) use options::{FleetOptions, TypeInZone, decided_by, is_special};
+pub(crate) use options::{FleetOptions, TypeInZone, is_special};
 pub(crate) use request::{FleetRequest, Override, RequestBuilder, tag_specifications};
 pub(crate) use templates::Templates;

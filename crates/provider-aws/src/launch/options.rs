@@ -83,12 +83,6 @@ impl FleetOptions {
 
 type Offer<'a> = (&'a Arc<InstanceType>, &'a Offering);
 
-/// The other labels are the claim's own, and go on the node whatever is launched.
-pub(crate) fn decided_by(catalog: &Catalog, requirements: &Requirements) -> Requirements {
-    let decided = requirements.iter().filter(|(key, _)| catalog.decides(key));
-    decided.map(|(key, requirement)| (key.clone(), requirement.clone())).collect()
-}
-
 /// Whether a type is metal or has accelerators.
 pub(crate) fn is_special(instance_type: &InstanceType) -> bool {
     instance_type.is_metal || instance_type.is_accelerated
@@ -102,7 +96,8 @@ pub(super) fn choose(
     most_types: usize,
 ) -> Result<FleetOptions, String> {
     // First the offerings that suit the claim, and of those the ones that can be had.
-    let requirements = decided_by(catalog, &wanted.requirements);
+    // The other labels are the claim's own, and go on the node whatever is launched.
+    let requirements = catalog.decided(&wanted.requirements);
     let named = requirements.get(tenon_model::keys::INSTANCE_TYPE);
     let types =
         catalog.instance_types().iter().filter(|known| named.is_none_or(|named| named.allows(Some(&known.name))));

@@ -92,9 +92,9 @@ pub(super) fn explain(input: &Input, settings: &Settings, name: &str) -> Result<
         reason,
         advice,
         launch: claim.map_or_else(|| vec![without_claim(node).into()], launch),
-        price_per_hour: price.map(|price| price.instances.dollars()),
-        surcharge_per_hour: price.map(|price| price.surcharge.dollars()),
-        disks_per_hour: price.map(|price| price.disks.dollars()),
+        price_per_hour: price.map(|price| price.parts.list.dollars()),
+        surcharge_per_hour: price.map(|price| price.parts.surcharge.dollars()),
+        disks_per_hour: price.map(|price| price.parts.disks.dollars()),
         effective_price_per_hour: price.map(|price| price.total().dollars()),
         price_is_guessed: !guesses.is_empty(),
         cost: cost(input, node),
@@ -139,7 +139,7 @@ fn described(input: &Input, found: &Move, has_known_price: bool) -> String {
     }
     let (before, after) = Cost::of_move(input, found);
     let listed = (before.is_adjusted() || after.is_adjusted()).then(|| {
-        let [before, after] = [before, after].map(|cost| money(cost.instances.dollars(), 4));
+        let [before, after] = [before, after].map(|cost| money(cost.parts.list.dollars(), 4));
         format!("; the list price goes from ${before} to ${after}")
     });
     format!(
@@ -300,7 +300,7 @@ fn cost(input: &Input, node: &Node) -> Vec<String> {
     let what = if what.is_empty() { String::new() } else { format!(" ({})", what.join(", ")) };
     let price = match Cost::of_node(input, node) {
         Some(cost) => {
-            let (mark, hourly, more) = (cost.mark(), cost.instances.dollars(), cost.effective_clause());
+            let (mark, hourly, more) = (cost.mark(), cost.parts.list.dollars(), cost.effective_clause());
             format!("{mark}${} an hour, {mark}${} a month{more}", money(hourly, 4), money(hourly * HOURS_PER_MONTH, 2))
         }
         None => "No price is known".into(),

@@ -169,7 +169,7 @@ fn place(input: &Input, plan: &Plan, pod: usize) -> String {
             claim.offering.capacity_type,
             claim.offering.zone,
             cost.mark(),
-            money(cost.instances.dollars(), 4),
+            money(cost.parts.list.dollars(), 4),
             cost.effective_clause(),
         ))
     });

@@ -100,7 +100,7 @@ fn chips(out: &mut dyn Write, workloads: &[(String, usize)], hues: &Hues) -> io:
 
 fn side(out: &mut dyn Write, heading: &str, side: &Side, hues: &Hues) -> io::Result<()> {
     let cost: Cost = side.tiles.iter().filter_map(|tile| tile.price).sum();
-    let (mark, hourly, effective) = (cost.mark(), cost.instances.dollars(), cost.effective_clause());
+    let (mark, hourly, effective) = (cost.mark(), cost.parts.list.dollars(), cost.effective_clause());
     let (nodes, monthly) = (counted(side.tiles.len(), "node"), money(hourly * HOURS_PER_MONTH, 2));
     let unpriced = match side.tiles.iter().filter(|tile| tile.price.is_none()).count() {
         0 => String::new(),
@@ -134,7 +134,7 @@ fn tile(out: &mut dyn Write, Tile { node, price, change, residents }: &Tile, hue
         NodeChange::Filled | NodeChange::Kept => "kept",
     };
     let price =
-        price.map(|cost| format!("{}${}/h", cost.mark(), money(cost.instances.dollars(), 4))).unwrap_or_default();
+        price.map(|cost| format!("{}${}/h", cost.mark(), money(cost.parts.list.dollars(), 4))).unwrap_or_default();
     let kind = Escaped(node.label(keys::INSTANCE_TYPE).unwrap_or("unknown type"));
     writeln!(out, "<article class=\"{change}\"><h3>{kind} <small>{change}</small><span>{price}</span></h3>")?;
     let facts = [keys::NODE_POOL, keys::CAPACITY_TYPE, keys::ZONE].iter().filter_map(|key| node.label(key));

@@ -130,7 +130,7 @@ fn lower_bounds(
 ) -> LowerBounds {
     let fixed: Cost = input.static_pools.launches.values().map(Cost::of_claim).sum();
     let instances = prices::at_list_prices(snapshot).map_or(total, |it| scheduler.lower_bound(&it, plan));
-    LowerBounds { instances: instances + fixed.instances, total: total + fixed.total() }
+    LowerBounds { instances: instances + fixed.parts.list, total: total + fixed.total() }
 }
 
 /// A faulty plan is not printed, so each fault comes with enough of its claim to find it by.

@@ -57,7 +57,7 @@ pub(super) fn summary(report: &Report<'_>) -> Option<String> {
         )
     });
     // Both sides of a saving have their credits, or a move to a burstable type would look better than it is.
-    let before = fleet.surcharge.dollars();
+    let before = fleet.parts.surcharge.dollars();
     let after = (before - report.moves.iter().map(|one| one.surcharge_saving_per_hour).sum::<f64>()).max(0.0);
     let credits = match [before, after].map(|dollars| money(dollars, 4)) {
         _ if before + after == 0.0 => None,
@@ -81,7 +81,7 @@ pub(super) fn summary(report: &Report<'_>) -> Option<String> {
 fn list_prices(report: &Report<'_>, fleet: Cost) -> Option<String> {
     let mut launched = report.moves.iter().flat_map(|one| &one.launch);
     (fleet.is_adjusted() || launched.any(|claim| claim.cost.is_adjusted())).then(|| {
-        let before = fleet.instances.dollars();
+        let before = fleet.parts.list.dollars();
         let after = before - report.moves.iter().map(|one| one.list_saving_per_hour).sum::<f64>();
         let [before, after] = [before, after.max(0.0)].map(|dollars| money(dollars, 4));
         match report.moves.len() {

@@ -205,8 +205,8 @@ impl<'p> Report<'p> {
             launch: found.launch.iter().map(|claim| Claim::new(snapshot, claim)).collect(),
             saving_per_hour: found.saving,
             saving_is_unknown: found.remove.iter().any(|&node| Cost::of_node(input, &snapshot.nodes[node]).is_none()),
-            surcharge_saving_per_hour: saved(found, |cost| cost.surcharge),
-            list_saving_per_hour: saved(found, |cost| cost.instances),
+            surcharge_saving_per_hour: saved(found, |cost| cost.parts.surcharge),
+            list_saving_per_hour: saved(found, |cost| cost.parts.list),
             evictions: found.evictions,
             needs: forecast.of_move(found).needs.iter().map(|need| need.rule).collect(),
             is_empty: found.reason == DisruptionReason::Empty,
@@ -242,7 +242,7 @@ impl<'p> Report<'p> {
             let nodes = counted(may_be_spot, "node");
             format!("{nodes} shown as on-demand may be spot, which usually costs far less; --catalog gives its prices.")
         });
-        let has_disks = self.cost.disks + self.fleet_cost.unwrap_or_default().disks > Price::ZERO;
+        let has_disks = self.cost.parts.disks + self.fleet_cost.unwrap_or_default().parts.disks > Price::ZERO;
         let disks = has_disks.then(|| format!("Disks are counted at {}.", tenon_ec2::DISK_PRICES));
         self.price_notes = guesses.chain(spot).chain(prices::region_note(input, zones)).chain(disks).collect();
     }
@@ -311,9 +311,9 @@ fn cost_fields<S: Serializer>(
     serializer: S,
 ) -> Result<S::Ok, S::Error> {
     let mut fields = serializer.serialize_map(None)?;
-    fields.serialize_entry(price, &cost.instances.dollars())?;
-    fields.serialize_entry("surchargePerHour", &cost.surcharge.dollars())?;
-    fields.serialize_entry("disksPerHour", &cost.disks.dollars())?;
+    fields.serialize_entry(price, &cost.parts.list.dollars())?;
+    fields.serialize_entry("surchargePerHour", &cost.parts.surcharge.dollars())?;
+    fields.serialize_entry("disksPerHour", &cost.parts.disks.dollars())?;
     fields.serialize_entry(effective, &cost.total().dollars())?;
     fields.serialize_entry(is_guessed, &cost.is_guessed)?;
     fields.end()

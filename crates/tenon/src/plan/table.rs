@@ -64,7 +64,7 @@ pub(super) fn conclusions(report: &Report<'_>) -> Vec<String> {
 }
 
 fn credits(report: &Report<'_>) -> Option<String> {
-    let hourly = report.cost.surcharge.dollars();
+    let hourly = report.cost.parts.surcharge.dollars();
     (hourly > 0.0).then(|| {
         let (hourly, monthly) = (money(hourly, 4), money(hourly * HOURS_PER_MONTH, 2));
         format!("CPU credits add up to ${hourly} an hour, ${monthly} a month, when burstable nodes are fully used.")
@@ -87,8 +87,11 @@ fn gap(report: &Report<'_>) -> Option<String> {
     let (cost, bound) = (report.cost.total().dollars(), report.lower_bounds.total.dollars());
     (bound > 0.0 && report.node_claims.len() > 1).then(|| {
         let percent = (cost / bound - 1.0).max(0.0) * 100.0;
-        let that =
-            if report.cost.surcharge > Price::ZERO && !report.cost.is_adjusted() { "With them, that" } else { "That" };
+        let that = if report.cost.parts.surcharge > Price::ZERO && !report.cost.is_adjusted() {
+            "With them, that"
+        } else {
+            "That"
+        };
         format!("{that} is {percent:.1}% above the lower bound of ${} an hour.", money(bound, 4))
     })
 }
@@ -123,7 +126,7 @@ impl<'p> Group<'p> {
             Some(zone) if self.zones.len() == 1 => Printable(zone).to_string(),
             _ => counted(self.zones.len(), "zone"),
         };
-        let (mark, hourly) = (self.cost.mark(), self.cost.instances.dollars());
+        let (mark, hourly) = (self.cost.mark(), self.cost.parts.list.dollars());
         let figures = [
             zones,
             grouped(self.nodes),
@@ -155,7 +158,7 @@ fn new_nodes(report: &Report<'_>, palette: Palette) -> Vec<String> {
         return Vec::new();
     }
     let mut groups: Vec<_> = groups.into_iter().collect();
-    groups.sort_by_key(|([pool, ..], group)| (*pool, Reverse(group.cost.instances)));
+    groups.sort_by_key(|([pool, ..], group)| (*pool, Reverse(group.cost.parts.list)));
 
     let has_effective = groups.iter().any(|(_, group)| group.cost.is_adjusted());
     let headers = ["POOL", "TYPE", "CAPACITY", "ZONE", "NODES", "PODS", "CPU", "MEMORY", "$/HOUR", "$/MONTH"];
@@ -218,7 +221,7 @@ fn summary(report: &Report<'_>) -> String {
     let on_new: usize = report.node_claims.iter().map(|claim| claim.pods.len()).sum();
     let on_existing: usize = report.existing_nodes.iter().map(|node| node.pods.len()).sum();
     let left_out = report.unschedulable.len();
-    let (mark, hourly) = (report.cost.mark(), report.cost.instances.dollars());
+    let (mark, hourly) = (report.cost.mark(), report.cost.parts.list.dollars());
     let mut text = match report.node_claims.len() {
         0 if on_existing + left_out == 0 => "No pod is waiting for a node.".to_owned(),
         0 => "No new nodes.".to_owned(),

@@ -57,7 +57,7 @@ impl<'s> Fleet<'s> {
     pub(super) fn added_by(&self, claims: &[&PlannedClaim], snapshot: &Snapshot) -> Price {
         let all: Vec<_> =
             self.instances.iter().cloned().chain(claims.iter().map(|it| Instance::of_claim(it))).collect();
-        Price::from_nanos(Bill::of_instances(snapshot, &all).total.nanos().saturating_sub(self.bill.total.nanos()))
+        Bill::of_instances(snapshot, &all).total.saturating_sub(self.bill.total)
     }
 
     /// Sentences on the prices that are guessed or borrowed.

@@ -54,8 +54,8 @@ fn futures(report: &Report<'_>) -> Vec<Piece> {
         ("Empty nodes", savings::Kind::EmptyNodes),
     ];
     let off = titles.map(|(title, kind)| (title, view::class_of(kind), savings::sum(&report.savings, kind).per_hour));
-    let left = report.bill_per_hour.nanos().saturating_sub(off.iter().map(|piece| piece.2).sum::<Price>().nanos());
-    [("Left", "workloads", Price::from_nanos(left))].into_iter().chain(off).collect()
+    let left = report.bill_per_hour.saturating_sub(off.iter().map(|piece| piece.2).sum());
+    [("Left", "workloads", left)].into_iter().chain(off).collect()
 }
 
 /// One bar for the whole bill, and a legend with the figures.

@@ -18,8 +18,7 @@ use crate::catalogs::{CatalogInputs, Catalogs, PlacementGroup};
 use crate::clients::{Action, AwsError, Clients, except};
 use crate::cluster::ClusterCache;
 use crate::launch::{
-    FleetOptions, FleetRequest, Override, RequestBuilder, Templates, TypeInZone, decided_by, is_special,
-    tag_specifications,
+    FleetOptions, FleetRequest, Override, RequestBuilder, Templates, TypeInZone, is_special, tag_specifications,
 };
 use crate::metrics::Metrics;
 use crate::objects::Objects;
@@ -53,7 +52,7 @@ impl Validator<'_> {
             Ok(catalog) => catalog,
             Err(unusable) => return Ok(ConditionStatus::no(unusable.reason, unusable.to_string())),
         };
-        let pools: Vec<_> = pools.iter().map(|requirements| decided_by(&catalog, requirements)).collect();
+        let pools: Vec<_> = pools.iter().map(|requirements| catalog.decided(requirements)).collect();
         // A policy may allow only one tenancy, and the pools that use that one must still launch.
         let mut verdict =
             ConditionStatus::no(reason::SPEC_NOT_USABLE, "no instance type in the subnets' zones suits the class");

@@ -66,7 +66,7 @@ impl<'t> Trial<'t> {
     pub(super) fn uncount(&mut self, choice: &Choice) {
         self.fleet.remove(&choice.instance);
         self.quota_left.refund(&choice.charges);
-        let prices = Price::from_nanos(self.prices.nanos().saturating_sub(choice.instance.price.nanos()));
+        let prices = self.prices.saturating_sub(choice.instance.price);
         (self.counted, self.prices) = (self.counted - 1, prices);
     }
 

@@ -11,7 +11,7 @@ use std::time::Duration;
 use serde_json::Value;
 use tenon_api::{NodeClaim, NodeClassRef};
 use tenon_cloudprovider::PoolOverlays;
-use tenon_model::{Catalog, InstanceType, Offering, Price, Requirements, Text, keys};
+use tenon_model::{Catalog, InstanceType, Offering, Price, Text, keys};
 use tokio::time::Instant;
 
 pub(crate) use self::machine::Machine;
@@ -158,8 +158,7 @@ impl Cloud {
     ) -> Option<Vec<(Arc<InstanceType>, Offering)>> {
         let (all, listed) =
             (tenon_api::requirements(&claim.spec.requirements).ok()?, self.listed_for(&claim.spec.node_class_ref));
-        let decided = all.iter().filter(|(key, _)| listed.decides(key));
-        let requirements: Requirements = decided.map(|(key, it)| (key.clone(), it.clone())).collect();
+        let requirements = listed.decided(&all);
         let requests = claim.spec.requests().map(tenon_api::resources).transpose().ok()?.unwrap_or_default();
         let is_named = |kind: &InstanceType| all.get(keys::INSTANCE_TYPE).is_none_or(|it| it.allows(Some(&kind.name)));
         let mut options = Vec::new();
