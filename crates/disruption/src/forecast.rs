@@ -68,7 +68,8 @@ impl Forecast<'_> {
         self.open_gates(search).0
     }
 
-    /// That of each of the search's moves, then of each gate, and then of each move that a protection keeps.
+    /// That of each of the search's moves, then of each gate, and then of each move that a protection or a full
+    /// cap keeps.
     pub fn all(&self, search: &SearchResult) -> Vec<Saving> {
         let (of_gates, best) = self.open_gates(search);
         let of_moves = search.moves.iter().map(|found| self.of_move(found));
@@ -133,20 +134,23 @@ impl Forecast<'_> {
     /// Goes on from the cluster that the best moves leave, with the nodes that they were not allowed to touch.
     fn lift_protections(&self, Best { search, settings }: &Best) -> Vec<Saving> {
         let (mut lifted, refusing) = (self.untimed.clone(), search.rejected.iter().map(|score| &score.pool).collect());
-        let mut protections = needs::lift(self.snapshot, &mut lifted, settings, &refusing);
-        search.moves.iter().flat_map(|found| &found.remove).for_each(|&node| protections[node].clear());
-        if protections.iter().all(Vec::is_empty) {
+        let protections = needs::lift(self.snapshot, &mut lifted, settings, &refusing);
+        let gone: BTreeSet<usize> = search.moves.iter().flat_map(|found| &found.remove).copied().collect();
+        // A cap may have kept any node.
+        let has_tight_cap = needs::has_tight_cap(self.snapshot);
+        let may_be_kept = |node: &usize| !gone.contains(node) && (has_tight_cap || !protections[*node].is_empty());
+        let mut nodes: Vec<usize> = (0..protections.len()).filter(may_be_kept).collect();
+        if nodes.is_empty() {
             return Vec::new();
         }
         // No search has yet told whether these nodes need a gate as well.
         let mut open = Settings { spot_to_spot: true, ..settings.clone() };
         open.scheduling.reservations = ReservationMode::default();
-        let candidates = Candidates::new(self.snapshot, &lifted, &open);
+        let uncapped = Snapshot { caps: Vec::new(), ..self.snapshot.clone() };
+        let candidates = Candidates::new(&uncapped, &lifted, &open);
         // Earlier moves may have put pods on an empty node, so it is searched as any other is.
         let reason = |node: usize| needs::reason_of(&self.snapshot.nodes[node], &lifted.nodes[node]);
-        let may_go = |&node: &usize| candidates.check_eligible(node, reason(node), &lifted.pdbs).is_ok();
-        let nodes: Vec<usize> =
-            (0..protections.len()).filter(|&it| !protections[it].is_empty()).filter(may_go).collect();
+        nodes.retain(|&node| candidates.check_eligible(node, reason(node), &lifted.pdbs).is_ok());
         let is_off = |gate: &Rule| match gate {
             Rule::SpotToSpotGate => !self.settings.spot_to_spot,
             _ => self.settings.scheduling.reservations == ReservationMode::Off,
@@ -155,12 +159,15 @@ impl Forecast<'_> {
             if found.remove.iter().all(|&node| reason(node) == DisruptionReason::Empty) {
                 found.reason = DisruptionReason::Empty;
             }
-            let mut saving = self.of_move(&found);
-            saving.needs.extend(found.remove.iter().flat_map(|&node| protections[node].clone()));
+            let mut in_the_way = needs::of_caps(self.snapshot, &found);
+            in_the_way.extend(found.remove.iter().flat_map(|&node| protections[node].clone()));
+            // A second search may find a move by chance, which a controller would not.
+            let mut saving = (!in_the_way.is_empty()).then(|| self.of_move(&found))?;
+            saving.needs.extend(in_the_way);
             let gates = GATES.into_iter().filter(is_off).filter(|&gate| self.passes(gate, &found));
             saving.needs.extend(gates.map(Rule::of_controller));
-            saving
+            Some(saving)
         };
-        parallel::consolidate(&candidates, &search.moves, &nodes).moves.into_iter().map(saving).collect()
+        parallel::consolidate(&candidates, &search.moves, &nodes).moves.into_iter().filter_map(saving).collect()
     }
 }

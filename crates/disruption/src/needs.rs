@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use tenon_model::disruption::{
     AutoscalerProtection, Candidate, ConsolidationPolicy, DisruptionInput, DisruptionReason, Move, Settings,
 };
-use tenon_model::{Node, Snapshot, Text};
+use tenon_model::{Limit, Measure, Node, Quantity, Scope, Snapshot, Text, keys};
 
 /// A setting, an annotation or a budget that can stand in a move's way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,6 +34,12 @@ pub enum Rule {
     UnsafeToEvict,
     /// A pod that nothing would make again.
     UnownedPod,
+    /// A NodePool's cap in dollars, which has no room for a replacement beside the node that it replaces.
+    PoolCap,
+    /// A CapacityQuota's, in the same way.
+    QuotaCap,
+    /// A CapacityQuota's other limits.
+    QuotaLimit,
 }
 
 impl Rule {
@@ -51,6 +57,8 @@ impl Rule {
             Self::ScaleDownDisabled => "cluster-autoscaler.kubernetes.io/scale-down-disabled",
             Self::UnsafeToEvict => "cluster-autoscaler.kubernetes.io/safe-to-evict",
             Self::UnownedPod => "ownerReferences",
+            Self::PoolCap | Self::QuotaCap => keys::MAX_DOLLARS_PER_HOUR,
+            Self::QuotaLimit => "limits",
         }
     }
 
@@ -58,7 +66,8 @@ impl Rule {
     pub fn kind(self) -> Option<&'static str> {
         match self {
             Self::SpotToSpotGate | Self::ReservedCapacityGate | Self::ReplaceInherited => None,
-            Self::Budget | Self::ConsolidateAfter | Self::Policy => Some("NodePool"),
+            Self::Budget | Self::ConsolidateAfter | Self::Policy | Self::PoolCap => Some("NodePool"),
+            Self::QuotaCap | Self::QuotaLimit => Some("CapacityQuota"),
             Self::Pdb => Some("PodDisruptionBudget"),
             Self::ProtectedNode | Self::ScaleDownDisabled => Some("Node"),
             Self::ProtectedPod | Self::UnsafeToEvict | Self::UnownedPod => Some("Pod"),
@@ -135,6 +144,30 @@ pub(crate) fn lift(
         }
     }
     lifted
+}
+
+/// Whether a cap may have too little room for the replacements of a move, which are mostly smaller than its sources.
+pub(crate) fn has_tight_cap(snapshot: &Snapshot) -> bool {
+    const MOST_SOURCES: u32 = 5;
+    snapshot.caps.iter().any(|cap| {
+        let largest = snapshot.nodes.iter().map(|node| node.charge(&cap.id)).max().unwrap_or_default();
+        cap.most - snapshot.usage.against(&cap.id, &[]) <= largest * MOST_SOURCES
+    })
+}
+
+/// The caps that the move's new nodes would pass beside the nodes that run now.
+pub(crate) fn of_caps(snapshot: &Snapshot, found: &Move) -> Vec<Need> {
+    let charges: Vec<_> = found.launch.iter().flat_map(|claim| claim.planned_charges(&snapshot.caps)).collect();
+    let is_passed = |cap: &Limit| {
+        let added = charges.iter().filter(|(id, _)| *id == cap.id).fold(Quantity::ZERO, |sum, (_, it)| sum + *it);
+        added > Quantity::ZERO && snapshot.usage.against(&cap.id, &[]) + added > cap.most
+    };
+    let need = |cap: &Limit| match (&cap.id.scope, &cap.id.measure) {
+        (Scope::Pool(name), _) => Rule::PoolCap.on(name),
+        (Scope::Quota(name), Measure::Dollars) => Rule::QuotaCap.on(name),
+        (Scope::Quota(name), _) => Rule::QuotaLimit.on(name),
+    };
+    snapshot.caps.iter().filter(|cap| is_passed(cap)).map(|cap| need(cap)).collect()
 }
 
 /// Why consolidation would take the node.

@@ -66,7 +66,9 @@ impl Row {
             match rule {
                 Rule::SpotToSpotGate | Rule::ReservedCapacityGate => format!("{name}=false"),
                 Rule::ReplaceInherited => format!("no {name}"),
-                Rule::Budget | Rule::ConsolidateAfter | Rule::Policy => format!("{name} of {kind} {objects}"),
+                Rule::Budget | Rule::ConsolidateAfter | Rule::Policy | Rule::QuotaLimit => {
+                    format!("{name} of {kind} {objects}")
+                }
                 Rule::Pdb => format!("{kind} {objects}"),
                 Rule::UnownedPod => format!("no owner of {kind} {objects}"),
                 _ => format!("{name} on {kind} {objects}"),

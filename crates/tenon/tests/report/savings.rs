@@ -67,6 +67,27 @@ fn each_thing_that_keeps_a_node_is_named_with_what_it_costs() {
 }
 
 #[test]
+fn a_cap_that_has_no_room_for_a_replacement_is_named() {
+    let (key, none) = ("tenon.sh/max-dollars-per-hour", || json!({}));
+    let capped = |dollars| oversized(annotated(key, dollars), none(), none());
+    let under_quota = |patch| {
+        let quota = json!({
+            "apiVersion": "autoscaling.x-k8s.io/v1beta1", "kind": "CapacityQuota", "metadata": {"name": "team"},
+            "spec": {"limits": {"resources": {"nodes": 9}}},
+        });
+        [oversized(none(), none(), none()), vec![merged(quota, patch)]].concat()
+    };
+    assert_eq!(rows(&capped("2")), ["now 1 1 0.9000 657.00 -"]);
+    for (objects, obstacle) in [
+        (capped("1"), format!("{key} on NodePool default")),
+        (under_quota(annotated(key, "1")), format!("{key} on CapacityQuota team")),
+        (under_quota(json!({"spec": {"limits": {"resources": {"nodes": 1}}}})), "limits of CapacityQuota team".into()),
+    ] {
+        assert_eq!(rows(&objects), [format!("if allowed 1 1 0.9000 657.00 {obstacle}")]);
+    }
+}
+
+#[test]
 fn a_node_that_two_things_keep_is_counted_once_and_names_both() {
     let never = disruption(json!({"consolidateAfter": "Never"}));
     let objects = [oversized(never, json!({}), json!({})), vec![pdb("web", "web", 0)]].concat();
