@@ -107,6 +107,8 @@ settings:
   ignoreClusterAutoscalerAnnotations: false
   # false launches nodes for pods with resource claims. null means true, unless a DRA gate is on.
   ignoreDRARequests: null
+  # Leaves ProvisioningRequests to Cluster Autoscaler, and takes the rights on them away.
+  ignoreProvisioningRequests: false
   featureGates:
     reservedCapacity: true
     # Has scale-downs take the pods of surplus nodes first. It adds the right to patch pods, which the same policy narrows.

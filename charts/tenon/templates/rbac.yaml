@@ -1,4 +1,5 @@
 {{- $name := include "tenon.fullname" . }}
+{{- $servesRequests := not (include "tenon.isOn" .Values.settings.ignoreProvisioningRequests) }}
 {{- $subject := dict "kind" "ServiceAccount" "name" (include "tenon.serviceAccountName" .) "namespace" .Release.Namespace -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -29,7 +30,7 @@ rules:
   resources: [commitments/status]
   verbs: [patch]
 - apiGroups: [autoscaling.x-k8s.io]
-  resources: [capacityquotas/status, capacitybuffers/status, provisioningrequests/status]
+  resources: [capacityquotas/status, capacitybuffers/status{{ if $servesRequests }}, provisioningrequests/status{{ end }}]
   verbs: [patch]
 # An owner reference that blocks deletion needs this, where admission checks it.
 - apiGroups: [karpenter.sh]
@@ -69,7 +70,7 @@ rules:
   resources: [commitments]
   verbs: [list, watch]
 - apiGroups: [autoscaling.x-k8s.io]
-  resources: [capacityquotas, capacitybuffers, provisioningrequests]
+  resources: [capacityquotas, capacitybuffers{{ if $servesRequests }}, provisioningrequests{{ end }}]
   verbs: [list, watch]
 # The next four rules are used only once a buffer or a request exists.
 - apiGroups: [""]

@@ -49,6 +49,8 @@ pub struct Settings {
     pub applies_overlays: bool,
     /// Whether CapacityBuffers get room.
     pub serves_buffers: bool,
+    /// Whether ProvisioningRequests do.
+    pub serves_requests: bool,
     /// How long the room of a ProvisioningRequest is kept once it has been granted.
     pub booking_time: Duration,
     /// Whether the pods of surplus nodes get a low deletion cost.
@@ -91,6 +93,7 @@ impl Default for Settings {
             plans_devices: false,
             applies_overlays: false,
             serves_buffers: false,
+            serves_requests: true,
             booking_time: Duration::from_mins(10),
             manages_deletion_costs: false,
         }

@@ -69,7 +69,7 @@ pub enum Blocker {
     #[error("{0} has booked room on it")]
     Booked(Text),
     /// A buffer or a request would lose room, on this node or where its pods go.
-    #[error("without it, {0} would lose some of its room")]
+    #[error("{0} would lose some of its room if the node went")]
     TakesRoom(Text),
     /// Consolidation is off.
     #[error("NodePool {0} has consolidateAfter: Never")]

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use tenon_model::disruption::{Destination, Target};
-use tenon_model::{DemandKind, Pod};
+use tenon_model::{DemandKind, Pod, without_number};
 
 use crate::blocker::Blocker;
 use crate::candidates::Candidates;
@@ -17,8 +17,8 @@ pub(crate) enum Origin {
     Pending,
     /// A move that was made here put it there.
     Moved,
-    /// It is a placeholder of this set, and has lost its room on this node.
-    Placeholder { kind: DemandKind, set: usize, from: usize },
+    /// It is the placeholder with this number, and has lost its room on this node.
+    Placeholder { kind: DemandKind, number: usize, from: usize },
 }
 
 /// An evicted pod.
@@ -37,7 +37,9 @@ impl Evicted {
         match self.origin {
             Origin::Pending => Blocker::PodsExpected,
             Origin::Bound(_) | Origin::Moved => Blocker::PendingInReplay(self.pod.to_string().into()),
-            Origin::Placeholder { kind, .. } => Blocker::TakesRoom(format!("{kind} {}", self.pod).into()),
+            Origin::Placeholder { kind, .. } => {
+                Blocker::TakesRoom(format!("{kind} {}", without_number(&self.pod.to_string())).into())
+            }
         }
     }
 

@@ -109,7 +109,9 @@ pub(crate) fn daemon_set() -> Value {
 
 /// A Deployment, a ReplicaSet or a StatefulSet.
 pub(crate) fn controller() -> Value {
-    json!({"spec": with("replicas selector", pod_template()), "status": only("replicas")})
+    let mut spec = with("replicas selector", pod_template());
+    spec["volumeClaimTemplates"] = json!({"metadata": metadata(), "spec": only(CLAIM_SPEC)});
+    json!({"spec": spec, "status": only("replicas")})
 }
 
 /// A deadline decides which ResourceQuotas count a pod.

@@ -3,9 +3,12 @@
 //! A *placeholder* stands for one such pod. It exists only in plans, so kube-scheduler gives its room to any real pod.
 
 use std::fmt;
+use std::sync::Arc;
 
+use crate::node::Node;
 use crate::pod::{Pod, ProfileKey};
 use crate::text::Text;
+use crate::volume::NUMBER_MARK;
 
 /// A kind of object that asks for room.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -70,7 +73,8 @@ pub struct Demand {
     pub consumers: Vec<Text>,
     /// Why it cannot be served.
     pub fault: Option<DemandFault>,
-    /// Why no node is launched for it now. A request then gets no room at all.
+    /// Why no node is launched for it now, as when launches have failed or none would have its devices.
+    /// A request then gets no room at all.
     pub back_off: Option<Text>,
     /// The ResourceQuota that makes a buffer smaller than it asks to be.
     pub limited_by: Option<Text>,
@@ -79,7 +83,7 @@ pub struct Demand {
 impl Demand {
     /// The most placeholders of one object.
     pub const MOST_PODS: u64 = 10_000;
-    /// The most of all objects together.
+    /// The most of all objects together that get room.
     pub const MOST_PODS_IN_ALL: u64 = 50_000;
 
     /// The number of its placeholders.
@@ -96,8 +100,10 @@ impl Demand {
 /// Like placeholders.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PlaceholderSet {
-    /// One of them, under its object's name. No other set has the same profile.
+    /// What they have in common, under their object's name. No other set has the same profile.
     pub pod: Pod,
+    /// Those of its claims of which each placeholder has one of its own.
+    pub own_claims: Vec<Text>,
     /// How many there are.
     pub count: u32,
     /// The generation of the PodTemplate that they are made from, if any.
@@ -113,6 +119,30 @@ impl PlaceholderSet {
     pub fn key(&self) -> ProfileKey {
         self.pod.profile.key().with_volumes(&self.pod)
     }
+
+    /// One of them. Pods are seen to share a claim only if their names differ, so no two placeholders in a plan may
+    /// have the same `number`.
+    pub fn placeholder(&self, number: usize) -> Pod {
+        let (mut pod, numbered) = (self.pod.clone(), |name: &Text| Text::from(format!("{name}{NUMBER_MARK}{number}")));
+        if let Some(needs) = &mut pod.volumes {
+            pod.name = numbered(&pod.name);
+            if !self.own_claims.is_empty() {
+                let own = Arc::make_mut(needs).volumes.iter_mut().filter(|need| self.own_claims.contains(&need.claim));
+                own.for_each(|need| need.claim = numbered(&need.claim));
+            }
+        }
+        pod
+    }
+}
+
+/// A node that pending pods would get, and for which buffers have made room under a limit. While those pods have no
+/// place, it counts against the limits that buffers launch under.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AwaitedNode {
+    /// The node, with its pods.
+    pub node: Arc<Node>,
+    /// What a buffer is told that lacks room for its sake.
+    pub cause: Text,
 }
 
 /// Why an object gets no room, whatever the nodes are.
@@ -136,12 +166,6 @@ pub enum DemandFault {
     /// It asks for too much.
     #[error("it asks for {0} pods, and the limit is {most}", most = Demand::MOST_PODS)]
     TooMany(u64),
-    /// Those before it do.
-    #[error(
-        "older buffers and requests leave it too few of the {} pods that all may ask for",
-        Demand::MOST_PODS_IN_ALL
-    )]
-    NoneLeft,
 }
 
 /// What a plan gives one [`Demand`].

@@ -34,7 +34,9 @@ mod workload;
 
 pub use catalog::{CapacityType, Catalog, CloudLabelKeys, InstanceType, Offering, Overlaid, PriceGuess, Reservation};
 pub use commitment::{Commitment, Coverage, PlanRates};
-pub use demand::{Demand, DemandFault, DemandId, DemandKind, DemandRule, Host, Place, PlaceholderSet, Room};
+pub use demand::{
+    AwaitedNode, Demand, DemandFault, DemandId, DemandKind, DemandRule, Host, Place, PlaceholderSet, Room,
+};
 pub use device::{Attribute, Device};
 pub use instance::Instance;
 pub use labels::{LabelSource, Labels};
@@ -58,5 +60,5 @@ pub use snapshot::{HoldMode, Ignored, MinValuesPolicy, PreferencePolicy, Reserva
 pub use taint::{Effect, Taint, Toleration};
 pub use text::Text;
 pub use usage::{Amount, PoolUsage, Usage, UsageKind};
-pub use volume::{Access, ClaimTitle, FreeVolume, FreeVolumes, VolumeNeed, VolumeNeeds};
+pub use volume::{Access, ClaimTitle, FreeVolume, FreeVolumes, VolumeNeed, VolumeNeeds, without_number};
 pub use workload::WorkloadKey;

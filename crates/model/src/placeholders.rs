@@ -51,11 +51,11 @@ impl Snapshot {
                 let count = place.count.min(set.count) as usize;
                 let pods = snapshot.pending.len()..snapshot.pending.len() + count;
                 match place.host {
-                    Host::Node(node) => whole.assignments.push(Assignment { node, pods: pods.collect() }),
-                    Host::Claim(claim) if claim < whole.claims.len() => whole.claims[claim].pods.extend(pods),
+                    Host::Node(node) => whole.assignments.push(Assignment { node, pods: pods.clone().collect() }),
+                    Host::Claim(claim) if claim < whole.claims.len() => whole.claims[claim].pods.extend(pods.clone()),
                     Host::Claim(_) => continue,
                 }
-                snapshot.pending.extend(std::iter::repeat_n(set.pod.clone(), count));
+                snapshot.pending.extend(pods.map(|number| set.placeholder(number)));
             }
         }
         (snapshot, whole)

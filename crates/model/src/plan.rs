@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::catalog::{CapacityType, InstanceType, Offering};
-use crate::demand::Room;
+use crate::demand::{AwaitedNode, Room};
 use crate::keys;
 use crate::labels::{LabelSource, Labels};
 use crate::limit::{CapCharges, Limit, largest_charges};
@@ -28,6 +28,8 @@ pub struct Plan {
     pub empty_pools: Vec<Text>,
     /// One for each of the snapshot's `demand`, or none if only pods have been planned for.
     pub rooms: Vec<Room>,
+    /// The nodes that buffers have made room for, in this plan or an earlier one.
+    pub awaited: Vec<AwaitedNode>,
 }
 
 impl Plan {

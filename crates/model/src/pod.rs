@@ -13,7 +13,7 @@ use crate::resources::Resources;
 use crate::selector::Selector;
 use crate::taint::Toleration;
 use crate::text::Text;
-use crate::volume::{VolumeNeed, VolumeNeeds};
+use crate::volume::{VolumeNeed, VolumeNeeds, without_number};
 
 /// One pod.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -81,9 +81,10 @@ impl PodProfile {
 pub struct ProfileKey(pub u64);
 
 impl ProfileKey {
-    /// The key of a pod that has this profile. Replicas with volumes of their own cannot take each other's places.
+    /// The key of a pod that has this profile. Replicas with volumes of their own cannot take each other's places,
+    /// but the placeholders of a set can.
     pub fn with_volumes(self, pod: &Pod) -> Self {
-        let claims = pod.volume_needs().iter().map(|volume| volume.claim.as_bytes());
+        let claims = pod.volume_needs().iter().map(|volume| without_number(&volume.claim).as_bytes());
         Self(claims.fold(self.0, |key, claim| xxhash_rust::xxh3::xxh3_64_with_seed(claim, key)))
     }
 }

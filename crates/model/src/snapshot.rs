@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use crate::commitment::Commitment;
-use crate::demand::Demand;
+use crate::demand::{AwaitedNode, Demand};
 use crate::keys;
 use crate::labels::Labels;
 use crate::limit::Limit;
@@ -32,6 +32,10 @@ pub struct Snapshot {
     pub ignored: Vec<Ignored>,
     /// The room that requests and buffers ask for, in the order in which they get it. Buffers are last.
     pub demand: Vec<Demand>,
+    /// Those of the last plan that any pod still waits for, even one that is left out of `pending` for now.
+    pub awaited: Vec<AwaitedNode>,
+    /// Indexes into `nodes`, in order: those that consolidation leaves even if they are empty. Only buffers ask.
+    pub never_consolidated: Vec<usize>,
     /// The DaemonSets.
     pub daemons: Vec<Daemon>,
     /// Each namespace's labels.

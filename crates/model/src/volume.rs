@@ -10,6 +10,14 @@ use crate::labels::LabelSource;
 use crate::requirement::Requirements;
 use crate::text::Text;
 
+/// Comes before the number in the name of a placeholder, or of a claim of its own. No object's name can have it.
+pub(crate) const NUMBER_MARK: char = '#';
+
+/// The name of a pod or a claim, less the number that tells placeholders apart.
+pub fn without_number(name: &str) -> &str {
+    name.split_once(NUMBER_MARK).map_or(name, |(stem, _)| stem)
+}
+
 /// What a pod's persistent volumes ask of a node.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct VolumeNeeds {

@@ -102,7 +102,7 @@ impl Scheduler {
         self.index_catalogs(snapshot);
         let (mut limits, mut tries) = (Limits::of(snapshot), 0);
         let plan = loop {
-            let nodes = if purpose == Purpose::Provisioning { &snapshot.nodes[..] } else { &[] };
+            let nodes = if purpose == Purpose::Sizing { &[] } else { &snapshot.nodes[..] };
             let kept = &mut self.launchable[tries.min(1)];
             let (catalog_indexes, pricing) = (&self.catalog_indexes, Pricing::WithMargins);
             let source = LaunchableSource { catalog_indexes, pricing, limits: &limits, last: kept.take() };

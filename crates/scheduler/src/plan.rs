@@ -29,6 +29,8 @@ const HOST_EXCESSES: [u32; 14] = [1, 2, 3, 4, 5, 6, 7, 9, 11, 15, 23, 31, 63, 10
 pub(crate) enum Purpose {
     /// To place the pods, on nodes that exist or on new ones.
     Provisioning,
+    /// The same for the pods of a request. They are of use only together, so they are not parted.
+    Request,
     /// To learn which new nodes would hold them.
     Sizing,
 }
@@ -54,8 +56,8 @@ impl Pass<'_> {
         let Outcome { placements, mut new_nodes, left, splits, .. } = self.best_outcome()?;
         let unplaced = self.unplaced(&placements, &new_nodes, left);
         let replicas =
-            (purpose == Purpose::Provisioning && !new_nodes.is_empty()).then(|| Replicas::count(self, &placements));
-        if let Some(replicas) = &replicas {
+            (purpose != Purpose::Sizing && !new_nodes.is_empty()).then(|| Replicas::count(self, &placements));
+        if let Some(replicas) = replicas.as_ref().filter(|_| purpose == Purpose::Provisioning) {
             parting::part(self, &placements, replicas, &mut new_nodes, splits);
         }
         let mut claims = match claims::write(self, new_nodes) {
@@ -79,7 +81,7 @@ impl Pass<'_> {
             assignments: assigned.chunk_by(|a, b| a.0 == b.0).map(assignment).collect(),
             claims,
             unplaced,
-            rooms: Vec::new(),
+            ..Plan::default()
         }))
     }
 

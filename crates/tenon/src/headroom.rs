@@ -52,12 +52,12 @@ impl Headroom {
         let mut headroom = Self::default();
         for (host, mut node, placeholders) in hosts(snapshot, plan) {
             let Some(price) = price_of(host) else { continue };
-            for (&demand, price) in placeholders.iter().map(|it| &it.0).zip(shares(&mut node, &placeholders, price)) {
+            for (&(demand, pod), price) in placeholders.iter().zip(shares(&mut node, &placeholders, price)) {
                 entries[demand].placed += 1;
                 entries[demand].cost_per_hour = entries[demand].cost_per_hour + price;
                 if snapshot.demand[demand].id.kind == DemandKind::Buffer {
                     let (room, total) = headroom.by_pool.entry(node.pool.clone()).or_default();
-                    room.add(&snapshot.demand[demand].sets[0].pod.profile.shape.requests);
+                    room.add(&pod.profile.shape.requests);
                     *total = *total + price;
                 }
             }
@@ -99,12 +99,18 @@ impl Headroom {
         self.by_pool.iter().map(|(pool, (room, price))| {
             let cores = room.get(keys::CPU);
             let cores = format!("{} core{}", cores.as_f64(), if cores == Quantity::from_units(1) { "" } else { "s" });
-            let devices = room.iter().filter(|(name, _)| name.contains('/'));
+            let devices = room.iter().filter_map(|(name, amount)| Some((device_name(name)?, amount)));
             let devices: String = devices.map(|(name, amount)| format!(" and {amount} {name}")).collect();
             let place = pool.as_ref().map_or("on nodes of no pool".into(), |pool| format!("in {pool}"));
             format!("Headroom: {cores}{devices} {place}, ${} a month.", money(price.dollars() * HOURS_PER_MONTH, 2))
         })
     }
+}
+
+/// An extended resource, or the driver of claimed devices. The other counts of those are only for the planners.
+fn device_name(resource: &str) -> Option<&str> {
+    let is_extended = resource.contains('/') && !keys::counts_claimed_devices(resource);
+    keys::driver_counted_by(resource).or(is_extended.then_some(resource))
 }
 
 impl Entry {
@@ -124,6 +130,7 @@ impl Entry {
         let pods = counted(self.pods as usize, "pod");
         let mut line = match self.placed {
             0 if self.reason.is_some() => "no room".to_owned(),
+            0 if self.pods == 0 => "it asks for no pods".to_owned(),
             0 => format!("no room is kept for its {pods}"),
             placed => {
                 let some = if placed < self.pods { format!("{} of ", grouped(placed)) } else { String::new() };

@@ -48,6 +48,10 @@ pub(crate) struct SchedulingArgs {
     #[arg(long, env, value_name = "BOOL", default_value = "true", value_parser = BoolishValueParser::new())]
     #[arg(action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     ignore_dra_requests: bool,
+    /// Leave all ProvisioningRequests to another controller, such as Cluster Autoscaler
+    #[arg(long, env, value_name = "BOOL", default_value = "false", value_parser = BoolishValueParser::new())]
+    #[arg(action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    ignore_provisioning_requests: bool,
     /// Features to turn on or off, separated by commas
     #[arg(long, env = "FEATURE_GATES", value_name = "NAME=BOOL", default_value = "ReservedCapacity=true")]
     pub(crate) feature_gates: FeatureGates,
@@ -121,6 +125,10 @@ impl SchedulingArgs {
 
     pub(crate) fn serves_buffers(&self) -> bool {
         self.feature_gates.is_on("CapacityBuffer")
+    }
+
+    pub(crate) fn serves_requests(&self) -> bool {
+        !self.ignore_provisioning_requests
     }
 
     pub(crate) fn disruption(&self) -> tenon_disruption::Settings {

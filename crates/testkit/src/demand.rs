@@ -18,6 +18,7 @@ pub fn demand(name: &str, rule: DemandRule, pods: &[Pod]) -> Demand {
     let pod = Pod { name: name.into(), profile, volumes: None };
     let set = PlaceholderSet {
         pod,
+        own_claims: Vec::new(),
         count: pods.len() as u32,
         template_generation: None,
         places: Vec::new(),

@@ -72,6 +72,8 @@ pub fn random_cluster(seed: u64) -> Cluster {
     });
     let snapshot = Snapshot {
         demand: Vec::new(),
+        awaited: Vec::new(),
+        never_consolidated: Vec::new(),
         commitments: Vec::new(),
         pools,
         caps: Vec::new(),

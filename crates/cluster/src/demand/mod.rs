@@ -12,7 +12,7 @@ use tenon_model::{DemandFault, ProfileKey, Text};
 
 pub(crate) use self::quota::{PodUsage, QuotaRecord};
 pub(crate) use self::size::buffer_size;
-pub(crate) use self::template::{Scalable, TemplateRecord};
+pub(crate) use self::template::{Scalable, TemplateRecord, with_claim_templates};
 use crate::convert::annotation;
 use crate::table::Table;
 
@@ -20,6 +20,8 @@ use crate::table::Table;
 pub(crate) struct DemandIndex {
     /// Whether the feature gate `CapacityBuffer` is on.
     pub(crate) serves_buffers: bool,
+    /// Whether requests are left to another controller.
+    pub(crate) ignores_requests: bool,
     /// Whether workloads are kept that no buffer follows yet.
     pub(crate) keeps_workloads: bool,
     pub(crate) templates: Table<TemplateRecord>,

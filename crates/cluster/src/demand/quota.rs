@@ -17,6 +17,8 @@ pub(crate) struct QuotaRecord {
 pub(crate) struct PodUsage<'a> {
     pub(crate) requests: &'a Resources,
     pub(crate) limits: &'a Resources,
+    /// The resource claims that are made for it and their devices, under the names that a quota has for them.
+    pub(crate) claims: &'a Resources,
 }
 
 impl PodUsage<'_> {
@@ -27,7 +29,7 @@ impl PodUsage<'_> {
             Some(("requests", resource)) => self.requests.get(resource),
             Some(("limits", resource)) => self.limits.get(resource),
             // An extended resource counts only under `requests.`.
-            _ if name.contains('/') => Quantity::ZERO,
+            _ if name.contains('/') => self.claims.get(name),
             _ => self.requests.get(name),
         }
     }

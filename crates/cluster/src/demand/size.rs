@@ -17,7 +17,9 @@ pub(crate) fn buffer_size(
     match (whole(spec.replicas).max(share), within_limits) {
         (Some(stated), most) => Ok(stated.min(most.unwrap_or(u64::MAX))),
         (None, Some(most)) => Ok(most),
-        (None, None) if limits.is_empty() => Ok(0),
+        (None, None) if followed.is_some() && limits.is_empty() => {
+            Err(DemandFault::Invalid("spec.scalableRef needs replicas, percentage or limits beside it".into()))
+        }
         (None, None) => Err(DemandFault::Invalid("spec.limits has no resource that its pod requests".into())),
     }
 }

@@ -8,14 +8,18 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use tenon_model::{
-    Effect, LabelSource, Labels, Node, NodeStage, Offering, Pod, PodProfile, PodShape, Pool, Price, Reason,
-    Requirements, Resources, Taint, Text, Usage, UsageKind, keys,
+    ClaimTitle, Effect, LabelSource, Labels, Node, NodeStage, Offering, Pod, PodProfile, PodShape, Pool, Price, Reason,
+    Requirement, Requirements, Resources, Taint, Text, Usage, UsageKind, keys,
 };
 
 use super::counting::Counting;
 use super::need::{FAILS, Need, Offer, Variant};
 use super::resolve::{Resolver, refusal, with_needs};
+use super::specs::digest;
 use crate::pods::PodRecord;
+
+/// Tells apart the placeholders of one template that get different devices, so that each kind keeps its own places.
+const PART_LABEL: &str = "tenon.sh/placeholder-devices";
 
 /// Makes the choices of one snapshot.
 pub(crate) struct Chooser<'a> {
@@ -28,6 +32,8 @@ pub(crate) struct Chooser<'a> {
     options: HashMap<(*const PodProfile, u64), (Arc<PodProfile>, Options)>,
     /// By the index of a node, what the pods that were given its variant take.
     given: HashMap<usize, Resources>,
+    /// How many pods those are.
+    on_nodes: usize,
     /// By namespace and name, the claims whose devices an earlier pod counts, with its need and its variant.
     counted: BTreeMap<(&'a Text, &'a Text), (u64, Variant)>,
 }
@@ -49,7 +55,7 @@ impl<'a> Chooser<'a> {
         nodes: &'a [Arc<Node>],
     ) -> Self {
         let (usage, options, given, counted) = Default::default();
-        Self { counting, resolver, pools, nodes, usage, options, given, counted }
+        Self { counting, resolver, pools, nodes, usage, options, given, on_nodes: 0, counted }
     }
 
     /// A pending pod, or the successor of a bound one, with its devices.
@@ -72,6 +78,40 @@ impl<'a> Chooser<'a> {
         Ok(with_needs(counting.with_amounts(pod, amounts), record, &claims.allocated))
     }
 
+    /// So many placeholders with the devices that pods would get one after another: each kind, and how many are of it.
+    /// If they can get none, no node suits them, and the reason says why.
+    pub(crate) fn placeholders(
+        &mut self,
+        record: &'a PodRecord,
+        pod: &Pod,
+        count: u32,
+    ) -> (Vec<(Pod, u32)>, Option<Reason>) {
+        let Some(first) = record.resource_claims.first().filter(|_| count > 0) else {
+            return (vec![(self.counting.with_amounts(pod.clone(), Resources::default()), count)], None);
+        };
+        let (mut parts, mut left) = (Vec::<(Pod, u32)>::new(), count);
+        while left > 0 {
+            let on_nodes = self.on_nodes;
+            let next = match self.pending(record, pod.clone()) {
+                Ok(next) => next,
+                Err(reason) => {
+                    let unmet = [(keys::DEVICES_FIELD, Requirement::one_of(None::<Text>))].into_iter().collect();
+                    return (vec![(with_needs(pod.clone(), record, &[(first, vec![unmet])]), count)], Some(*reason));
+                }
+            };
+            let Some((_, alike)) = parts.iter_mut().find(|(known, _)| *known == next) else {
+                parts.push((next, 1));
+                left -= 1;
+                continue;
+            };
+            // Once no node has room, all the rest get the same.
+            let more = if self.on_nodes == on_nodes { left } else { 1 };
+            (*alike, left) = (*alike + more, left - more);
+        }
+        parts.iter_mut().for_each(|(pod, _)| label_by_devices(pod));
+        (parts, None)
+    }
+
     /// An error reads after the title of a claim.
     fn choose(&mut self, record: &PodRecord, pod: &Pod, (digest, need): (u64, &Need)) -> Result<Variant, String> {
         let (key, shape) = ((Arc::as_ptr(&pod.profile), digest), &pod.profile.shape);
@@ -90,6 +130,7 @@ impl<'a> Chooser<'a> {
             taken.add(&shape.requests);
             if has_room(&self.nodes[*index], given, &taken) {
                 given.add(&taken);
+                self.on_nodes += 1;
                 return Ok(variant.clone());
             }
             options.nodes.pop();
@@ -144,6 +185,14 @@ impl<'a> Chooser<'a> {
         };
         instance_type.offerings.iter().filter(|_| is_possible).filter(suits).map(|offering| offering.price).min()
     }
+}
+
+fn label_by_devices(pod: &mut Pod) {
+    let needs = pod.volume_needs().iter().filter(|need| ClaimTitle(&need.claim).of_devices().is_some());
+    let amounts = pod.profile.shape.requests.iter().filter(|(name, _)| keys::driver_counted_by(name).is_some());
+    let value = format!("{:016x}", digest((Vec::from_iter(needs), Vec::from_iter(amounts))));
+    let profile = Arc::make_mut(&mut pod.profile);
+    profile.labels = profile.labels.with([(PART_LABEL, value)]);
 }
 
 fn has_room(node: &Node, given: &Resources, more: &Resources) -> bool {

@@ -14,8 +14,8 @@ use jiff::Timestamp;
 use tenon_api::aws_labels::is_accelerator;
 use tenon_devices::Alternative;
 use tenon_model::{
-    Catalog, Device, InstanceType, LabelSource, Labels, Node, NodeStage, Pod, PodProfile, PodShape, Pool, Quantity,
-    Resources, Text, keys,
+    Catalog, Device, InstanceType, Labels, Node, NodeStage, Pod, PodProfile, PodShape, Pool, Quantity, Resources, Text,
+    keys,
 };
 
 use super::inventory::Inventory;
@@ -65,17 +65,19 @@ fn either(plugin_resource: &str) -> Text {
 }
 
 impl Counting {
-    /// Follows the pods, the slices and the catalogs. Says whether the nodes that were counted before are out of date.
+    /// Follows the pods, the placeholders, the slices and the catalogs. Says whether the nodes that were counted before are out of date.
     pub(crate) fn update(
         &mut self,
-        (resolver, interner): (Resolver<'_>, &Interner),
+        (resolver, interner, placeholders): (Resolver<'_>, &Interner, &[&PodRecord]),
         pools: &[PoolAndCatalog<'_>],
         timeouts: StartTimeouts,
         now: Timestamp,
     ) -> bool {
         let devices = resolver.devices;
         let has_extended = || devices.classes.iter().any(|(_, class)| class.extended_resource.is_some());
-        if !devices.is_on() || (resolver.pods.with_claims().next().is_none() && !has_extended()) {
+        let of_demand = || placeholders.iter().copied().filter(|it| !it.resource_claims.is_empty());
+        let with_claims = || resolver.pods.with_claims().chain(of_demand());
+        if !devices.is_on() || (with_claims().next().is_none() && !has_extended()) {
             let was_counting = self.rules.is_some();
             if was_counting {
                 *self = Self { predictions: std::mem::take(&mut self.predictions), ..Self::default() };
@@ -86,7 +88,7 @@ impl Counting {
         let profiles = self.profiles.get_mut().unwrap_or_else(PoisonError::into_inner);
         profiles.retain(|_, [_, with_devices]| Arc::strong_count(with_devices) > 1);
 
-        let movable = resolver.pods.with_claims().filter(|pod| !pod.info.owner.is_tied_to_node());
+        let movable = with_claims().filter(|pod| !pod.info.owner.is_tied_to_node());
         let claims = movable.filter_map(|pod| resolver.claims(pod).ok());
         let claims: BTreeMap<_, _> = claims.filter_map(|claims| Some((claims.digest()?, claims))).collect();
         self.plugins = PLUGINS.into_iter().filter(|(_, it)| !claims.is_empty() && interner.is_requested(it)).collect();
@@ -145,11 +147,8 @@ impl Counting {
             need.obstacle = Some(cause.into());
             return;
         }
-        let decided = || pool.requirements.iter().filter(|(key, _)| catalog.decides(key));
-        let is_allowed = listed
-            .offerings
-            .iter()
-            .any(|offering| decided().all(|(key, wanted)| wanted.allows((offering, &***listed).label(key))));
+        let decided = catalog.decided(&pool.requirements);
+        let is_allowed = listed.offerings.iter().any(|offering| decided.allow(&(offering, &***listed)));
         need.offers.push(Offer { variant, pool: pool.name.clone(), instance_type: Arc::clone(listed), is_allowed });
     }
 

@@ -4,12 +4,15 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tenon_api::toolkit::quoted;
-use tenon_devices::{Alternative, DeviceRequests};
-use tenon_model::{Device, Labels, Pod, Reason, Requirement, Requirements, Text, VolumeNeed, VolumeNeeds, keys};
+use tenon_devices::{Alternative, Count, DeviceRequests, MOST_IN_A_CLAIM};
+use tenon_model::{
+    Device, Labels, Pod, Reason, Requirement, Requirements, Resources, Text, VolumeNeed, VolumeNeeds, keys,
+};
 
 use super::claims::ResourceClaimRecord;
 use super::index::Devices;
 use super::inventory::Inventory;
+use super::need::units;
 use super::specs::{ClaimSpec, digest};
 use crate::nodes::Nodes;
 use crate::pods::{PodClaim, PodRecord, Pods, Stall};
@@ -150,6 +153,25 @@ impl<'a> Resolver<'a> {
             return Err(format!("asks for DeviceClass {}, which {cause}", quoted(class)).into());
         }
         Ok(spec)
+    }
+
+    /// What the claims that are made for the pod count in a ResourceQuota. Kubernetes counts the most that a request
+    /// could get of each class.
+    pub(crate) fn quota_usage(self, pod: &PodRecord) -> Resources {
+        let (mut usage, one) =
+            (Resources::default(), |name: String, count| Resources::from_iter([(name, units(count))]));
+        for spec in pod.resource_claims.iter().filter_map(|claim| self.template(pod, claim)) {
+            usage.add(&one("count/resourceclaims.resource.k8s.io".into(), 1));
+            for alternatives in &spec.requests {
+                let mut most = Resources::default();
+                for alternative in alternatives {
+                    let count = if let Count::Exactly(count) = alternative.count { count } else { MOST_IN_A_CLAIM };
+                    most.raise_to(&one(format!("{}.deviceclass.resource.k8s.io/devices", alternative.class), count));
+                }
+                usage.add(&most);
+            }
+        }
+        usage
     }
 
     /// What these claims of one pod ask for together.

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::{PodTemplate, PodTemplateSpec, ResourceQuota};
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PodTemplate, PodTemplateSpec, ResourceQuota};
 use tenon_api::{CapacityBuffer, ProvisioningRequest, RequestPhase};
 use tenon_model::{DemandFault, Host, Plan, Snapshot, Text};
 
 use super::kind::Kind;
 use crate::Cluster;
 use crate::convert::FieldErrors;
-use crate::demand::{QuotaRecord, Scalable, TemplateRecord};
+use crate::demand::{QuotaRecord, Scalable, TemplateRecord, with_claim_templates};
 use crate::table::{Key, Listing};
 
 impl Kind for PodTemplate {
@@ -61,6 +61,11 @@ impl Cluster {
         self.keep_workloads();
     }
 
+    /// Says that all requests are left to another controller.
+    pub fn ignore_requests(&mut self) {
+        self.demand.ignores_requests = true;
+    }
+
     /// Says that a buffer may come for any of the workloads that are applied from now on.
     pub fn keep_workloads(&mut self) {
         self.demand.keeps_workloads = true;
@@ -76,7 +81,8 @@ impl Cluster {
     }
 
     pub(crate) fn served_requests(&self) -> impl Iterator<Item = &Arc<ProvisioningRequest>> {
-        self.requests().iter().filter(|it| it.class().is_some() && it.phase() != RequestPhase::Over)
+        let all = self.requests().iter().filter(|_| !self.demand.ignores_requests);
+        all.filter(|it| it.class().is_some() && it.phase() != RequestPhase::Over)
     }
 
     /// Says why the objects of a kind that buffers and requests depend on are not all known, or that they are.
@@ -102,8 +108,9 @@ impl Cluster {
         kind: &'static str,
         [namespace, name]: [&str; 2],
         replicas: u64,
-        template: &PodTemplateSpec,
+        (template, claim_templates): (&PodTemplateSpec, &[PersistentVolumeClaim]),
     ) {
+        let template = &*with_claim_templates(template, claim_templates);
         let key = Key { namespace: namespace.into(), name: name.into() };
         self.put_scalable(kind, &key, Some((Some(replicas.try_into().unwrap_or(i32::MAX)), template)));
     }

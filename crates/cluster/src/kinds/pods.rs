@@ -10,8 +10,8 @@ use tenon_model::Requirements;
 
 use super::kind::Kind;
 use crate::Cluster;
-use crate::convert::FieldErrors;
-use crate::demand::consumed_request;
+use crate::convert::{FieldErrors, items};
+use crate::demand::{consumed_request, with_claim_templates};
 use crate::pods::{Admission, LimitRangeRecord, PdbRecord};
 use crate::table::{Key, Listing};
 
@@ -155,7 +155,8 @@ impl Kind for StatefulSet {
 
     fn put(cluster: &mut Cluster, key: &Key, set: Option<&Self>, _: &mut FieldErrors) {
         let spec = set.and_then(|set| set.spec.as_ref());
-        cluster.put_scalable("StatefulSet", key, spec.map(|spec| (spec.replicas, &spec.template)));
+        let whole = spec.map(|it| (it.replicas, with_claim_templates(&it.template, items(&it.volume_claim_templates))));
+        cluster.put_scalable("StatefulSet", key, whole.as_ref().map(|(replicas, template)| (*replicas, &**template)));
         let record = spec.and_then(|spec| {
             cluster.pod_reader(&mut FieldErrors::default()).controller(key, &spec.selector, Some(&spec.template))
         });

@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use tenon_api::NodeClassRef;
+use tenon_model::disruption::ConsolidationPolicy;
 use tenon_model::{
-    CapCharges, Catalog, Ignored, Limit, Node, NodeStage, Pod, PodSource, Pool, Reason, Snapshot, Text, Usage,
-    VolumeNeeds,
+    CapCharges, Catalog, Demand, DemandKind, Ignored, Limit, Node, NodeStage, Pod, PodSource, Pool, Reason, Snapshot,
+    Text, Usage, VolumeNeeds,
 };
 
+use super::demand::Wanted;
 use super::moves::{MovesOverlay, Replaying, add_expected};
 use crate::cache::{Cache, CachedNode, CatalogUse};
 use crate::caps::{self, Charging};
@@ -48,6 +50,7 @@ impl Cluster {
         self.update_default_spreads();
         let daemons = self.daemons.iter().map(|(name, set)| set.daemon(name, &self.pods, &mut self.interner));
         let mut daemons: Vec<_> = daemons.collect();
+        let wanted = self.wanted();
         let (mut cache, mut learnt) = (std::mem::take(&mut self.cache), std::mem::take(&mut self.learnt));
         cache.forget_users_of_changed_volumes();
         learnt.update(Sources { nodes: &self.nodes, pods: &self.pods, storage: &self.storage }, now);
@@ -57,6 +60,7 @@ impl Cluster {
             counting: &mut counting,
             pool_catalogs: HashMap::new(),
             cluster: self,
+            wanted: &wanted,
             now,
             ask: &mut catalog,
             expected_nodes: ExpectedNodes::default(),
@@ -66,20 +70,45 @@ impl Cluster {
         let pools = builder.pools(&mut cache);
         let caps = builder.caps(&mut cache);
         let mut nodes = builder.nodes(&mut cache);
-        let (mut pending, ignored) = builder.pending(&pools, &nodes);
+        let (mut pending, ignored, demand) = builder.pending(&pools, &nodes);
         daemons.iter_mut().for_each(|daemon| learnt.extend_to_new_nodes(daemon, &mut self.interner));
         daemons.extend(learnt.static_pods());
         (self.cache, self.learnt, self.counting) = (cache, learnt, counting);
         MovesOverlay::apply(self, &mut nodes, &mut pending, replaying);
         let commitments = self.valid_commitments.in_force(Kept::of(&self.optional), now);
         let namespaces = self.namespaces.iter().map(|(name, labels)| (name.clone(), labels.clone())).collect();
-        let (usage, demand) = (Usage::of(&nodes), self.demand());
-        Snapshot { usage, pools, caps, nodes, pending, ignored, demand, daemons, namespaces, commitments }
+        let (usage, demand, awaited) = (Usage::of(&nodes), self.with_places(demand), Vec::new());
+        let has_buffers = demand.last().is_some_and(|it| it.id.kind == DemandKind::Buffer);
+        let never_consolidated = if has_buffers { self.never_consolidated() } else { Vec::new() };
+        Snapshot {
+            usage,
+            pools,
+            caps,
+            nodes,
+            pending,
+            ignored,
+            demand,
+            awaited,
+            never_consolidated,
+            daemons,
+            namespaces,
+            commitments,
+        }
+    }
+
+    fn never_consolidated(&self) -> Vec<usize> {
+        let stays = |pair: NodeAndClaim<'_>| {
+            let rules = pair.pool().and_then(|pool| self.pool_disruption.named(pool));
+            pair.node.is_some_and(|node| node.flags.do_not_disrupt)
+                || rules.is_some_and(|rules| rules.policy == ConsolidationPolicy::Never)
+        };
+        self.nodes.pairs().enumerate().filter_map(|(index, pair)| stays(pair).then_some(index)).collect()
     }
 }
 
 struct Builder<'a> {
     cluster: &'a Cluster,
+    wanted: &'a [Wanted],
     now: Timestamp,
     ask: &'a mut dyn FnMut(&NodeClassRef) -> Option<Arc<Catalog>>,
     learnt: &'a mut Learnt,
@@ -120,7 +149,9 @@ impl<'a> Builder<'a> {
 
         // How devices are counted depends on those of all pools.
         let catalogs: Vec<_> = ready.iter().map(|(_, record, catalog, _)| (&record.pool, catalog)).collect();
-        if self.counting.update((cluster.resolver(), &cluster.interner), &catalogs, cluster.start_timeouts, self.now) {
+        let placeholders: Vec<_> = self.wanted.iter().flat_map(|wanted| &wanted.records).collect();
+        let claimants = (cluster.resolver(), &cluster.interner, &placeholders[..]);
+        if self.counting.update(claimants, &catalogs, cluster.start_timeouts, self.now) {
             cache.forget_nodes();
         }
         let pools = ready.into_iter().map(|(name, record, catalog, providers)| {
@@ -265,9 +296,9 @@ impl<'a> Builder<'a> {
         names
     }
 
-    /// The unbound pods and the successors, oldest first.
-    fn pending(self, pools: &[Arc<Pool>], nodes: &[Arc<Node>]) -> (Vec<Pod>, Vec<Ignored>) {
-        let Self { cluster, counting, mut successors, .. } = self;
+    /// The unbound pods and the successors, oldest first. Placeholders have their pick of the devices after those.
+    fn pending(self, pools: &[Arc<Pool>], nodes: &[Arc<Node>]) -> (Vec<Pod>, Vec<Ignored>, Vec<Demand>) {
+        let Self { cluster, wanted, counting, mut successors, .. } = self;
         let mut chooser = Chooser::new(counting, cluster.resolver(), pools, nodes);
         successors.sort_by_key(|(record, _)| record.age);
         let mut pending = Vec::with_capacity(cluster.pods.waiting().len() + successors.len());
@@ -293,7 +324,7 @@ impl<'a> Builder<'a> {
         for record in cluster.pods.stalled().filter(|_| cluster.devices.is_on()) {
             cluster.resolver().reason_for_stall(record).into_iter().for_each(|reason| add(record, Err(reason.into())));
         }
-        (pending, ignored)
+        (pending, ignored, wanted.iter().map(|wanted| wanted.with_devices(&mut chooser)).collect())
     }
 }
 

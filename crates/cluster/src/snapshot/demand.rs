@@ -2,32 +2,50 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use k8s_openapi::api::core::v1::{self as core, PodSpec, PodTemplateSpec};
+use k8s_openapi::api::core::v1::{PodSpec, PodTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use tenon_api::{CapacityBuffer, OptionalKind, ProvisioningRequest, RequestClass, RequestPhase};
-use tenon_model::{
-    Demand, DemandFault, DemandId, DemandKind, DemandRule, Labels, PlaceholderSet, Pod, Resources, Text,
-};
+use tenon_model::{Demand, DemandFault, DemandId, DemandKind, DemandRule, Labels, PlaceholderSet, Resources, Text};
 
+use super::placeholder::{Placeholder, invalid};
 use crate::cluster::Cluster;
 use crate::convert::FieldErrors;
 use crate::demand::{PodUsage, QuotaRecord, buffer_size};
+use crate::devices::Chooser;
 use crate::pods::PodRecord;
 use crate::source::Source;
-use crate::storage::Purpose;
-use crate::table::Key;
-
-/// Gives each set a profile of its own, by which its places are remembered.
-const SET_LABEL: &str = "tenon.sh/placeholder";
-/// What admission reads. Without the right to list one of these, placeholders lack what it would add.
-const ADMISSION_KINDS: [&str; 3] = ["LimitRange", "PriorityClass", "RuntimeClass"];
 
 /// By namespace and name, what is used of the quotas that buffers have drawn on so far.
 type QuotaUse = BTreeMap<(Text, Text), Resources>;
 
+/// What an object asks for, before the nodes are known. Its resource claims decide how those are counted.
+pub(super) struct Wanted {
+    demand: Demand,
+    /// One for each set.
+    pub(super) records: Vec<PodRecord>,
+}
+
+impl Wanted {
+    fn add(&mut self, Placeholder { set, record, .. }: Placeholder, count: u32) {
+        self.demand.sets.push(PlaceholderSet { count, ..set });
+        self.records.push(record);
+    }
+
+    /// A set is split if its pods would not all get the same devices.
+    pub(super) fn with_devices<'a>(&'a self, chooser: &mut Chooser<'a>) -> Demand {
+        let mut demand = Demand { sets: Vec::new(), ..self.demand.clone() };
+        for (set, record) in self.demand.sets.iter().zip(&self.records) {
+            let (parts, lack) = chooser.placeholders(record, &set.pod, set.count);
+            demand.sets.extend(parts.into_iter().map(|(pod, count)| PlaceholderSet { pod, count, ..set.clone() }));
+            demand.back_off = demand.back_off.or(lack.map(|reason| reason.to_string().into()));
+        }
+        demand
+    }
+}
+
 impl Cluster {
-    /// Granted requests come first, then those that have room, and then the others by age. Buffers follow by age.
-    pub(super) fn demand(&mut self) -> Vec<Demand> {
+    /// Granted requests come first, and then the others by age. Buffers follow by age.
+    pub(super) fn wanted(&mut self) -> Vec<Wanted> {
         if !self.has_demand() {
             return Vec::new();
         }
@@ -43,32 +61,25 @@ impl Cluster {
             }
         }
         let mut all: Vec<_> = requests.iter().map(|request| self.of_request(request, &consumers)).collect();
-        all.sort_by_key(|it| (it.rule != DemandRule::Booked, it.sets.iter().all(|set| set.places.is_empty())));
+        all.sort_by_key(|it| it.demand.rule != DemandRule::Booked);
         let mut quota_use = QuotaUse::new();
         all.extend(buffers.iter().map(|buffer| self.of_buffer(buffer, &mut quota_use)));
-
-        let mut left = Demand::MOST_PODS_IN_ALL;
-        for demand in &mut all {
-            match left.checked_sub(demand.count().into()) {
-                Some(rest) => left = rest,
-                None => (demand.sets, demand.fault) = (Vec::new(), Some(DemandFault::NoneLeft)),
-            }
-        }
         self.interner.note_change();
         all
     }
 
-    fn of_request(&mut self, request: &ProvisioningRequest, consumers: &HashMap<(Text, Text), Vec<Text>>) -> Demand {
+    fn of_request(&mut self, request: &ProvisioningRequest, consumers: &HashMap<(Text, Text), Vec<Text>>) -> Wanted {
         let rule = match (request.phase(), request.class()) {
             (RequestPhase::Booked, _) => DemandRule::Booked,
             (_, Some(RequestClass::CheckCapacity)) => DemandRule::AllOnReadyNodes,
             _ => DemandRule::AllOrNone,
         };
-        let mut demand = blank(DemandKind::Request, &request.metadata, rule);
-        match self.sets_of_request(request, &demand.id) {
-            Ok(sets) => demand.sets = sets,
-            Err(fault) => demand.fault = Some(fault),
+        let mut wanted = blank(DemandKind::Request, &request.metadata, rule);
+        match self.sets_of_request(request, &wanted.demand.id) {
+            Ok(sets) => sets.into_iter().for_each(|(placeholder, count)| wanted.add(placeholder, count)),
+            Err(fault) => wanted.demand.fault = Some(fault),
         }
+        let demand = &mut wanted.demand;
 
         // A pod that kube-scheduler has not tried yet is in no plan, so its placeholder stays until then.
         let names = consumers.get(&(demand.id.namespace.clone(), demand.id.name.clone())).into_iter().flatten();
@@ -81,87 +92,88 @@ impl Cluster {
                 .for_each(|set| set.count -= 1);
             demand.consumers.extend(pod.is_waiting.then(|| pod.info.name.clone()));
         }
-        demand
+        wanted
     }
 
     fn sets_of_request(
         &mut self,
         request: &ProvisioningRequest,
         id: &DemandId,
-    ) -> Result<Vec<PlaceholderSet>, DemandFault> {
+    ) -> Result<Vec<(Placeholder, u32)>, DemandFault> {
         request.validate().map_err(invalid)?;
         let counts = request.spec.pod_sets.iter().map(|set| u64::from(set.count.unsigned_abs()));
         bounded(counts.sum())?;
         let mut sets = Vec::new();
         for (index, pods) in request.spec.pod_sets.iter().enumerate() {
-            let (template, template_generation) = self.template(id, &pods.pod_template_ref.name)?;
-            let (pod, _) = self.placeholder(id, index, template)?;
-            sets.push(PlaceholderSet { template_generation, ..self.set_of(pod, pods.count.unsigned_abs()) });
+            let template = self.template(id, &pods.pod_template_ref.name)?;
+            sets.push((self.placeholder(id, index, template)?, pods.count.unsigned_abs()));
         }
         Ok(sets)
     }
 
-    fn of_buffer(&mut self, buffer: &CapacityBuffer, quota_use: &mut QuotaUse) -> Demand {
-        let mut demand = blank(DemandKind::Buffer, &buffer.metadata, DemandRule::AsManyAsFit);
-        match self.set_of_buffer(buffer, &demand.id, quota_use) {
-            Ok((set, quota)) => (demand.sets, demand.limited_by) = (vec![set], quota),
-            Err(fault) => demand.fault = Some(fault),
-        }
-        demand
+    fn of_buffer(&mut self, buffer: &CapacityBuffer, quota_use: &mut QuotaUse) -> Wanted {
+        let mut wanted = blank(DemandKind::Buffer, &buffer.metadata, DemandRule::AsManyAsFit);
+        wanted.demand.fault = self.add_set_of_buffer(buffer, &mut wanted, quota_use).err();
+        wanted
     }
 
-    /// With the quota that makes it smaller, if one does.
-    fn set_of_buffer(
+    /// With the replicas of its workload, if it follows one.
+    fn placeholder_of_buffer(
         &mut self,
         buffer: &CapacityBuffer,
         id: &DemandId,
-        quota_use: &mut QuotaUse,
-    ) -> Result<(PlaceholderSet, Option<Text>), DemandFault> {
+    ) -> Result<(Placeholder, Option<u64>), DemandFault> {
         buffer.validate().map_err(invalid)?;
-        let ((mut template, template_generation), followed) =
-            match (&buffer.spec.pod_template_ref, &buffer.spec.scalable_ref) {
-                (Some(reference), _) => (self.template(id, &reference.name)?, None),
-                (None, Some(reference)) => {
-                    let kind = reference.known_kind().ok_or_else(|| {
-                        invalid(
-                            "spec.scalableRef must be a Deployment, a StatefulSet or a ReplicaSet of the group apps",
-                        )
-                    })?;
-                    self.demand.require(kind)?;
-                    let found = self.demand.workloads.get(kind).and_then(|all| all.get(&id.namespace, &reference.name));
-                    let workload =
-                        found.ok_or_else(|| DemandFault::NoWorkload(kind, reference.name.as_str().into()))?;
-                    ((workload.template.template(), None), Some(workload.replicas))
-                }
-                (None, None) => return Err(invalid("its spec has neither podTemplateRef nor scalableRef")),
-            };
-        // The pods of a burst will have volumes of their own.
-        template.spec.iter_mut().for_each(|spec| spec.volumes = None);
-        let (pod, spec) = self.placeholder(id, 0, template)?;
-        let wanted = buffer_size(&buffer.spec, followed, &pod.profile.shape.requests)?;
+        match (&buffer.spec.pod_template_ref, &buffer.spec.scalable_ref) {
+            (Some(reference), _) => {
+                // Such a template only gives the size of pods, which will name claims of their own.
+                let (mut template, generation) = self.template(id, &reference.name)?;
+                let volumes = template.spec.iter_mut().flat_map(|spec| &mut spec.volumes);
+                volumes.for_each(|list| list.retain(|volume| volume.persistent_volume_claim.is_none()));
+                Ok((self.placeholder(id, 0, (template, generation))?, None))
+            }
+            (None, Some(reference)) => {
+                let kind = reference.known_kind().ok_or_else(|| {
+                    invalid("spec.scalableRef must be a Deployment, a StatefulSet or a ReplicaSet of the group apps")
+                })?;
+                self.demand.require(kind)?;
+                let found = self.demand.workloads.get(kind).and_then(|all| all.get(&id.namespace, &reference.name));
+                let workload = found.ok_or_else(|| DemandFault::NoWorkload(kind, reference.name.as_str().into()))?;
+                let (template, replicas) = (workload.template.template(), workload.replicas);
+                Ok((self.placeholder(id, 0, (template, None))?, Some(replicas)))
+            }
+            (None, None) => Err(invalid("its spec has neither podTemplateRef nor scalableRef")),
+        }
+    }
+
+    fn add_set_of_buffer(
+        &mut self,
+        buffer: &CapacityBuffer,
+        into: &mut Wanted,
+        quota_use: &mut QuotaUse,
+    ) -> Result<(), DemandFault> {
+        let id = &into.demand.id;
+        let (placeholder, followed) = self.placeholder_of_buffer(buffer, id)?;
+        let (spec, requests) = (&placeholder.spec, &placeholder.set.pod.profile.shape.requests);
+        let wanted = buffer_size(&buffer.spec, followed, requests)?;
 
         self.demand.require("ResourceQuota")?;
-        let limits = self.limits_of(&id.namespace, &spec);
-        let usage = PodUsage { requests: &pod.profile.shape.requests, limits: &limits };
-        let quotas = || self.demand.quotas.within(&id.namespace).filter(|(_, quota)| quota.counts(&spec, &usage));
+        let (limits, claims) = (self.limits_of(&id.namespace, spec), self.resolver().quota_usage(&placeholder.record));
+        let usage = PodUsage { requests, limits: &limits, claims: &claims };
+        let quotas = || self.demand.quotas.within(&id.namespace).filter(|(_, quota)| quota.counts(spec, &usage));
         let rooms = quotas().map(|(name, quota)| {
             let key = (id.namespace.clone(), name.clone());
-            (
-                quota.room_for(
-                    quota_use.entry(key).or_insert_with(|| self.used_of(&id.namespace, quota)),
-                    &spec,
-                    &usage,
-                ),
-                name,
-            )
+            let used = quota_use.entry(key).or_insert_with(|| self.used_of(&id.namespace, quota));
+            (quota.room_for(used, spec, &usage), name)
         });
         let tightest = rooms.min().filter(|(room, _)| *room < wanted);
         let count = bounded(tightest.map_or(wanted, |(room, _)| room))?;
         for (name, quota) in quotas() {
             quota.charge(quota_use.entry((id.namespace.clone(), name.clone())).or_default(), &usage, count);
         }
-        let set = PlaceholderSet { template_generation, ..self.set_of(pod.clone(), count) };
-        Ok((set, tightest.map(|(_, name)| name.clone())))
+        into.demand.limited_by = tightest.map(|(_, name)| name.clone());
+        into.add(placeholder, count);
+        Ok(())
     }
 
     /// A status lacks the pods that a file's workloads are yet to make. Without one, every pod of the namespace counts.
@@ -172,7 +184,7 @@ impl Cluster {
             for pod in self.pods.table.within(namespace).map(|(_, pod)| &**pod).filter(is_uncounted) {
                 let requests = &pod.info.profile.shape.requests;
                 let limits = pod.metrics.owner_metrics.as_ref().map_or(requests, |metrics| &metrics.limits);
-                quota.charge(&mut used, &PodUsage { requests, limits }, 1);
+                quota.charge(&mut used, &PodUsage { requests, limits, claims: &self.resolver().quota_usage(pod) }, 1);
             }
         }
         used
@@ -193,76 +205,32 @@ impl Cluster {
         Ok((record.template(), record.generation))
     }
 
-    /// The placeholder of an object's set, and the spec that the API server would give a pod of the template.
-    fn placeholder(
-        &mut self,
-        id: &DemandId,
-        set: usize,
-        template: PodTemplateSpec,
-    ) -> Result<(Pod, PodSpec), DemandFault> {
-        let mut missing = ADMISSION_KINDS.iter().filter_map(|kind| self.demand.require(kind).err());
-        missing.find(|fault| matches!(fault, DemandFault::Unlisted(_))).map_or(Ok(()), Err)?;
-        let spec = template.spec.filter(|spec| !spec.containers.is_empty());
-        let mut spec = spec.ok_or_else(|| invalid("its pod template has no container"))?;
-        if spec.resource_claims.as_ref().is_some_and(|claims| !claims.is_empty()) {
-            return Err(invalid("its pod template has resource claims, for which Tenon keeps no room"));
+    /// Adds where each set was last put. Of the requests that have not been granted, those that have room then go first.
+    pub(super) fn with_places(&self, mut all: Vec<Demand>) -> Vec<Demand> {
+        // A new leader has no plan yet, and starts from what the claims say that they were launched for.
+        let mut launched_for = HashMap::<_, Vec<_>>::new();
+        for (name, claim) in self.nodes.claims.iter().filter(|_| !all.is_empty()) {
+            for entry in &*claim.placeholders {
+                launched_for.entry(entry.profile).or_default().push((name.clone(), entry.count));
+            }
         }
-        // The API server would refuse such a pod, and no quota that is scoped by class would count it.
-        if let Some(class) = self.admission.missing_priority_class(&spec) {
-            return Err(invalid(format!("PriorityClass {class} does not exist")));
+        for set in all.iter_mut().flat_map(|demand| &mut demand.sets) {
+            let key = set.key();
+            let known = self.demand.places.get(&key);
+            set.places = known.or(launched_for.get(&key)).cloned().unwrap_or_default();
+            set.is_planned = known.is_some();
         }
-        self.apply_limit_ranges(&id.namespace, &mut spec).map_err(invalid)?;
-        spec.priority_class_name = spec.priority_class_name.take().or_else(|| self.admission.default_priority_class());
-
-        let mut labels = template.metadata.and_then(|metadata| metadata.labels).unwrap_or_default();
-        labels.insert(SET_LABEL.into(), format!("{}/{}/{set}", id.kind, id.name));
-        let metadata = ObjectMeta { labels: Some(labels), ..ObjectMeta::default() };
-        let pod = core::Pod { metadata, spec: Some(only_room(spec.clone())), status: None };
-        let key = Key { namespace: id.namespace.clone(), name: id.name.clone() };
-        let record = self.pod_reader(&mut FieldErrors::default()).pod(&key, &pod);
-        let resolved = record.volumes(&self.storage, Purpose::Itself(self.source));
-        match record.ignored_reason.as_deref().cloned().or(resolved.ignored_reason) {
-            Some(reason) => Err(invalid(reason)),
-            None => Ok((Pod { name: key.name, profile: record.info.profile, volumes: resolved.needs }, spec)),
-        }
-    }
-
-    /// A new leader has no plan yet, and starts from what the claims say that they were launched for.
-    fn set_of(&self, pod: Pod, count: u32) -> PlaceholderSet {
-        let mut set = PlaceholderSet { pod, count, template_generation: None, places: Vec::new(), is_planned: false };
-        let key = set.key();
-        let launched_for = || {
-            let entries =
-                self.nodes.claims.iter().flat_map(|(name, it)| it.placeholders.iter().map(move |it| (name, it)));
-            entries.filter(|(_, entry)| entry.profile == key).map(|(name, entry)| (name.clone(), entry.count)).collect()
-        };
-        let known = self.demand.places.get(&key);
-        (set.places, set.is_planned) = (known.cloned().unwrap_or_else(launched_for), known.is_some());
-        set
+        let requests = all.partition_point(|demand| demand.id.kind == DemandKind::Request);
+        all[..requests]
+            .sort_by_key(|it| (it.rule != DemandRule::Booked, it.sets.iter().all(|it| it.places.is_empty())));
+        all
     }
 }
 
-/// A placeholder yields to every pod. It has no wish about other pods, since the pod that it stands for is bound at once
-/// wherever there is room.
-fn only_room(mut spec: PodSpec) -> PodSpec {
-    (spec.node_name, spec.scheduling_gates, spec.priority) = (None, None, Some(i32::MIN));
-    spec.topology_spread_constraints
-        .iter_mut()
-        .for_each(|all| all.retain(|it| it.when_unsatisfiable != "ScheduleAnyway"));
-    if let Some(affinity) = &mut spec.affinity {
-        affinity.pod_affinity.iter_mut().for_each(|it| it.preferred_during_scheduling_ignored_during_execution = None);
-        affinity
-            .pod_anti_affinity
-            .iter_mut()
-            .for_each(|it| it.preferred_during_scheduling_ignored_during_execution = None);
-    }
-    spec
-}
-
-fn blank(kind: DemandKind, metadata: &ObjectMeta, rule: DemandRule) -> Demand {
+fn blank(kind: DemandKind, metadata: &ObjectMeta, rule: DemandRule) -> Wanted {
     let [namespace, name, uid] = [&metadata.namespace, &metadata.name, &metadata.uid]
         .map(|text| Text::from(text.as_deref().unwrap_or_default()));
-    Demand {
+    let demand = Demand {
         id: DemandId { kind, namespace: if namespace.is_empty() { "default".into() } else { namespace }, name, uid },
         generation: metadata.generation,
         rule,
@@ -271,13 +239,10 @@ fn blank(kind: DemandKind, metadata: &ObjectMeta, rule: DemandRule) -> Demand {
         fault: None,
         back_off: None,
         limited_by: None,
-    }
+    };
+    Wanted { demand, records: Vec::new() }
 }
 
 fn bounded(count: u64) -> Result<u32, DemandFault> {
     u32::try_from(count).ok().filter(|_| count <= Demand::MOST_PODS).ok_or(DemandFault::TooMany(count))
-}
-
-fn invalid(cause: impl ToString) -> DemandFault {
-    DemandFault::Invalid(cause.to_string().into())
 }

@@ -3,6 +3,7 @@
 mod builder;
 mod demand;
 mod moves;
+mod placeholder;
 mod successor;
 
 pub use moves::Replaying;

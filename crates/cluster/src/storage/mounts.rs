@@ -47,6 +47,12 @@ impl Mounts {
         self.as_slice().iter().map(move |mount| mount.claim_name(pod))
     }
 
+    /// Those of them that are made for it.
+    pub(crate) fn ephemeral_claims(&self, pod: &str) -> impl Iterator<Item = Text> {
+        let own = self.as_slice().iter().filter(|mount| matches!(mount, Mount::Ephemeral { .. }));
+        own.map(move |mount| mount.claim_name(pod))
+    }
+
     pub(crate) fn has_ephemeral(&self) -> bool {
         self.as_slice().iter().any(|mount| matches!(mount, Mount::Ephemeral { .. }))
     }

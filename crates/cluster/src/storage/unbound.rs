@@ -10,17 +10,14 @@ use super::claims::{AccessModes, ClaimRequest, ClassChoice};
 use super::classes::{CapacityRecord, ClassRecord};
 use super::drivers::{AZURE_DISK_DRIVER, DriverRecord, EBS_DRIVER, GCE_DRIVER};
 use super::index::Storage;
+use super::mounts::{Mount, Mounts};
 use super::supply::Supply;
 use super::volumes::PvRecord;
 
 impl Storage {
     pub(super) fn supply(&self, request: &ClaimRequest) -> Supply {
         self.supplies.get(request, || {
-            let (name, class) = match &request.class {
-                ClassChoice::None => (None, None),
-                ClassChoice::Default => self.default_class().unzip(),
-                ClassChoice::Named(name) => (Some(name), self.classes.named(name)),
-            };
+            let (name, class) = self.class_of(request);
             let free = self.free_volumes(name.map_or("", |name| name), request);
             match (name, class) {
                 (Some(name), Some(class)) if class.provisions && class.waits_for_pod => {
@@ -43,6 +40,23 @@ impl Storage {
                 },
             }
         })
+    }
+
+    /// Whether these are ephemeral volumes that are made before their pod has a node, or nothing is known of any class.
+    pub(crate) fn is_made_anywhere(&self, mounts: &Mounts) -> bool {
+        let binds_at_once = |request| self.class_of(request).1.is_some_and(|it| it.provisions && !it.waits_for_pod);
+        mounts.as_slice().iter().all(|mount| {
+            matches!(mount, Mount::Ephemeral { request, .. } if self.classes.len() == 0 || binds_at_once(request))
+        })
+    }
+
+    /// The name of the class that is asked for, and the class if it exists.
+    fn class_of<'a>(&'a self, request: &'a ClaimRequest) -> (Option<&'a Text>, Option<&'a ClassRecord>) {
+        match &request.class {
+            ClassChoice::None => (None, None),
+            ClassChoice::Default => self.default_class().unzip(),
+            ClassChoice::Named(name) => (Some(name), self.classes.named(name)),
+        }
     }
 
     /// Of several defaults, Kubernetes takes the newest, and then the first by name.

@@ -72,12 +72,12 @@ fn feeds(settings: &Settings) -> Vec<Feed> {
         optional::<NodeOverlay>(),
         optional::<Commitment>(),
         optional::<CapacityQuota>(),
-        optional::<ProvisioningRequest>(),
         for_demand::<PodTemplate>(),
         for_demand::<LimitRange>(),
         for_demand::<PriorityClass>(),
         for_demand::<RuntimeClass>(),
     ];
+    feeds.extend(settings.serves_requests.then(optional::<ProvisioningRequest>));
     if settings.serves_buffers {
         feeds.extend([optional::<CapacityBuffer>(), for_demand::<ResourceQuota>(), for_demand::<Deployment>()]);
     }

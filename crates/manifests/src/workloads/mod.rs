@@ -55,7 +55,7 @@ pub(crate) fn expand(
         }
         let (Identity { kind, namespace, name }, cluster) = (&object.identity, &mut expansion.manifests.cluster);
         if let Some(set) = sets.first().filter(|_| cluster.is_followed(kind.name(), namespace, name)) {
-            cluster.set_followed(kind.name(), [namespace, name], set.wanted, &set.template);
+            cluster.set_followed(kind.name(), [namespace, name], set.wanted, (&set.template, &set.claim_templates));
         }
         expansion.add_workload(object, sets, &workloads)?;
     }

@@ -4,17 +4,14 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use tenon_model::{
-    Expected, Instance, KeptPlace, Node, NodeStage, Plan, PlannedClaim, Pod, PodSource, Price, Quantity, Snapshot,
+    AwaitedNode, Expected, Instance, KeptPlace, Node, NodeStage, Plan, PlannedClaim, Pod, PodSource, Price, Snapshot,
     Unplaced,
 };
 use tenon_pricing::bill::Fleet;
 
-use super::draft::{Draft, Pods, occupy};
+use super::draft::{Draft, NewNode, Pods, close};
+use crate::plan::Purpose;
 use crate::{Progress, Scheduler};
-
-/// Nodes that earlier passes have planned are planned again only for this many pods. With more, the last node of each
-/// pass, which is all that can be saved, is little beside the time.
-const MOST_REPACKED_PODS: usize = 2_000;
 
 pub(super) struct Passes<'a> {
     scheduler: &'a mut Scheduler,
@@ -23,6 +20,8 @@ pub(super) struct Passes<'a> {
     pub(super) pods: &'a Pods<'a>,
     pub(super) kept: Vec<KeptPlace<'a>>,
     pub(super) draft: Draft,
+    /// Nodes that count against limits though no pass has planned them.
+    pub(super) awaited: Vec<AwaitedNode>,
 }
 
 impl<'a> Passes<'a> {
@@ -37,11 +36,12 @@ impl<'a> Passes<'a> {
         let view = Snapshot { pending: pending(pods, first), demand: Vec::new(), ..snapshot.clone() };
         let Plan { claims, assignments, unplaced, empty_pools, .. } =
             renumbered(scheduler.plan(&view, progress), first);
+        let claims = claims.into_iter().map(|claim| NewNode::of(claim, &snapshot.caps, pods)).collect();
         let mut draft = Draft { nodes: view.nodes, assigned: Default::default(), claims, unplaced, empty_pools };
         draft.assign(assignments, pods);
         // A move has found other room for the placeholders of its sources, and must not be given new ones.
         draft.nodes.iter_mut().filter(|node| node.in_move).for_each(close);
-        Self { scheduler, progress, snapshot, pods, kept: snapshot.kept_places(), draft }
+        Self { scheduler, progress, snapshot, pods, kept: snapshot.kept_places(), draft, awaited: Vec::new() }
     }
 
     /// Gives pods the room that is free on those nodes that `may_use` picks, each where it was before if it still fits
@@ -49,10 +49,10 @@ impl<'a> Passes<'a> {
     ///
     /// The pass sees no pool, as kube-scheduler sees none. A preference or a spread therefore buys no node while the pod
     /// would be bound without one, and the replay of a move comes to the same verdict.
-    pub(super) fn place_on_nodes(&mut self, pods: &[usize], may_use: impl Fn(usize, &Node) -> bool) -> Vec<usize> {
+    pub(super) fn place_on_nodes(&mut self, pods: &[usize], may_use: impl Fn(&Node) -> bool) -> Vec<usize> {
         let mut view = Snapshot { pools: Vec::new(), commitments: Vec::new(), ..self.view(pods, &self.draft.claims) };
         let nodes = &mut view.nodes[..self.draft.nodes.len()];
-        nodes.iter_mut().enumerate().filter(|(index, node)| !may_use(*index, node)).for_each(|(_, node)| close(node));
+        nodes.iter_mut().filter(|node| !may_use(node)).for_each(close);
         if pods.is_empty() || nodes.iter().all(|node| node.stage == NodeStage::Leaving) {
             return pods.to_vec();
         }
@@ -79,95 +79,55 @@ impl<'a> Passes<'a> {
         }
     }
 
-    /// Plans new nodes for as many of the pods as can have one, and returns the others. The nodes of earlier passes
-    /// are planned again with them, if that is better and leaves none of their pods out.
-    pub(super) fn launch_for(&mut self, pods: &[usize]) -> Vec<Unplaced> {
-        if pods.is_empty() {
-            return Vec::new();
-        }
-        let mut best = self.plan(pods, &self.draft.claims.clone());
-        best.claims.splice(..0, self.draft.claims.iter().cloned());
-
-        let earlier: Vec<usize> = self.draft.claims.iter().flat_map(|claim| claim.pods.iter().copied()).collect();
-        if self.may_repack(&earlier, pods) {
-            let mut all = [&earlier, pods].concat();
-            all.sort_unstable();
-            let together = self.plan(&all, &[]);
-            let on_claims: HashSet<_> = together.claims.iter().flat_map(|claim| &claim.pods).collect();
-            if earlier.iter().all(|pod| on_claims.contains(pod)) && self.rank(&together) < self.rank(&best) {
-                best = together;
-            }
-        }
-        self.draft.claims = best.claims;
-        self.draft.assign(best.assignments, self.pods);
-        best.unplaced
+    /// Adds the claims and the assignments of a plan to the draft, and returns the pods that it leaves out.
+    pub(super) fn adopt(&mut self, plan: Plan) -> Vec<Unplaced> {
+        let new = plan.claims.into_iter().map(|claim| NewNode::of(claim, &self.snapshot.caps, self.pods));
+        self.draft.claims.extend(new);
+        self.draft.assign(plan.assignments, self.pods);
+        plan.unplaced
     }
 
-    /// The same with nothing but further new nodes.
-    pub(super) fn launch_apart_for(&mut self, pods: &[usize]) -> Vec<Unplaced> {
-        let plan = self.plan_new_nodes(&self.view(pods, &self.draft.claims));
-        let Plan { claims, unplaced, .. } = renumbered(plan, pods);
-        self.draft.claims.extend(claims);
-        unplaced
+    /// A plan for these pods that gives none of them a node that exists.
+    pub(super) fn plan_apart(&mut self, pods: &[usize], claims: &[NewNode]) -> Plan {
+        renumbered(self.plan_new_nodes(&self.view(pods, claims)), pods)
     }
 
     pub(super) fn plan_new_nodes(&mut self, view: &Snapshot) -> Plan {
         self.scheduler.plan_new_nodes(view, self.progress)
     }
 
-    fn plan(&mut self, pods: &[usize], claims: &[PlannedClaim]) -> Plan {
+    pub(super) fn plan(&mut self, pods: &[usize], claims: &[NewNode]) -> Plan {
         let mut view = self.view(pods, claims);
         // The pods that were expected have had their places.
         let expecting = view.nodes.iter_mut().filter(|node| node.planned().next().is_some());
         expecting.for_each(|node| Arc::make_mut(node).expected.retain(|entry| entry.source != PodSource::Plan));
-        renumbered(self.scheduler.plan(&view, self.progress), pods)
+        let purpose =
+            if pods.iter().all(|&pod| self.pods.is_of_request(pod)) { Purpose::Request } else { Purpose::Provisioning };
+        renumbered(self.scheduler.run(&view, None, self.progress, purpose), pods)
     }
 
-    /// Not if a pod's place rests on another's, or if a real pod's spread would count placeholders. Nor for a pod with
-    /// volumes, since a later pass does not know which free ones an earlier pass has handed out.
-    fn may_repack(&self, earlier: &[usize], pods: &[usize]) -> bool {
-        let placeholders = || self.snapshot.demand.iter().flat_map(|demand| &demand.sets).map(|set| &set.pod.profile);
-        let mut seen = HashSet::new();
-        let mut kinds = self.snapshot.pending.iter().map(|pod| &pod.profile).filter(|it| seen.insert(Arc::as_ptr(it)));
-        !earlier.is_empty()
-            && earlier.len() + pods.len() <= MOST_REPACKED_PODS
-            && earlier.iter().all(|&pod| self.pods.all[pod].volume_needs().is_empty())
-            && placeholders().all(|profile| profile.shape.affinities.is_empty())
-            && kinds.all(|real| {
-                let mut near = placeholders().filter(|other| other.namespace == real.namespace);
-                real.shape.affinities.is_empty()
-                    && !near.any(|other| real.shape.spreads.iter().any(|it| it.selector.matches(&other.labels)))
-            })
+    pub(super) fn node_fee(&self) -> Price {
+        self.scheduler.settings.node_fee
     }
 
-    /// Lower is better.
-    fn rank(&self, plan: &Plan) -> (usize, Price) {
-        let fees = plan.claims.iter().map(|_| self.scheduler.settings.node_fee).sum::<Price>();
-        let bill = if self.snapshot.commitments.is_empty() {
-            plan.cost()
-        } else {
-            let mut fleet = Fleet::staying(self.snapshot);
-            plan.claims.iter().filter_map(Instance::of_claim).for_each(|instance| fleet.add(&instance));
-            fleet.settle().total()
-        };
-        (plan.unplaced.iter().map(|group| group.pods.len()).sum(), bill + fees)
+    /// What these claims would cost, with their fees.
+    pub(super) fn price_of<'c>(&self, claims: impl Iterator<Item = &'c PlannedClaim> + Clone) -> Price {
+        let fees = claims.clone().map(|_| self.node_fee()).sum::<Price>();
+        if self.snapshot.commitments.is_empty() {
+            return fees + claims.map(|claim| claim.offering.price).sum();
+        }
+        let mut fleet = Fleet::staying(self.snapshot);
+        claims.filter_map(Instance::of_claim).for_each(|instance| fleet.add(&instance));
+        fees + fleet.settle().total()
     }
 
     /// The cluster with these pods pending, and with these claims as nodes that take no more pods.
-    pub(super) fn view(&self, pods: &[usize], claims: &[PlannedClaim]) -> Snapshot {
+    pub(super) fn view(&self, pods: &[usize], claims: &[NewNode]) -> Snapshot {
         let Snapshot { pools, caps, daemons, namespaces, commitments, usage, .. } = self.snapshot;
         let (mut nodes, mut usage) = (self.draft.nodes.clone(), usage.clone());
-        for claim in claims {
-            let mut node = Node { stage: NodeStage::Unlaunched, ..claim.launched() };
-            node.allocatable = node.allocatable.iter().map(|(name, _)| (name.clone(), Quantity::ZERO)).collect();
-            // Any of its options may be launched, unless it is pinned to a reservation.
-            node.cap_charges = claim.largest_charges(caps);
-            let options = claim.instance_types.iter().filter(|_| claim.offering.reservation.is_none());
-            options.for_each(|option| node.capacity.raise_to(&option.capacity));
-            occupy(&mut node, &claim.pods, self.pods);
-            usage.add(&node);
-            nodes.push(Arc::new(node));
-        }
+        nodes.extend(claims.iter().map(|new| new.node.clone()));
+        let counted = claims.iter().map(|new| &new.node).chain(self.awaited.iter().map(|it| &it.node));
+        counted.for_each(|node| usage.add(node));
         Snapshot {
             pools: pools.clone(),
             caps: caps.clone(),
@@ -182,12 +142,8 @@ impl<'a> Passes<'a> {
     }
 }
 
-fn close(node: &mut Arc<Node>) {
-    Arc::make_mut(node).stage = NodeStage::Leaving;
-}
-
 fn pending(pods: &Pods<'_>, picked: &[usize]) -> Vec<Pod> {
-    picked.iter().map(|&pod| pods.all[pod].clone()).collect()
+    picked.iter().map(|&pod| pods.get(pod)).collect()
 }
 
 /// Turns a plan's indexes into `picked` into what those stand for.

@@ -149,6 +149,23 @@ fn a_buffer_gives_its_share_of_a_limit_to_a_pod_that_cannot_use_its_node() {
 }
 
 #[test]
+fn a_buffer_does_not_take_its_room_back_while_the_pod_that_it_gave_way_to_waits_for_a_sold_out_type() {
+    let story = story_with(merged(pool(&["general-4", "compute-4"]), json!({"spec": {"limits": {"cpu": "12"}}})));
+    story.consolidate();
+    keep_room(&story, 3, 3_000);
+    until_ready(&story, 3);
+    story.change(|world| world.cloud.sold_out.push("general-4".into()));
+    story.deploy(Workload::new("web", 1, 3_000).selecting(keys::INSTANCE_TYPE, "general-4"));
+    story.until("the buffer has given way", || story.instances().len() == 2);
+    let kept = story.instances();
+    story.holds_for(1800, "it buys nothing and gives up no more", || story.instances() == kept);
+    assert!(text(&story.get(Kind::Buffer, "spare").condition("Provisioning")["message"]).contains("2 of 3 pods"));
+
+    story.scale("web", 0);
+    until_ready(&story, 3);
+}
+
+#[test]
 fn a_quota_bounds_a_buffer_and_one_that_cannot_be_listed_allows_none() {
     let story = Story::empty();
     story.create(Kind::Pool, pool(&["general-4"]));

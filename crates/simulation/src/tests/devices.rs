@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use http::StatusCode;
 use serde_json::{Value, json};
+use tenon_api::RequestClass;
+use tenon_api::names::annotation::CONSUME_REQUEST;
 use tenon_model::{Attribute, HoldMode, keys};
 
 use crate::engine::injector::Interception;
@@ -12,6 +14,7 @@ use crate::engine::object::{Object, text};
 use crate::engine::replicas::Deployment;
 use crate::engine::store::Kind;
 use crate::engine::workload::Workload;
+use crate::seeds::demand::{buffer, request, template};
 use crate::story::{Story, merged, pool};
 
 const GPU: &str = "nvidia.com/gpu";
@@ -139,17 +142,66 @@ fn a_claim_that_cannot_be_planned_gets_an_event_and_harms_nothing_else() {
 }
 
 #[test]
-fn without_the_api_only_pods_with_claims_wait() {
-    let story = with_devices(&["general-4", "gpu-8"], HoldMode::Off);
-    story.intercept(|call, _| {
-        call.uri.path().contains("resource.k8s.io").then_some(Interception::Refused(StatusCode::NOT_FOUND))
-    });
-    story.deploy(claiming(&story, "train", 1, json!({})));
-    story.run(Workload::new("web", 1, 500));
-    story.pass(120);
-    assert_eq!(types(&story), ["general-4"]);
-    story.intercept(|_, _| None);
-    story.until_running("train", 1);
+fn without_the_api_or_the_right_to_list_one_of_its_kinds_only_pods_with_claims_wait() {
+    let kinds = ["/deviceclasses", "/resourceclaims", "/resourceclaimtemplates", "/resourceslices"];
+    let forbidden = kinds.map(|kind| (kind, StatusCode::FORBIDDEN));
+    for (path, status) in [("resource.k8s.io", StatusCode::NOT_FOUND)].into_iter().chain(forbidden) {
+        let story = with_devices(&["general-4", "gpu-8"], HoldMode::Off);
+        story.intercept(move |call, _| call.uri.path().contains(path).then_some(Interception::Refused(status)));
+        story.deploy(claiming(&story, "train", 1, json!({})));
+        story.run(Workload::new("web", 1, 500));
+        story.pass(120);
+        assert_eq!(types(&story), ["general-4"], "{path}");
+        assert!(story.has_event("FailedScheduling", "lets it list resource.k8s.io/v1"), "{path}");
+        story.intercept(|_, _| None);
+        story.until_running("train", 1);
+    }
+}
+
+/// A workload in the namespace `default` whose pods claim a GPU each, and the PodTemplate `spare` for such pods.
+fn with_template(story: &Story, replicas: usize) -> Workload {
+    let workload = claiming(story, "default", replicas, json!({}));
+    story.create(
+        Kind::Template,
+        merged(template("spare", 500), json!({"template": {"spec": workload.template["spec"]}})),
+    );
+    workload
+}
+
+#[test]
+fn a_request_is_provisioned_once_its_devices_are_published_and_its_pods_need_no_further_launch() {
+    let story = with_devices(&["general-4", "gpu-16"], HoldMode::Auto);
+    story.consolidate();
+    story.change(|world| world.control_plane.device_driver_delay = Some(Duration::from_mins(3)));
+    let mut job = with_template(&story, 3);
+    story.create(Kind::Request, request("train", RequestClass::AtomicScaleUp, &[("spare", 3)]));
+    let is = |condition| story.get(Kind::Request, "train").is(condition);
+    story.holds_for(90, "it waits for the driver", || !is("Provisioned"));
+    story.restart_controller(|_| {});
+    story.within(240, "it is provisioned", || is("Provisioned"));
+    story.holds_for(120, "its nodes stay", || types(&story) == ["gpu-16"; 2]);
+
+    job.template["metadata"]["annotations"] = json!({CONSUME_REQUEST: "train"});
+    story.deploy(job);
+    story.within(5, "its pods run", || story.running("default") == 3);
+    story.within(15, "the booking ends", || is("BookingExpired"));
+    assert_eq!(story.counters().launches, 2);
+}
+
+#[test]
+fn a_buffer_keeps_devices_free_and_buys_them_again_once_they_are_claimed() {
+    let story = with_devices(&["general-4", "gpu-16"], HoldMode::Auto);
+    story.pass(10);
+    story.restart_controller(|deployment| deployment.settings.serves_buffers = true);
+    story.consolidate();
+    let burst = with_template(&story, 2);
+    story.create(Kind::Buffer, buffer("spare", 2));
+    story.pass(900);
+    assert_eq!((types(&story), story.counters().launches), (vec!["gpu-16".to_owned()], 1));
+    story.deploy(burst);
+    story.within(5, "the burst runs", || story.running("default") == 2);
+    story.pass(900);
+    assert_eq!((types(&story), story.counters().launches), (vec!["gpu-16".to_owned(); 2], 2));
 }
 
 /// From Kubernetes 1.36, a DeviceClass can serve a plain request that the Node's allocatable does not list.

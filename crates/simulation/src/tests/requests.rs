@@ -202,3 +202,14 @@ fn a_bad_request_is_told_so_at_once_and_one_of_another_class_is_left_alone() {
     story.create(Kind::Template, template("missing", 1_000));
     story.within(60, "it is provisioned", || is(&story, "lost", "Provisioned"));
 }
+
+#[test]
+fn a_controller_that_ignores_requests_neither_reads_nor_serves_them() {
+    let story = Story::with_pool_and(pool(&["general-4"]), |deployment| deployment.settings.serves_requests = false);
+    story.create(Kind::Template, template("job", 3_000));
+    ask(&story, "train", 3);
+    story.run(consumers("train", 1));
+    story.settle();
+    assert_eq!((story.instances().len(), story.requests("GET provisioningrequests").len()), (1, 0));
+    assert!(!is(&story, "train", "Accepted"));
+}

@@ -182,6 +182,7 @@ impl Args {
             plans_devices: self.scheduling.plans_devices(),
             applies_overlays: self.scheduling.applies_overlays(),
             serves_buffers: self.scheduling.serves_buffers(),
+            serves_requests: self.scheduling.serves_requests(),
             booking_time: timing.booking_time,
             manages_deletion_costs: self.scheduling.feature_gates.is_on("PodDeletionCostManagement"),
         }

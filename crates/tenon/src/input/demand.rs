@@ -9,15 +9,24 @@ use tenon_manifests::{Manifests, NotCounted};
 use tenon_model::{Settings, Snapshot};
 use tenon_scheduler::{Progress, Scheduler};
 
-pub(super) fn apply(manifests: &mut Manifests, is_gate_on: bool) {
+pub(super) fn apply_buffers(manifests: &mut Manifests, is_gate_on: bool) {
     let Manifests { cluster, not_counted, .. } = manifests;
     if is_gate_on {
         cluster.enable_buffers();
     }
     not_counted
         .extend(left_out(cluster.buffers(), |_| (!is_gate_on).then_some("the feature gate CapacityBuffer is off")));
-    not_counted.extend(left_out(cluster.requests(), |request| {
-        (request.class().is_none() && request.phase() != RequestPhase::Over).then_some("it is for another controller")
+}
+
+pub(super) fn apply_requests(manifests: &mut Manifests, are_served: bool) {
+    let Manifests { cluster, not_counted, .. } = manifests;
+    if !are_served {
+        cluster.ignore_requests();
+    }
+    not_counted.extend(left_out(cluster.requests(), |request| match request.class() {
+        _ if request.phase() == RequestPhase::Over => None,
+        None => Some("it is for another controller"),
+        Some(_) => (!are_served).then_some("--ignore-provisioning-requests is set"),
     }));
 }
 

@@ -152,7 +152,8 @@ impl Parsed {
     /// For a simulation, whose own controller applies them.
     pub(crate) fn note_ignored_objects(&mut self, settings: &tenon_controller::Settings) {
         overlays::apply(&mut self.manifests, &self.catalogs, settings.applies_overlays);
-        demand::apply(&mut self.manifests, settings.serves_buffers);
+        demand::apply_buffers(&mut self.manifests, settings.serves_buffers);
+        demand::apply_requests(&mut self.manifests, settings.serves_requests);
     }
 
     /// For a simulation, the objects that have been read since the last call.
@@ -175,7 +176,8 @@ impl InputArgs {
         }
         let now = manifests.taken_at.unwrap_or_else(Timestamp::now);
         overlays::apply(&mut manifests, &catalogs, scheduling.applies_overlays());
-        demand::apply(&mut manifests, scheduling.serves_buffers());
+        demand::apply_buffers(&mut manifests, scheduling.serves_buffers());
+        demand::apply_requests(&mut manifests, scheduling.serves_requests());
         let static_pools = StaticPools::launch(&mut manifests, &catalogs, scheduling, now)?;
         warn_of_not_counted(&manifests);
         let mut snapshot = manifests.cluster.snapshot(now, |class| catalogs.of(class));

@@ -43,6 +43,7 @@ pub(super) fn play(args: &InputArgs, scheduling: &SchedulingArgs, input: &Input)
             static_capacity: scheduling.feature_gates.is_on("StaticCapacity"),
             applies_overlays: scheduling.applies_overlays(),
             serves_buffers: scheduling.serves_buffers(),
+            serves_requests: scheduling.serves_requests(),
             ..Settings::default()
         };
         let (deployment, taken_at, status) =

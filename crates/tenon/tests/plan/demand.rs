@@ -52,7 +52,7 @@ fn a_plan_and_a_report_say_what_headroom_costs_and_a_node_says_that_it_keeps_it(
     let report = tenon(&format!("report -o json {GATE}"), &objects, CATALOG).json();
     assert_eq!((&report["buffers"][0]["costPerHour"], &report["savingPerHour"]), (&json!(0.4), &json!(0.0)));
     let why = tenon(&format!("explain node/idle {GATE}"), &objects, CATALOG).stdout;
-    assert_has(&why, &["CapacityBuffer default/spare would lose some of its room"]);
+    assert_has(&why, &["stays because CapacityBuffer default/spare would lose some of its room if the node went."]);
 }
 
 #[test]
@@ -112,14 +112,70 @@ fn a_missing_template_or_a_huge_count_gets_a_message_and_harms_nothing_else() {
 }
 
 #[test]
-fn a_template_with_resource_claims_gets_a_reason_and_no_node() {
-    let mut shape = template(json!({}));
-    shape["template"]["spec"]["resourceClaims"] = json!([{"name": "gpu", "resourceClaimTemplateName": "one-gpu"}]);
-    let plan = plan(&[shape, spare(2), request("a", "shape", 1)]);
-    for list in ["buffers", "provisioningRequests"] {
-        assert_has(plan[list][0]["reason"].as_str().unwrap(), &["resource claims"]);
+fn a_template_whose_devices_cannot_be_had_gets_a_reason_and_no_node() {
+    let shape = template(json!({"resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": "one-gpu"}]}));
+    let devices = json!({"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu"}}]}});
+    let class = object("resource.k8s.io/v1", "DeviceClass", "gpu", json!({}));
+    let claims = object("resource.k8s.io/v1", "ResourceClaimTemplate", "one-gpu", json!({"spec": devices}));
+    let objects = [pool("default", &[]), shape, spare(2), request("a", "shape", 1), class, claims];
+    for (flag, count, reason) in [
+        ("true", 6, "only with --ignore-dra-requests=false"),
+        ("false", 5, "ResourceClaimTemplate one-gpu does not exist"),
+        ("false", 6, "asks for devices that no node has free"),
+    ] {
+        let plan =
+            tenon(&format!("plan -o json {GATE} --ignore-dra-requests={flag}"), &objects[..count], CATALOG).json();
+        for list in ["buffers", "provisioningRequests"] {
+            assert_has(plan[list][0]["reason"].as_str().unwrap(), &[reason]);
+        }
+        assert_eq!(plan["nodeClaims"], json!([]));
     }
-    assert_eq!(plan["nodeClaims"], json!([]));
+}
+
+#[test]
+fn objects_that_get_no_room_use_up_none_of_the_pods_that_may_have_room() {
+    let mut giant = template(json!({"containers": [{"name": "main", "resources": {"requests": {"cpu": 99}}}]}));
+    giant["metadata"]["name"] = "giant".into();
+    let mut objects = vec![giant, template(json!({})), spare(1), request("last", "shape", 1)];
+    for name in ["a", "b", "c", "d", "e"] {
+        let spec = json!({"podTemplateRef": {"name": "giant"}, "replicas": 10_000});
+        objects.extend([request(name, "giant", 10_000), buffer(name, spec)]);
+    }
+    let plan = plan(&objects);
+    assert_eq!([&plan["provisioningRequests"][5]["placed"], &plan["buffers"][5]["placed"]], [1, 1]);
+}
+
+#[test]
+fn no_more_than_fifty_thousand_placeholders_get_room() {
+    let mut roomy = node("roomy", ["m", "on-demand", "a"], 1_000_000);
+    roomy["status"]["allocatable"]["pods"] = 100_000.into();
+    let mut objects =
+        vec![roomy, template(json!({})), spare(2), request("y", "shape", 9_999), request("z", "shape", 2)];
+    objects.extend(["a", "b", "c", "d"].map(|name| request(name, "shape", 10_000)));
+    let plan = plan(&objects);
+    for (entry, placed) in [(&plan["provisioningRequests"][5], 0), (&plan["buffers"][0], 1)] {
+        assert_eq!(entry["placed"], placed);
+        assert_has(entry["reason"].as_str().unwrap(), &["too few of the 50000 pods"]);
+    }
+}
+
+#[test]
+fn requests_share_a_node_where_that_is_cheaper_and_spreads_none_over_more_nodes() {
+    let catalog = CATALOG.replace("cpu: 4", "cpu: 15");
+    for (pods, nodes_each, nodes) in [(1, 1, 1), (2, 1, 2), (7, 2, 6), (8, 2, 8)] {
+        let mut objects = vec![pool("default", &[]), template(json!({}))];
+        objects.extend(["a", "b", "c", "d"].map(|name| request(name, "shape", pods)));
+        let plan = tenon("plan -o json", &objects, &catalog).json();
+        let each = plan["provisioningRequests"].as_array().unwrap().iter().map(|it| it["nodes"].as_u64().unwrap());
+        assert_eq!((Vec::from_iter(each), plan["nodeClaims"].as_array().unwrap().len()), (vec![nodes_each; 4], nodes));
+    }
+}
+
+#[test]
+fn a_buffer_of_a_workload_that_states_no_size_is_told_what_it_needs() {
+    let spec = json!({"scalableRef": {"kind": "Deployment", "name": "web"}});
+    let plan = plan(&[buffer("spare", spec), deployment("web", 1, "1")]);
+    assert_has(plan["buffers"][0]["reason"].as_str().unwrap(), &["needs replicas, percentage or limits"]);
 }
 
 #[test]

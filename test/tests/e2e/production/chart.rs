@@ -78,6 +78,17 @@ fn gates_get_the_names_that_the_controller_knows_and_dra_gates_imply_their_flag(
     }
 }
 
+#[test]
+fn ignoring_requests_sets_the_flag_and_takes_the_rights_on_them_away() {
+    for is_set in [false, true] {
+        let set = format!("settings.clusterName=c,settings.ignoreProvisioningRequests={is_set}");
+        let (code, text) = outcome(program("helm").args(["template", "--set", &set]).arg(chart()));
+        assert_eq!((code, text.contains("provisioningrequests")), (0, !is_set));
+        let found = variables(&format!("settings: {{clusterName: c, ignoreProvisioningRequests: {is_set}}}"));
+        assert_eq!(found["IGNORE_PROVISIONING_REQUESTS"], is_set.to_string());
+    }
+}
+
 /// What Karpenter's values file has that Tenon's has not.
 const KARPENTERS_DEFAULTS: &str = "
 controller:

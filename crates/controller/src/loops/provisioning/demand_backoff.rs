@@ -1,13 +1,16 @@
 //! Closes the loop for buffers and requests: when the nodes made for one do not give it room, its launches back off.
+//! Nor does a buffer take back the room that it has made for a pod, while that pod waits.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tenon_model::{Demand, DemandId, DemandRule, Host, Node, NodeStage, Plan, Room, Snapshot, Text};
+use tenon_model::{AwaitedNode, Demand, DemandId, DemandRule, Host, Node, NodeStage, Plan, Room, Snapshot, Text};
 use tenon_runtime::{Backoff, between};
 use tokio::time::Instant;
 
+use super::passed_over::pod_name;
 use crate::objects::ObjectExt;
 use crate::request_marks;
 use crate::state::State;
@@ -24,6 +27,8 @@ pub(super) struct DemandBackoff {
     /// The claims that were created for each object, until they have settled or gone.
     made_for: BTreeMap<DemandId, BTreeSet<Text>>,
     records: BTreeMap<DemandId, Record>,
+    /// Those of the last plan.
+    awaited: Vec<AwaitedNode>,
 }
 
 struct Record {
@@ -39,8 +44,20 @@ impl DemandBackoff {
         self.records.retain(|id, record| known.contains(id) && now < record.until + FORGOTTEN_AFTER);
         self.made_for.retain(|id, _| known.contains(id));
         for demand in snapshot.demand.iter_mut().filter(|demand| demand.rule != DemandRule::Booked) {
-            demand.back_off = self.records.get(&demand.id).filter(|it| now < it.until).map(|it| it.cause.clone());
+            let record = self.records.get(&demand.id).filter(|it| now < it.until);
+            demand.back_off = demand.back_off.take().or(record.map(|it| it.cause.clone()));
         }
+    }
+
+    /// Gives the snapshot the nodes that its pods still wait for. No pod may have been withheld from it yet.
+    pub(super) fn recall_awaited(&self, snapshot: &mut Snapshot) {
+        let pending = snapshot.pending.iter().filter(|_| !self.awaited.is_empty());
+        let waiting: HashSet<_> = pending.map(pod_name).collect();
+        snapshot.awaited.clone_from(&self.awaited);
+        snapshot.awaited.retain_mut(|awaited| {
+            Arc::make_mut(&mut awaited.node).pods.retain(|pod| waiting.contains(&pod_name(pod)));
+            !awaited.node.pods.is_empty()
+        });
     }
 
     /// Ends the attempt of each request whose first claim is older than `longest`, so that its other nodes do not idle for
@@ -107,12 +124,10 @@ impl DemandBackoff {
             if let Some(cause) = room.shortfall.clone().filter(|_| was_tried(demand)) {
                 let had_room = demand.sets.iter().any(|set| !set.places.is_empty());
                 self.fail(&demand.id, if had_room { AFTER_LAUNCH } else { AFTER_PLAN }, cause);
-            } else if let Some(cause) = room.shortfall.clone().filter(|_| has_lost_room(demand, room)) {
-                // A buffer that has given way to a pod would buy its nodes again as soon as that pod's launch fails.
-                self.fail(&demand.id, AFTER_LAUNCH, cause);
             }
         }
         self.made_for.retain(|_, made| !made.is_empty());
+        self.awaited.clone_from(&plan.awaited);
     }
 
     fn fail(&mut self, id: &DemandId, backoff: Backoff, cause: Text) {
@@ -129,10 +144,4 @@ fn launches(room: &Room) -> bool {
 /// Whether it is a request for which the plan has looked for new nodes.
 fn was_tried(demand: &Demand) -> bool {
     demand.rule == DemandRule::AllOrNone && demand.back_off.is_none() && demand.fault.is_none()
-}
-
-/// Whether it is a buffer to which the plan gives less room than it had.
-fn has_lost_room(demand: &Demand, room: &Room) -> bool {
-    let had: u32 = demand.sets.iter().flat_map(|set| &set.places).map(|(_, count)| count).sum();
-    demand.rule == DemandRule::AsManyAsFit && demand.back_off.is_none() && room.count() < had
 }

@@ -220,6 +220,7 @@ impl Provisioner<'_> {
             self.demand_backoff.end_slow_attempts(&state.lock(), clock.now(), longest);
         }
         self.demand_backoff.apply(snapshot);
+        self.demand_backoff.recall_awaited(snapshot);
     }
 
     /// Leaves in the state what the plan gives to buffers and requests. One for pods alone leaves all that as it was.

@@ -306,6 +306,9 @@ impl Workload {
             spec["minReadySeconds"] = min_ready.as_secs().min(i32::MAX as u64).into();
             spec["template"]["metadata"]["annotations"][REVISION] = self.revision.as_str().into();
         }
+        if !self.claim_templates.is_empty() {
+            spec["volumeClaimTemplates"] = self.claim_templates.clone().into();
+        }
         let metadata = json!({"name": self.name, "namespace": self.namespace(), "uid": self.uid()});
         let mut object = json!({"apiVersion": version, "kind": kind, "metadata": metadata});
         object["spec"] = spec;

@@ -18,4 +18,7 @@ pub(crate) struct Args {
     /// Also check the right to patch pods, without which no node is held
     #[arg(long)]
     pub(super) hold: bool,
+    /// Do not check the rights on ProvisioningRequests, since the controller has this flag too
+    #[arg(long)]
+    pub(super) ignore_provisioning_requests: bool,
 }

@@ -10,7 +10,7 @@ use crate::output::Failure;
 use crate::switch::{AT_ONCE, cannot};
 
 /// A group, its resources, and the verbs on each, in every namespace.
-const EVERYWHERE: [(&str, &str, &str); 24] = [
+const EVERYWHERE: [(&str, &str, &str); 25] = [
     ("karpenter.sh", "nodepools", "get list watch patch"),
     ("karpenter.sh", "nodeclaims", "get list watch create patch delete"),
     ("karpenter.sh", "nodepools/status nodeclaims/status", "patch"),
@@ -20,8 +20,8 @@ const EVERYWHERE: [(&str, &str, &str); 24] = [
     ("karpenter.sh", "nodeoverlays/status", "patch"),
     ("tenon.sh", "commitments", "list watch"),
     ("tenon.sh", "commitments/status", "patch"),
-    ("autoscaling.x-k8s.io", "capacityquotas capacitybuffers provisioningrequests", "list watch"),
-    ("autoscaling.x-k8s.io", "capacityquotas/status capacitybuffers/status provisioningrequests/status", "patch"),
+    ("autoscaling.x-k8s.io", "capacityquotas capacitybuffers", "list watch"),
+    ("autoscaling.x-k8s.io", "capacityquotas/status capacitybuffers/status", "patch"),
     ("", "podtemplates resourcequotas limitranges", "list watch"),
     ("apps", "deployments", "list watch"),
     ("node.k8s.io", "runtimeclasses", "list watch"),
@@ -35,6 +35,12 @@ const EVERYWHERE: [(&str, &str, &str); 24] = [
     ("batch", "jobs", "get"),
     ("policy", "poddisruptionbudgets", "list watch"),
     ("storage.k8s.io", "storageclasses csidrivers csinodes csistoragecapacities volumeattachments", "list watch"),
+    ("resource.k8s.io", "deviceclasses resourceclaims resourceclaimtemplates resourceslices", "list watch"),
+];
+
+const FOR_REQUESTS: [(&str, &str, &str); 2] = [
+    ("autoscaling.x-k8s.io", "provisioningrequests", "list watch"),
+    ("autoscaling.x-k8s.io", "provisioningrequests/status", "patch"),
 ];
 
 /// Each lacking right, as in `patch nodes`.
@@ -69,6 +75,7 @@ fn needed(args: &Args) -> Vec<(String, ResourceAttributes)> {
         (("coordination.k8s.io", "leases", "create"), own, ""),
         (("", "services", "get"), "kube-system", "kube-dns"),
     ]);
+    rules.extend(FOR_REQUESTS.into_iter().filter(|_| !args.ignore_provisioning_requests).map(|rule| (rule, "", "")));
     rules.extend(args.hold.then_some((("", "pods", "patch"), "", "")));
 
     // An access review takes one verb on one resource.
@@ -89,4 +96,36 @@ fn needed(args: &Args) -> Vec<(String, ResourceAttributes)> {
         }
     }
     rights
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct Doctor {
+        #[command(flatten)]
+        args: Args,
+    }
+
+    fn checks(flags: &str, right: &str) -> bool {
+        let Doctor { args } = Doctor::parse_from(["doctor"].into_iter().chain(flags.split_whitespace()));
+        needed(&args).iter().any(|(name, _)| name == right)
+    }
+
+    #[test]
+    fn the_rights_on_devices_are_checked() {
+        for kind in ["deviceclasses", "resourceclaims", "resourceclaimtemplates", "resourceslices"] {
+            assert!(checks("", &format!("list {kind}")) && checks("", &format!("watch {kind}")), "{kind}");
+        }
+    }
+
+    #[test]
+    fn the_rights_on_requests_are_checked_unless_requests_are_ignored() {
+        for right in ["list provisioningrequests", "patch provisioningrequests/status"] {
+            assert!(checks("", right) && !checks("--ignore-provisioning-requests", right), "{right}");
+        }
+    }
 }

@@ -163,3 +163,35 @@
         podSets: [{podTemplateRef: {name: shape}, count: 2}]
       status: {conditions: [{type: Failed, status: "True", reason: Expired, message: "", lastTransitionTime: "2026-01-01T00:00:00Z"}]}
   expect: {launch: []}
+
+- rule: a request that is left to another controller buys nothing
+  args: [--ignore-provisioning-requests]
+  given: {objects: [*shape, *two]}
+  expect: {launch: []}
+
+- rule: a pod that consumes such a request gets a node like any other
+  args: [--ignore-provisioning-requests]
+  given: {objects: [*shape, *two, *consumer]}
+  expect: {launch: [{type: medium, pods: 1}]}
+
+- rule: a buffer that gives way under one pool's limit buys in another pool
+  args: *gate
+  given:
+    pools: &limited {main: {with: {limits: {cpu: 8}}}, other: {requires: $type In medium}}
+    nodes: {idle: {zone: east, cpu: 4, pool: main, labels: {$type: medium}}}
+    pending: {big: {cpu: 7}}
+    objects: [*shape, *one]
+  expect: {launch: [{pool: other, pods: 0}], unplaced: [big], because: limit}
+
+- rule: a buffer does not give up a node that would stay
+  args: *gate
+  given:
+    pools: *limited
+    nodes:
+      idle:
+        {zone: east, cpu: 4, pool: main, labels: {$type: medium}, with: {metadata: {annotations: {karpenter.sh/do-not-disrupt: "true"}}}}
+    pending: {big: {cpu: 7}}
+    objects:
+    - *shape
+    - {apiVersion: autoscaling.x-k8s.io/v1beta1, kind: CapacityBuffer, metadata: {name: spare}, spec: {podTemplateRef: {name: shape}, replicas: 2}}
+  expect: {launch: [{type: medium, pods: 0}], unplaced: [big], because: limit}
