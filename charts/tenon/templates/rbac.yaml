@@ -136,6 +136,14 @@ rules:
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [create]
+# The history. Its pages are created by server-side apply, which RBAC can limit to names.
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames:
+  {{- range until 32 }}
+  - tenon-history-{{ . }}
+  {{- end }}
+  verbs: [get, create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

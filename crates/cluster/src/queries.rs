@@ -145,6 +145,11 @@ impl Cluster {
         self.pods.table.get(namespace, name).is_some()
     }
 
+    /// The pods of a namespace, in the order of their names.
+    pub fn pods_in_namespace(&self, namespace: &str) -> impl Iterator<Item = &PodInfo> {
+        self.pods.table.within(namespace).map(|(_, pod)| &pod.info)
+    }
+
     /// The pods bound to a Node, finished and terminating ones included, oldest first.
     pub fn pods_on(&self, node: &str) -> Vec<PodInfo> {
         self.pods.on(node).map(|pod| pod.info.clone()).collect()

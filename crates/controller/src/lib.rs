@@ -16,6 +16,7 @@
 //!             termination     drains the Node and ends the instance
 //!             pools           keeps NodePool status and drift hashes
 //!             orphans         collects what is left on only one side
+//!             history         records launches, removals and evictions
 //!
 //! writer      every write, whose answer enters the state at once
 //! state       the cluster, and what loops share, under one lock
@@ -33,6 +34,7 @@ mod hold_owner;
 mod loops;
 mod metrics;
 mod objects;
+mod records;
 mod request_marks;
 mod services;
 mod settings;
@@ -42,6 +44,7 @@ mod wiring;
 mod writer;
 
 pub use hold_owner::HoldOwner;
-pub use settings::{NodeRepair, Settings};
+pub use settings::{HistoryStore, NodeRepair, Settings};
+pub use state::halts::halt_condition;
 pub use state::move_state::Surge;
 pub use wiring::{Controller, Dependencies, KARPENTER_POD_LABEL, Shadow, TENON_POD_LABEL};

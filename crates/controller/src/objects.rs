@@ -161,6 +161,12 @@ pub(crate) fn is_same_taint(a: &Taint, b: &Taint) -> bool {
     a.key == b.key && a.effect == b.effect
 }
 
+/// The name of the pod's workload in the history.
+pub(crate) fn workload_of(pod: &tenon_cluster::PodInfo) -> String {
+    let (kind, name) = pod.top_owner();
+    tenon_history::workload_name(kind, &pod.namespace, name)
+}
+
 pub(crate) fn pod_reference(pod: &tenon_cluster::PodInfo) -> ObjectReference {
     ObjectReference {
         api_version: Some("v1".into()),

@@ -3,12 +3,15 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use tenon_api::NodeClaim;
 use tenon_cluster::Replaying;
-use tenon_model::Snapshot;
+use tenon_model::disruption::offering_of;
+use tenon_model::{Offering, PriceParts, Snapshot};
 use tenon_runtime::{BlockingPool, Clock, Random, Recorder};
 
 use crate::cloud::Cloud;
 use crate::metrics::Metrics;
+use crate::objects::{ClaimExt, ObjectExt};
 use crate::settings::Settings;
 use crate::state::decision_input::{DecisionInput, static_pool};
 use crate::state::{SharedState, State};
@@ -33,6 +36,14 @@ impl Services {
         let fixed = state.pools.iter().filter_map(|it| static_pool(&mut state.index, &self.cloud, &self.settings, it));
         cluster.pools.extend(fixed.map(|fixed| Arc::new(fixed.pool)));
         cluster
+    }
+
+    /// What a launched claim costs by the catalog of the moment, with its pool's overlays.
+    pub(crate) fn price(&self, state: &State, claim: &NodeClaim) -> Option<PriceParts> {
+        claim.provider_id()?;
+        let listed = self.cloud.catalog(&claim.spec.node_class_ref)?;
+        let catalog = state.index.overlaid_catalogs().catalog(claim.pool(), listed);
+        offering_of(&claim.model_labels(), &catalog).map(Offering::parts)
     }
 
     pub(crate) fn decision_input(&self, replaying: Replaying<'_>) -> DecisionInput {

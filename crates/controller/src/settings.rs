@@ -55,6 +55,17 @@ pub struct Settings {
     pub booking_time: Duration,
     /// Whether the pods of surplus nodes get a low deletion cost.
     pub manages_deletion_costs: bool,
+    /// Without one, no history is kept.
+    pub history: Option<HistoryStore>,
+}
+
+/// Where the history is kept.
+#[derive(Clone, Debug)]
+pub struct HistoryStore {
+    /// The namespace of its ConfigMaps.
+    pub namespace: String,
+    /// Its bound.
+    pub size: tenon_history::Size,
 }
 
 /// What becomes of a node that has been unhealthy for too long.
@@ -96,6 +107,7 @@ impl Default for Settings {
             serves_requests: true,
             booking_time: Duration::from_mins(10),
             manages_deletion_costs: false,
+            history: None,
         }
     }
 }

@@ -14,6 +14,7 @@ mod disks;
 mod drains;
 mod eligibility;
 mod evicted;
+mod explainer;
 mod forecast;
 mod freed_slot;
 mod kept_room;
@@ -34,8 +35,6 @@ mod validation;
 mod wave;
 mod what_if;
 
-use std::time::Duration;
-
 pub use tenon_model::disruption::Settings;
 use tenon_model::disruption::{DisruptionInput, DisruptionReason, Move, Target};
 use tenon_model::{DemandKind, PreferencePolicy, Snapshot};
@@ -43,6 +42,7 @@ use tenon_model::{DemandKind, PreferencePolicy, Snapshot};
 pub use blocker::Blocker;
 pub use drains::Drain;
 pub use eligibility::{can_disrupt, check_protections, eligible_reason};
+pub use explainer::PossibleMove;
 pub use forecast::{Forecast, GATES, Saving};
 pub use needs::{Need, Rule};
 pub use order::eviction_order;
@@ -50,18 +50,11 @@ pub use search::{SearchPhase, SearchResult};
 pub use wave::{Decision, Scope};
 
 use candidates::Candidates;
-use replacement::ReplacementPlanner;
-use replacer::Replacer;
-use what_if::WhatIf;
+use explainer::Explainer;
 
 /// The moves to start now. The pods of nodes that are leaving must be among the snapshot's pending ones.
 pub fn decide(scope: Scope, snapshot: &Snapshot, input: &DisruptionInput, settings: &Settings) -> Decision {
     wave::decide(&with_buffers(Candidates::new(snapshot, input, settings)), scope)
-}
-
-/// How much longer a move that has been found waits before it starts, in a cluster that goes on changing.
-pub fn longest_wait(snapshot: &Snapshot, input: &DisruptionInput, settings: &Settings, planned: &Move) -> Duration {
-    Candidates::new(snapshot, input, settings).longest_wait(planned)
 }
 
 /// The moves that, one after another, reach the cheapest cluster that is found. Drift and repair are left aside.
@@ -103,28 +96,20 @@ pub fn explain(
     settings: &Settings,
     node: usize,
 ) -> Result<Move, Blocker> {
+    let verdict = explain_each(snapshot, input, settings, &[node]).pop();
+    verdict.unwrap_or(Err(Blocker::Unowned)).map(|found| found.planned)
+}
+
+/// The same for each of several nodes. What they share is worked out once.
+pub fn explain_each(
+    snapshot: &Snapshot,
+    input: &DisruptionInput,
+    settings: &Settings,
+    nodes: &[usize],
+) -> Vec<Result<PossibleMove, Blocker>> {
     let candidates = with_buffers(Candidates::new(snapshot, input, settings));
-    candidates.nodes.get(node).ok_or(Blocker::Unowned)?;
-    let attempt = |reason: DisruptionReason| {
-        candidates.check_eligible(node, reason, &input.pdbs)?;
-        if reason == DisruptionReason::Empty && WhatIf::with_pending(&candidates, &[]).is_needed_by_pending(&[node]) {
-            return Err(Blocker::PodsExpected);
-        }
-        let mut what_if = WhatIf::new(&candidates, reason);
-        let found = match reason.is_consolidation() {
-            true => ReplacementPlanner::new(&candidates).attempt(&mut what_if, &[node], reason),
-            false => Replacer::new(what_if, reason).attempt(node, &input.pdbs),
-        }?;
-        let owner = candidates.owner(node, reason).filter(|_| candidates.needs_budget(node));
-        let spent = owner.filter(|(_, rules)| rules.allowed_disruptions.free(reason) == 0);
-        spent.map_or(Ok(found), |(pool, _)| Err(Blocker::Budget { pool: pool.name.clone(), reason }))
-    };
-    candidates
-        .reasons(node)
-        .filter(|reason| candidates.owner(node, *reason).is_some())
-        .map(attempt)
-        .reduce(|first, next| first.or_else(|blocker| next.or(Err(blocker))))
-        .unwrap_or(Err(Blocker::Unowned))
+    let mut explainer = Explainer::new(&candidates);
+    nodes.iter().map(|&node| explainer.explain(node)).collect()
 }
 
 /// Marks the nodes that buffers keep, so that the search looks for cheaper ones in their place.

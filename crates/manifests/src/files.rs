@@ -1,6 +1,7 @@
 //! Gathers the files that are to be read.
 
 use crate::error::{Error, Place, Problem};
+use crate::history::StoredHistory;
 use crate::limits;
 use crate::manifests::Manifests;
 use crate::options::Options;
@@ -33,6 +34,13 @@ impl Files {
             }
         }
         Ok(self)
+    }
+
+    /// The history that they hold. All other objects are passed over.
+    pub fn history(&self) -> Result<StoredHistory, Error> {
+        let mut history = StoredHistory::default();
+        self.0.iter().try_for_each(|file| history.read(file))?;
+        Ok(history)
     }
 
     /// With one more, which messages call `name`.

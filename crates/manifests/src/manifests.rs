@@ -28,6 +28,8 @@ pub struct Manifests {
     pub replaced_pools: BTreeMap<String, NodePool>,
     /// The NodeClaims by name.
     pub claims: BTreeMap<String, NodeClaim>,
+    /// What each workload asks for, by kind, namespace and name.
+    pub wanted: BTreeMap<(&'static str, String, String), WantedPods>,
     /// The zones that Nodes are in, each with the `topology.` labels that those Nodes have.
     pub zones: BTreeMap<String, BTreeMap<String, String>>,
     /// When the snapshot was taken, if there is one.
@@ -44,6 +46,15 @@ pub struct Manifests {
     pub objects: Objects,
     /// What looks wrong.
     pub warnings: Warnings,
+}
+
+/// The pods that a workload asks for.
+#[derive(Debug, Default)]
+pub struct WantedPods {
+    /// How many it wants at once.
+    pub count: u64,
+    /// The names of those that the input lacks, and that have been made from its template. They have no owner.
+    pub made: Vec<String>,
 }
 
 /// A NodeClass that is given more than once.
@@ -65,6 +76,7 @@ impl Manifests {
             pools: BTreeMap::new(),
             replaced_pools: BTreeMap::new(),
             claims: BTreeMap::new(),
+            wanted: BTreeMap::new(),
             zones: BTreeMap::new(),
             taken_at: None,
             catalogs: BTreeMap::new(),

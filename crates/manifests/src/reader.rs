@@ -14,7 +14,7 @@ use tenon_model::keys;
 
 use crate::error::{Error, Place, Problem, quoted};
 use crate::kinds::{Header, Kind, Kinds};
-use crate::manifests::Manifests;
+use crate::manifests::{Manifests, WantedPods};
 use crate::node_class::NodeClassKind;
 use crate::not_counted::NotCounted;
 use crate::object::{Identity, Object, title};
@@ -219,6 +219,7 @@ impl<'t> Reader<'t> {
             self.note_pod(&object);
         }
         self.replica_labels.note(&object);
+        self.note_replicas(&object);
         match object.identity.kind {
             Kind::CapacityBuffer => self.optional::<CapacityBuffer>(&object),
             Kind::ProvisioningRequest => self.optional::<ProvisioningRequest>(&object),
@@ -272,6 +273,16 @@ impl<'t> Reader<'t> {
                 self.workloads.push(object);
                 Ok(())
             }
+        }
+    }
+
+    /// Those of any other workload are known once its pods have been counted.
+    fn note_replicas(&mut self, object: &Object<'_>) {
+        let Identity { kind, namespace, name } = &object.identity;
+        if matches!(kind, Kind::Deployment | Kind::StatefulSet) && self.is_complete(object) {
+            let count = object.value.get("spec").and_then(|spec| spec.get("replicas")?.text()?.parse().ok());
+            let wanted = WantedPods { count: count.unwrap_or(1), made: Vec::new() };
+            self.manifests.wanted.insert((kind.name(), namespace.clone(), name.clone()), wanted);
         }
     }
 

@@ -43,6 +43,9 @@ const fn listing(api_version: &'static str, kind: &'static str, plural: &'static
 }
 
 impl Listing {
+    /// The pages of the history, which a label picks. No plan needs them.
+    pub const HISTORY: Self = listing("v1", "ConfigMap", "configmaps", trim::history_page).optional();
+
     const fn optional(self) -> Self {
         Self { is_optional: true, ..self }
     }
@@ -82,7 +85,7 @@ pub const LISTINGS: &[Listing] = &[
     listing("resource.k8s.io/v1", "DeviceClass", "deviceclasses", trim::device_class).optional(),
     listing("resource.k8s.io/v1", "ResourceSlice", "resourceslices", trim::spec).optional(),
     listing("karpenter.sh/v1", "NodeClaim", "nodeclaims", trim::node_claim),
-    listing("karpenter.sh/v1", "NodePool", "nodepools", trim::spec),
+    listing("karpenter.sh/v1", "NodePool", "nodepools", trim::node_pool),
     listing("karpenter.sh/v1alpha1", "NodeOverlay", "nodeoverlays", trim::spec).optional(),
     listing("tenon.sh/v1alpha1", "Commitment", "commitments", trim::spec).optional(),
     listing("autoscaling.x-k8s.io/v1beta1", "CapacityQuota", "capacityquotas", trim::spec)
@@ -124,6 +127,11 @@ impl SnapshotFile {
     pub fn add_catalog(&mut self, node_class: Option<&str>, catalog: &Catalog) {
         let catalog = catalog::exact_file(catalog);
         self.push(&json!({"apiVersion": API_VERSION, "kind": CATALOG, "nodeClass": node_class, "catalog": catalog}));
+    }
+
+    /// Its size so far.
+    pub fn bytes(&self) -> usize {
+        self.text.len()
     }
 
     /// Writes the file.

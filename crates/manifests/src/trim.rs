@@ -210,6 +210,15 @@ pub(crate) fn node_claim() -> Value {
     with("spec", json!({"status": with("allocatable capacity lastPodEventTime nodeName providerID", conditions)}))
 }
 
+/// Its conditions say what the controller has halted.
+pub(crate) fn node_pool() -> Value {
+    with("spec", json!({"status": {"conditions": only("type status reason message lastTransitionTime")}}))
+}
+
+pub(crate) fn history_page() -> Value {
+    json!({"data": {tenon_history::VERSION_KEY: true, tenon_history::RECORDS_KEY: true}})
+}
+
 pub(crate) fn spec() -> Value {
     only("spec")
 }

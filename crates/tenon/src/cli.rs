@@ -5,7 +5,9 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::factory::{self, Provider};
-use crate::{catalog, commitments, controller, crds, explain, output, plan, report, simulate, snapshot, switch};
+use crate::{
+    catalog, commitments, controller, crds, explain, history, output, plan, plugin, report, simulate, snapshot, switch,
+};
 
 const CONTROLLER: &str = "controller";
 
@@ -27,8 +29,10 @@ enum Command {
     Report(report::Args),
     /// Run the autoscaler in a simulated copy of a cluster, and print its bill, waits and evictions
     Simulate(Box<simulate::Args>),
-    /// Say why a pod is pending, or why a node is still there
+    /// Say why a pod is pending or a node is still there, or how a workload or a NodePool stands
     Explain(explain::Args),
+    /// Print what was launched, evicted and removed, and why
+    History(history::Args),
     /// Print what the planner needs from a cluster, as one file for plan -f
     Snapshot(snapshot::Args),
     /// Print EC2's instance types and prices as a catalog file
@@ -50,7 +54,11 @@ enum Command {
 
 /// Runs the command in the process's arguments. `--cloud-provider` chooses among `providers`, and defaults to the first.
 pub fn run(providers: &[Provider]) -> ExitCode {
-    let matches = command(providers).get_matches();
+    let arguments: Vec<_> = std::env::args_os().collect();
+    let matches = match plugin::is_called(&arguments) {
+        true => plugin::adapt(command(providers)).get_matches_from(plugin::command_first(arguments)),
+        false => command(providers).get_matches_from(arguments),
+    };
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     match cli.command {
         Command::Controller(args) => {
@@ -60,6 +68,7 @@ pub fn run(providers: &[Provider]) -> ExitCode {
         Command::Report(args) => output::finish(report::run(&args)),
         Command::Simulate(args) => output::finish(simulate::run(&args, &command(providers))),
         Command::Explain(args) => output::finish(explain::run(&args)),
+        Command::History(args) => output::finish(history::run(&args)),
         Command::Snapshot(args) => output::finish(snapshot::run(&args)),
         Command::Catalog(args) => output::finish(catalog::run(&args)),
         Command::Commitments(args) => output::finish(commitments::run(&args)),
@@ -96,6 +105,7 @@ mod tests {
     #[test]
     fn no_two_flags_clash() {
         built_in().debug_assert();
+        plugin::adapt(built_in()).debug_assert();
     }
 
     #[test]

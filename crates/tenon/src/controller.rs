@@ -17,7 +17,7 @@ use futures::future::{LocalBoxFuture, OptionFuture, join};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use prometheus::Registry;
-use tenon_controller::{Controller, Dependencies, Shadow};
+use tenon_controller::{Controller, Dependencies, Settings, Shadow};
 use tenon_runtime::{
     BlockingPool, Clock, Election, Leadership, Priority, Random, Recorder, Reply, TaskError, Tasks, error_chain,
     rate_limited, serve,
@@ -82,7 +82,8 @@ async fn start(args: &Args, providers: &[Provider], matches: &ArgMatches) -> Res
     tasks.spawn_forever("sends Events", send_events);
 
     // The provider starts before the controller, which has nothing to plan with until it has.
-    let (settings, config, events) = (args.settings(), connection.config.clone(), Arc::new(events));
+    let settings = Settings { history: Some(connection.history_store()), ..args.settings() };
+    let (config, events) = (connection.config.clone(), Arc::new(events));
     let (scheduling, is_shadow) = (settings.scheduling.clone(), args.shadow);
     let environment = Environment { clients, config, leadership, events, registry, scheduling, is_shadow };
     let provider = (provider.start)(matches, &environment).await.map_err(Error::Provider)?;

@@ -1,5 +1,6 @@
 //! Reading a running cluster, through a client that cannot write.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -21,6 +22,8 @@ use crate::output::{self, Failure, StatusLine};
 
 const AGENT: &str = concat!("tenon/", env!("CARGO_PKG_VERSION"));
 const PAGE_SIZE: u32 = 500;
+/// Where Tenon is often installed.
+const USUAL_NAMESPACES: [&str; 3] = ["kube-system", "karpenter", "tenon"];
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -47,6 +50,14 @@ pub(crate) struct LiveObjects {
     pub(crate) namespace: String,
 }
 
+/// Lists objects into a snapshot.
+struct Reader {
+    client: Client,
+    server: String,
+    request_timeout: Duration,
+    file: SnapshotFile,
+}
+
 #[derive(PartialEq, Eq)]
 enum Listed {
     All,
@@ -65,28 +76,46 @@ impl ClusterArgs {
         self.kubeconfig.is_some() || self.context.is_some()
     }
 
+    /// All that a plan needs.
     pub(crate) fn read(&self) -> Result<LiveObjects, Failure> {
+        self.read_with(async |reader| reader.objects().await)
+    }
+
+    /// The same, and the history.
+    pub(crate) fn read_all(&self) -> Result<LiveObjects, Failure> {
+        self.read_with(async |reader| {
+            reader.objects().await?;
+            if reader.history(None).await? == Listed::Forbidden {
+                output::warn("you may not list configmaps, so the history is left out");
+            }
+            Ok(())
+        })
+    }
+
+    /// The history alone, from one namespace or from wherever it is.
+    pub(crate) fn read_history(&self, namespace: Option<&str>) -> Result<LiveObjects, Failure> {
+        self.read_with(async |reader| match reader.history(namespace).await? {
+            Listed::All => Ok(()),
+            Listed::Forbidden => Err(Failure::Input(
+                "cannot read the history, as you may not list configmaps where it may be
+  hint: pass the controller's \
+                 namespace as --history-namespace, and have the right to list configmaps there"
+                    .into(),
+            )),
+        })
+    }
+
+    fn read_with(&self, read: impl AsyncFnOnce(&mut Reader) -> Result<(), Failure>) -> Result<LiveObjects, Failure> {
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
             let mut config = self.config().await?;
             config.headers.push((USER_AGENT, HeaderValue::from_static(AGENT)));
             let (server, namespace) = (config.cluster_url.to_string(), config.default_namespace.clone());
             let client = read_only(Client::try_from(config).map_err(|error| failure("cannot make a client", &error))?);
             let now = Timestamp::now();
-            let mut file = SnapshotFile::new(now.round(Unit::Second).unwrap_or(now));
-            let mut forbidden = Vec::new();
-            for listing in LISTINGS.iter().chain(NODE_CLASSES.iter().map(|kind| &kind.listing)) {
-                let listed = self.list(&client, listing, &mut file).await;
-                let listed =
-                    listed.map_err(|error| failure(&format!("cannot list {} at {server}", listing.plural), &*error))?;
-                forbidden.extend((listed == Listed::Forbidden).then_some(listing.plural));
-            }
-            if !forbidden.is_empty() {
-                output::warn(format_args!(
-                    "you may not list {}, so any that the cluster has are left out",
-                    forbidden.join(", ")
-                ));
-            }
-            Ok(LiveObjects { file, namespace })
+            let file = SnapshotFile::new(now.round(Unit::Second).unwrap_or(now));
+            let mut reader = Reader { client, server, request_timeout: self.request_timeout, file };
+            read(&mut reader).await?;
+            Ok(LiveObjects { file: reader.file, namespace })
         })
     }
 
@@ -103,12 +132,58 @@ impl ClusterArgs {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         Config::from_custom_kubeconfig(file, &options).await.map_err(unusable)
     }
+}
 
-    async fn list(&self, client: &Client, listing: &Listing, file: &mut SnapshotFile) -> Result<Listed, BoxError> {
+impl Reader {
+    async fn objects(&mut self) -> Result<(), Failure> {
+        let mut forbidden = Vec::new();
+        for listing in LISTINGS.iter().chain(NODE_CLASSES.iter().map(|kind| &kind.listing)) {
+            let listed = self.list(listing, None, ListParams::default()).await?;
+            forbidden.extend((listed == Listed::Forbidden).then_some(listing.plural));
+        }
+        if !forbidden.is_empty() {
+            let forbidden = forbidden.join(", ");
+            output::warn(format_args!("you may not list {forbidden}, so any that the cluster has are left out"));
+        }
+        Ok(())
+    }
+
+    /// A user who may not look in every namespace may yet have the right in the one that has the history.
+    async fn history(&mut self, namespace: Option<&str>) -> Result<Listed, Failure> {
+        let params = ListParams::default().labels(tenon_history::LABEL);
+        let listed = self.list(&Listing::HISTORY, namespace, params.clone()).await?;
+        if listed == Listed::All || namespace.is_some() {
+            return Ok(listed);
+        }
+        let (own, before) = (self.client.default_namespace().to_owned(), self.file.bytes());
+        for namespace in BTreeSet::from_iter(USUAL_NAMESPACES.into_iter().chain([&*own])) {
+            self.list(&Listing::HISTORY, Some(namespace), params.clone()).await?;
+        }
+        Ok(if self.file.bytes() > before { Listed::All } else { Listed::Forbidden })
+    }
+
+    async fn list(
+        &mut self,
+        listing: &Listing,
+        namespace: Option<&str>,
+        params: ListParams,
+    ) -> Result<Listed, Failure> {
+        let listed = self.list_pages(listing, namespace, params.limit(PAGE_SIZE)).await;
+        listed.map_err(|error| failure(&format!("cannot list {} at {}", listing.plural, self.server), &*error))
+    }
+
+    async fn list_pages(
+        &mut self,
+        listing: &Listing,
+        namespace: Option<&str>,
+        mut params: ListParams,
+    ) -> Result<Listed, BoxError> {
+        let Self { client, file, .. } = self;
         let root = if listing.api_version.contains('/') { "apis" } else { "api" };
-        let in_version = |version| kube::core::Request::new(format!("/{root}/{version}/{}", listing.plural));
+        let within = namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
+        let in_version = |version| kube::core::Request::new(format!("/{root}/{version}{within}/{}", listing.plural));
         let (mut collection, mut older) = (in_version(listing.api_version), listing.older_api_version);
-        let (mut params, mut count, status) = (ListParams::default().limit(PAGE_SIZE), 0, StatusLine::new());
+        let (mut count, status) = (0, StatusLine::new());
         // A cluster that has never run Karpenter or Tenon lacks their kinds.
         let may_be_absent = listing.is_optional || listing.api_version.starts_with("karpenter.");
         loop {

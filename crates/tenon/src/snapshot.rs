@@ -23,7 +23,7 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: &Args) -> Outcome {
     let catalog = args.catalog.as_deref().map(tenon_manifests::read_catalog).transpose()?;
-    let mut file = args.cluster.read()?.file;
+    let mut file = args.cluster.read_all()?.file;
     let options = Options { node_classes: &NODE_CLASSES, ..Options::default() };
     let mut manifests = Manifests::of(&[&Files::of_snapshot(&file)?], &options)?;
     input::print_warnings(&manifests);

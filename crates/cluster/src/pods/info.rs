@@ -127,6 +127,13 @@ impl PodInfo {
         set.name.strip_suffix(self.profile.labels.label(TEMPLATE_HASH)?)?.strip_suffix('-')
     }
 
+    /// The kind and the name of its workload as users know it: a Deployment in place of its ReplicaSet, and the pod
+    /// itself if it has no owner.
+    pub fn top_owner(&self) -> (&str, &str) {
+        let Some(owner) = &self.workload else { return ("Pod", &self.name) };
+        self.deployment().map_or((&owner.kind, &owner.name), |name| ("Deployment", name))
+    }
+
     /// Neither finished nor terminating.
     pub fn is_active(&self) -> bool {
         !self.finished && self.deleted_at.is_none()

@@ -1,6 +1,7 @@
 //! Builds NodeClaims that are yet to be created.
 
 mod planned;
+pub(crate) mod purpose;
 mod static_pool;
 
 pub(crate) use planned::{from_plan, name};

@@ -21,6 +21,7 @@ use super::queues::{CLOUD_RETRY, queue};
 use crate::cloud;
 use crate::error::{self, Error};
 use crate::objects::{ClaimExt, ObjectExt, no_node, pod_reference};
+use crate::records;
 use crate::services::Services;
 use crate::state::Subresource;
 use crate::state::launches::RefusedLaunch;
@@ -31,6 +32,8 @@ use crate::writer::{claims, limits};
 const GATHERING: Duration = Duration::from_millis(500);
 /// For the Events on the pods of claims that are sold out.
 const POD_EVENTS: Rate = Rate { per_second: 5, burst: 10 };
+/// A burst of launches must leave room in the queue of Events for other news.
+const LAUNCH_EVENTS: Rate = Rate { per_second: 10, burst: 100 };
 const SOLD_OUT: &str = "InsufficientCapacityError";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,13 +56,19 @@ impl fmt::Display for Key {
 pub(crate) struct Launch<'a> {
     services: &'a Services,
     queue: Queue<Key>,
-    pod_events: Limiter,
+    events: EventLimits,
+}
+
+struct EventLimits {
+    pods: Limiter,
+    launches: Limiter,
 }
 
 impl<'a> Launch<'a> {
     pub(crate) fn new(services: &'a Services) -> Self {
+        let events = EventLimits { pods: Limiter::new(POD_EVENTS), launches: Limiter::new(LAUNCH_EVENTS) };
         // It spends its time waiting for the cloud.
-        Self { services, queue: queue(services, "launch", 64, CLOUD_RETRY), pod_events: Limiter::new(POD_EVENTS) }
+        Self { services, queue: queue(services, "launch", 64, CLOUD_RETRY), events }
     }
 
     /// For a claim without an instance.
@@ -82,7 +91,7 @@ impl<'a> Launch<'a> {
                 Key::WithoutToken => assign_tokens(services).await?,
                 Key::Batch(id) => {
                     services.state.lock().launches.in_flight.insert(id.clone());
-                    let outcome = launch(services, &id, &self.pod_events).await;
+                    let outcome = launch(services, &id, &self.events).await;
                     services.state.lock().launches.in_flight.remove(&id);
                     outcome?;
                 }
@@ -119,7 +128,7 @@ async fn assign_tokens(services: &Services) -> Result<(), Error> {
     error::all(outcomes)
 }
 
-async fn launch(services: &Services, id: &str, pod_events: &Limiter) -> Result<(), Error> {
+async fn launch(services: &Services, id: &str, events: &EventLimits) -> Result<(), Error> {
     if services.state.lock().launches.forming.contains(id) {
         return Ok(());
     }
@@ -139,10 +148,10 @@ async fn launch(services: &Services, id: &str, pod_events: &Limiter) -> Result<(
     let answers = services.cloud.launch(&token, &claims, &overlays).await;
     let learnt = before.as_ref().map(Arc::as_ptr) != catalog().as_ref().map(Arc::as_ptr);
 
-    claims.iter().zip(&answers).for_each(|(claim, answer)| tell_pods(services, claim, answer, pod_events));
+    claims.iter().zip(&answers).for_each(|(claim, answer)| tell_pods(services, claim, answer, &events.pods));
     let sold_out = answers.iter().any(|answer| matches!(answer, Err(LaunchError::InsufficientCapacity(_))));
     let settle = async |(claim, answer): (&Arc<NodeClaim>, _)| match answer {
-        Ok(instance) => record(services, claim, &instance).await,
+        Ok(instance) => record(services, claim, &instance, &events.launches).await,
         Err(refusal) => fail(services, claim, refusal, learnt).await,
     };
     let outcomes = join_all(claims.iter().zip(answers).map(settle)).await;
@@ -170,7 +179,7 @@ fn tell_pods(services: &Services, claim: &NodeClaim, answer: &Result<Instance, L
 }
 
 /// The provider ID goes last, since it ends the repeating.
-async fn record(services: &Services, claim: &NodeClaim, instance: &Instance) -> Result<(), Error> {
+async fn record(services: &Services, claim: &NodeClaim, instance: &Instance, events: &Limiter) -> Result<(), Error> {
     // The claim's own labels stand, since the plan counted on them.
     let describe = |claim: &mut NodeClaim| {
         for (key, value) in instance.labels.iter() {
@@ -196,14 +205,18 @@ async fn record(services: &Services, claim: &NodeClaim, instance: &Instance) -> 
     };
     services.writer.edit(claim, Subresource::Main, describe).await?;
     if let Some(claim) = services.writer.edit(claim, Subresource::Status, identify).await? {
+        let launch = records::launch(&claim, records::instance(services, &services.state.lock(), &claim));
         tracing::info!(
             claim = claim.name(),
             provider_id = instance.provider_id,
             instance_type = claim.label(keys::INSTANCE_TYPE),
             zone = claim.label(keys::ZONE),
             capacity_type = claim.label(keys::CAPACITY_TYPE),
+            dollars_an_hour = launch.instance.price_per_hour,
+            why = launch.reason,
             "launched an instance"
         );
+        services.events.publish_within(events, [claim.event(EventType::Normal, "Launched", launch.reason)]);
     }
     Ok(())
 }
@@ -229,6 +242,7 @@ async fn fail(services: &Services, claim: &NodeClaim, refusal: LaunchError, lear
         LaunchError::NodeClassNotReady(_) => "nodeclass_not_ready",
     };
     tracing::warn!(claim = claim.name(), error = message, "the cloud refused a launch");
+    let why = format!("as the cloud refused: {message}");
     if !learnt && !claim.pool().is_empty() {
         services.state.lock().launches.failed.insert(claim.name().into(), message.clone());
     }
@@ -238,6 +252,6 @@ async fn fail(services: &Services, claim: &NodeClaim, refusal: LaunchError, lear
     }
     // This call launched nothing. What an earlier one did is for the orphan collector.
     services.state.lock().launches.note_released(claim);
-    services.writer.delete_claim(claim, reason).await?;
+    services.writer.delete_claim(claim, reason, &why).await?;
     services.writer.remove_finalizer(claim).await
 }

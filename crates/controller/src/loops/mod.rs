@@ -9,6 +9,7 @@ pub(crate) mod demand;
 pub(crate) mod disruption;
 pub(crate) mod drift;
 pub(crate) mod expiry;
+pub(crate) mod history;
 pub(crate) mod hold;
 pub(crate) mod launch;
 pub(crate) mod lifecycle;

@@ -22,8 +22,9 @@ use tokio_util::sync::CancellationToken;
 use crate::error::{self, Error};
 use crate::metrics::count;
 use crate::objects::{ClaimExt, NodeExt, ObjectExt};
+use crate::records;
 use crate::services::Services;
-use crate::state::Subresource;
+use crate::state::{Subresource, history};
 use crate::token::TokenAnnotation;
 use crate::writer::crds;
 
@@ -34,6 +35,7 @@ const ALWAYS_BELIEVED: usize = 3;
 const FIRST_INTERVAL: Duration = Duration::from_secs(10);
 const FIRST_SEARCHES: usize = 6;
 const PAGE_SIZE: u32 = 250;
+const RECORD_POLL: Duration = Duration::from_millis(250);
 
 pub(crate) async fn run(services: &Services, stop: &CancellationToken) {
     let interval = services.settings.orphan_interval;
@@ -127,6 +129,7 @@ async fn collect_instances(services: &Services, instances: &[Instance]) -> Resul
     let (mut collected, doubtful): (Vec<_>, Vec<_>) =
         orphans.into_iter().partition(|instance| owned.is_surplus(instance, node_of(instance)));
     collected.extend(breaker(services, "instance", doubtful, instances.len()));
+    record(services, collected.iter().map(|instance| (*instance, node_of(instance)))).await;
 
     let mut outcomes = Vec::new();
     for instance in collected {
@@ -135,11 +138,31 @@ async fn collect_instances(services: &Services, instances: &[Instance]) -> Resul
     error::all(outcomes)
 }
 
+fn has_pods(services: &Services, node: &Node) -> bool {
+    services.state.lock().index.pods_on(node.name()).iter().any(PodInfo::is_drained)
+}
+
+/// Nothing shows afterwards that an orphan was there, so its record goes first. Termination records one that it drains.
+async fn record<'a>(services: &Services, orphans: impl Iterator<Item = (&'a Instance, Option<&'a Node>)>) {
+    let needs_drain = |node: &Node| node.has_finalizer() || has_pods(services, node);
+    let mut ticket = None;
+    for (instance, node) in orphans.filter(|(_, node)| !node.is_some_and(needs_drain)) {
+        let mut state = services.state.lock();
+        state.note_record(records::orphan(&instance.provider_id, node, services.clock.now()));
+        ticket = Some(state.history.await_all());
+    }
+    let began = Instant::now();
+    while ticket.is_some_and(|it| !services.state.lock().history.is_stored(it))
+        && began.elapsed() < history::LONGEST_WAIT
+    {
+        sleep(RECORD_POLL).await;
+    }
+}
+
 async fn collect_instance(services: &Services, instance: &Instance, node: Option<&Node>) -> Result<(), Error> {
     // Deleting a Node that has the finalizer drains it first, and then ends the instance.
-    let has_pods = |node: &Node| services.state.lock().index.pods_on(node.name()).iter().any(PodInfo::is_drained);
     let mut is_drained = node.is_some_and(Node::has_finalizer);
-    if let Some(node) = node.filter(|node| !is_drained && has_pods(node)) {
+    if let Some(node) = node.filter(|node| !is_drained && has_pods(services, node)) {
         is_drained = services
             .writer
             .edit(node, Subresource::Main, Node::add_finalizer)
@@ -195,7 +218,7 @@ async fn collect_claim(services: &Services, claim: &NodeClaim) -> Result<(), Err
         Some(node) if !is_running && !node.is_ready() => "its instance has ended, and its Node is not Ready",
         Some(_) => return Ok(()),
     };
-    if services.writer.delete_claim(claim, "garbage_collected").await? {
+    if services.writer.delete_claim(claim, "garbage_collected", &format!("as {cause}")).await? {
         services.events.publish(claim.event(
             EventType::Warning,
             "GarbageCollected",

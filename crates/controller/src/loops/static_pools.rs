@@ -157,7 +157,8 @@ fn drafts(
 async fn shrink(services: &Services, mut claims: Vec<Arc<NodeClaim>>, surplus: usize) -> Result<(), Error> {
     let now = services.clock.now();
     claims.sort_by_cached_key(|claim| loss(services, claim, now));
-    let deletions = claims.iter().take(surplus).map(|claim| services.writer.delete_claim(claim, "scaled_down"));
+    let why = "as its static NodePool had more nodes than its replicas";
+    let deletions = claims.iter().take(surplus).map(|claim| services.writer.delete_claim(claim, "scaled_down", why));
     error::all(stream::iter(deletions).buffer_unordered(AT_ONCE).collect().await)
 }
 

@@ -18,6 +18,8 @@ pub(crate) type Generations = [Option<i64>; 2];
 #[derive(Default)]
 pub(crate) struct Backoffs {
     pools: BTreeMap<(String, DisruptionReason), (Penalty, Generations)>,
+    /// Why each pool's last halt for a reason was called, as a clause.
+    pub(crate) causes: BTreeMap<(String, DisruptionReason), String>,
     /// For each claim, that of its repairs and that of its other moves.
     claims: BTreeMap<String, [Penalty; 2]>,
     pub(crate) shortfalls: BTreeMap<Arc<Workload>, Shortfall>,
@@ -104,6 +106,7 @@ impl Backoffs {
 
     pub(crate) fn forget_pool(&mut self, pool: &str) {
         self.pools.retain(|(name, _), _| name != pool);
+        self.causes.retain(|(name, _), _| name != pool);
     }
 
     pub(crate) fn forget_claim(&mut self, claim: &str) {

@@ -32,6 +32,10 @@ pub(crate) struct Changes {
     pub(crate) move_ended: bool,
     /// A back-off has begun or been lifted.
     pub(crate) backoffs: bool,
+    /// The pools whose halts have changed.
+    pub(crate) halts: BTreeSet<String>,
+    /// There is a note for the history.
+    pub(crate) history: bool,
     /// A watch has been established, for the first time or after a failure.
     pub(crate) watch_established: bool,
 }

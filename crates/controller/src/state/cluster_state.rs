@@ -13,10 +13,13 @@ use tenon_runtime::{Access, Change, Store, Watched};
 use super::backoffs::Backoffs;
 use super::changes::Changes;
 use super::demand::Outcomes;
+use super::halts::Halts;
+use super::history::Notes;
 use super::holds::Holds;
 use super::launches::Launches;
 use super::live_move::LiveMove;
 use super::registrations::Registrations;
+use super::removal::Removal;
 use super::successor_room::SuccessorRooms;
 use super::watch_status::WatchStatus;
 use crate::objects::ObjectExt;
@@ -38,6 +41,11 @@ pub(crate) struct State {
     /// By ID.
     pub(crate) moves: BTreeMap<String, LiveMove>,
     pub(crate) backoffs: Backoffs,
+    /// `None` until this leader has made a decision.
+    pub(crate) halts: Option<Halts>,
+    /// Why claims have been deleted, by name, for as long as they exist.
+    pub(crate) removals: BTreeMap<String, Removal>,
+    pub(crate) history: Notes,
     /// The namespaces and names of the pending pods that their scheduler would not place on a ready node.
     pub(crate) passed_over: BTreeSet<(Text, Text)>,
     pub(crate) successor_room: SuccessorRooms,
@@ -64,6 +72,9 @@ impl State {
             holds: Holds::default(),
             moves: BTreeMap::new(),
             backoffs: Backoffs::default(),
+            halts: None,
+            removals: BTreeMap::new(),
+            history: Notes::default(),
             passed_over: BTreeSet::new(),
             successor_room: SuccessorRooms::default(),
             outcomes: Outcomes::default(),

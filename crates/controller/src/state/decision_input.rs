@@ -140,11 +140,10 @@ impl DecisionInput {
             let (name, generations) = (pool.name(), generations(cloud, pool));
             for reason in DisruptionReason::ALL {
                 if let Some(until) = state.backoffs.halted_until(name, reason, generations, now) {
-                    self.halt(
-                        name,
-                        reason,
-                        format!("a move has failed, and NodePool {name} makes none until {until:.0}"),
-                    );
+                    let cause = state.backoffs.causes.get(&(name.into(), reason));
+                    let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
+                    let halt = format!("a move has failed, and NodePool {name} makes none until {until:.0}{cause}");
+                    self.halt(name, reason, halt);
                     self.changes_at(until);
                 }
             }

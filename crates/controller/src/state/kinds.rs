@@ -11,6 +11,7 @@ use tenon_model::keys;
 use tenon_runtime::{Priority, Store, Watched};
 
 use super::cluster_state::{State, index};
+use super::history::ClaimEnd;
 use super::holds::marks::holder;
 use super::trim::Trim;
 use crate::objects::{ClaimExt, ObjectExt};
@@ -98,6 +99,8 @@ impl WrittenKind for NodeClaim {
         }
         if !exists {
             state.backoffs.forget_claim(self.name());
+            state.note_end(self, ClaimEnd::Gone);
+            state.removals.remove(self.name());
         }
     }
 }

@@ -111,7 +111,7 @@ impl Controller {
     /// For a provider that deletes some claims itself.
     pub fn disrupted_claims(&self) -> CountDisruption {
         let services = self.services.clone();
-        Arc::new(move |claim, reason| services.writer.count_disruption(claim, reason))
+        Arc::new(move |claim, reason| services.writer.note_interruption(claim, reason))
     }
 
     /// For a provider's own loops.

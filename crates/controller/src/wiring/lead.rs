@@ -16,6 +16,7 @@ use crate::loops::demand::DemandStatus;
 use crate::loops::disruption::Disruption;
 use crate::loops::drift::DriftDetection;
 use crate::loops::expiry::Expiry;
+use crate::loops::history::History;
 use crate::loops::hold::Hold;
 use crate::loops::launch::Launch;
 use crate::loops::lifecycle::Lifecycle;
@@ -56,6 +57,7 @@ pub(super) struct Loops<'a> {
     caps: Caps<'a>,
     spending: Spending<'a>,
     demand: DemandStatus<'a>,
+    history: History<'a>,
 }
 
 impl<'a> Loops<'a> {
@@ -79,6 +81,7 @@ impl<'a> Loops<'a> {
             caps: Caps::new(services),
             spending: Spending::new(services),
             demand: DemandStatus::new(services),
+            history: History::new(services),
         }
     }
 
@@ -118,7 +121,9 @@ impl<'a> Loops<'a> {
             orphans::run(services, stop).boxed_local(),
             stop.run_until_cancelled(retired_series::sweep(services)).map(drop).boxed_local(),
         ]);
-        loops.collect::<()>().await;
+        // The history goes on until the last step of the others is in it.
+        let ended = CancellationToken::new();
+        tokio::join!(biased; self.history.run(&ended), loops.collect::<()>().map(|()| ended.cancel()));
     }
 
     /// A new leader cannot know what the last one left undone, so everything counts as changed.
@@ -140,6 +145,7 @@ impl<'a> Loops<'a> {
         self.wake_for_objects(state, changes);
         self.wake_for_pools(state, changes);
         self.wake_for_demand(state, changes);
+        self.history.wake(state, changes);
         let index = &changes.index;
         let has_moved = index.capacity || !index.nodes.is_empty();
         self.services.metrics.lifecycle.pods_started(&index.startups);
@@ -243,7 +249,7 @@ impl<'a> Loops<'a> {
     fn wake_for_pools(&self, state: &State, changes: &Changes) {
         changes.pools.iter().for_each(|pool| self.pools.wake_after(pool, NOW));
         changes.index.pools.iter().for_each(|pool| self.pools.wake_after(pool, STATUS_DELAY));
-        changes.registrations.iter().for_each(|pool| self.pools.wake_after(pool, GATHERING));
+        changes.registrations.union(&changes.halts).for_each(|pool| self.pools.wake_after(pool, GATHERING));
 
         let is_static = |pool: &&String| state.pools.get(pool).is_some_and(|pool| pool.spec.replicas.is_some());
         changes

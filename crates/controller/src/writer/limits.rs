@@ -141,9 +141,9 @@ fn surplus(limits: &[Arc<Limit>], nodes: &[Arc<Node>], claims: &[&str]) -> Surpl
 }
 
 async fn give_up(writer: &Writer, claim: &NodeClaim, limit: &Limit) -> Result<(), Error> {
-    if writer.delete_claim(claim, "over_limit").await? {
-        let message = format!("it is deleted, as NodePool {} {}", claim.pool(), limit.refusal());
-        writer.events.publish(claim.event(EventType::Warning, "OverLimit", message));
+    let why = format!("as NodePool {} {}", claim.pool(), limit.refusal());
+    if writer.delete_claim(claim, "over_limit", &why).await? {
+        writer.events.publish(claim.event(EventType::Warning, "OverLimit", format!("it is deleted, {why}")));
     }
     Ok(())
 }

@@ -4,9 +4,11 @@ pub(crate) mod claims;
 pub(crate) mod crds;
 pub(crate) mod drain;
 mod handle;
+pub(crate) mod history;
 pub(crate) mod last_resort;
 pub(crate) mod limits;
 mod objects;
+mod removals;
 mod statuses;
 pub(crate) mod surge;
 

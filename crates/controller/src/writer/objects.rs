@@ -112,16 +112,6 @@ impl Writer {
         Ok(true)
     }
 
-    /// Deletes a claim on the controller's own account. `reason` is a metric's label.
-    pub(crate) async fn delete_claim(&self, claim: &NodeClaim, reason: &'static str) -> Result<bool, Error> {
-        let deleted = self.delete(claim).await?;
-        if deleted {
-            tracing::info!(claim = claim.name(), pool = claim.pool(), reason, "deleted a NodeClaim");
-            self.count_disruption(claim, reason);
-        }
-        Ok(deleted)
-    }
-
     /// Removes the finalizer.
     pub(crate) async fn remove_finalizer<K: WrittenKind>(&self, object: &K) -> Result<(), Error> {
         let change = |object: &mut K| {

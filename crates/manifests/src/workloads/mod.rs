@@ -27,7 +27,7 @@ use self::prometheus::Reloader;
 pub(crate) use self::replica_labels::ReplicaLabels;
 use crate::error::Error;
 use crate::kinds::{Kind, OperatorKind};
-use crate::manifests::Manifests;
+use crate::manifests::{Manifests, WantedPods};
 use crate::not_counted::{Autoscaled, NotCounted};
 use crate::object::{Identity, Object};
 use crate::objects::{WorkloadManifest, template_digest};
@@ -111,7 +111,9 @@ impl Expansion<'_> {
     fn add_workload(&mut self, object: &Object<'_>, sets: Vec<PodSet>, all: &Workloads<'_>) -> Result<(), Error> {
         let Identity { kind, namespace, name } = &object.identity;
         let (mut pods, mut most) = (0_u64, 0_u64);
+        let mut wanted = WantedPods::default();
         for mut set in sets {
+            wanted.count = wanted.count.saturating_add(set.wanted);
             let (present, owners) = set.present(namespace, &self.manifests.cluster);
             let may_be_edit = !object.file.has_nodes.get();
             self.manifests.may_have_edits |= may_be_edit && present > 0;
@@ -126,7 +128,7 @@ impl Expansion<'_> {
                 }
                 admitted if self.options.keeps_objects => {
                     self.take_from_limits(object, &set, missing)?;
-                    add(namespace, &set, 0, false, &mut self.manifests.cluster)
+                    add(namespace, &set, &[], false, &mut self.manifests.cluster)
                         .map_err(|it| error(object, &set, &it))?;
                     let manifest = set.manifest(object, &mut self.manifests.warnings)?;
                     let earlier_digest = all.earlier(object).and_then(|it| template_digest(&it.value));
@@ -139,13 +141,16 @@ impl Expansion<'_> {
                     self.take_from_limits(object, &set, missing)?;
                     let has_own_labels = set.owner.kind() == OwnerKind::StatefulSet
                         && self.replica_labels.take(missing, object, &mut self.manifests.warnings);
-                    add(namespace, &set, missing, has_own_labels, &mut self.manifests.cluster)
+                    let names = free_names(namespace, &set, missing, &self.manifests.cluster);
+                    add(namespace, &set, &names, has_own_labels, &mut self.manifests.cluster)
                         .map_err(|it| error(object, &set, &it))?;
+                    wanted.made.extend(names);
                     pods = pods.saturating_add(present + missing);
                     most = most.saturating_add(set.most.max(present + missing));
                 }
             }
         }
+        self.manifests.wanted.insert((kind.name(), namespace.clone(), name.clone()), wanted);
         if pods == 0 && !in_force::is_finished(&object.value) {
             let held = object
                 .read(Strictness::Open, &mut self.manifests.warnings, |root| waiting::of_workload(*kind, root))?;
@@ -174,7 +179,18 @@ impl Expansion<'_> {
     }
 }
 
-fn add(namespace: &str, set: &PodSet, count: u64, has_own_labels: bool, cluster: &mut Cluster) -> Result<(), Invalid> {
+fn free_names(namespace: &str, set: &PodSet, count: u64, cluster: &Cluster) -> Vec<String> {
+    let names = (set.first_ordinal..).map(|ordinal| format!("{}-{ordinal}", set.stem));
+    names.filter(|name| !cluster.has_pod(namespace, name)).take(count as usize).collect()
+}
+
+fn add(
+    namespace: &str,
+    set: &PodSet,
+    names: &[String],
+    has_own_labels: bool,
+    cluster: &mut Cluster,
+) -> Result<(), Invalid> {
     let PodSet { stem, template, claim_templates, .. } = set;
     let owner = set.owner.kind();
     if owner == OwnerKind::DaemonSet {
@@ -182,14 +198,13 @@ fn add(namespace: &str, set: &PodSet, count: u64, has_own_labels: bool, cluster:
         let spec = DaemonSetSpec { template: template.clone(), ..Default::default() };
         return cluster.apply(&DaemonSet { metadata, spec: Some(spec), status: None });
     }
-    let names = (set.first_ordinal..).map(|ordinal| format!("{stem}-{ordinal}"));
-    let names: Vec<String> = names.filter(|name| !cluster.has_pod(namespace, name)).take(count as usize).collect();
-    if !has_own_labels || names.is_empty() {
+    let mut names = names.iter().map(String::as_str);
+    if !has_own_labels || names.len() == 0 {
         return cluster.add_replicas(Replicas { namespace, owner, template, claim_templates }, names);
     }
     let mut template = template.clone();
-    names.into_iter().try_for_each(|name| {
-        template.metadata.get_or_insert_default().labels.get_or_insert_default().extend(replica_labels::of(&name));
+    names.try_for_each(|name| {
+        template.metadata.get_or_insert_default().labels.get_or_insert_default().extend(replica_labels::of(name));
         cluster.add_replicas(Replicas { namespace, owner, template: &template, claim_templates }, [name])
     })
 }

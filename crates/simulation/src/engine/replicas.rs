@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use prometheus::Registry;
-use tenon_controller::{Controller, Dependencies, Settings};
+use tenon_controller::{Controller, Dependencies, HistoryStore, Settings};
+use tenon_history::Size;
 use tenon_model::HoldMode;
 use tenon_runtime::{BlockingPool, Leadership, Priority, Random, Rate, Recorder, lock, rate_limited};
 use tokio::task::spawn_local;
@@ -21,6 +22,8 @@ use crate::engine::world::{LONGEST_DELAY, Shared};
 
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(10);
 const MINUTE: Duration = Duration::from_secs(60);
+/// Small pages, so that short runs fill some of them.
+const HISTORY_SIZE: Size = Size { pages: 8, page_bytes: 16 << 10 };
 
 /// How the controller is deployed.
 #[derive(Clone, Debug)]
@@ -44,7 +47,8 @@ impl Deployment {
         Self { settings, rate, has_standby: false, steering_rate, solve_millis: [50; 3] }
     }
 
-    /// One replica. It has the defaults, but for shorter waits on machines that never come up, and static pools on.
+    /// One replica. It has the defaults, but for shorter waits on machines that never come up, static pools on, and
+    /// a small history.
     pub fn new(hold: HoldMode) -> Self {
         Self { solve_millis: [1, 50, 1_500], ..Self::healthy(settings(hold)) }
     }
@@ -64,6 +68,7 @@ fn settings(hold: HoldMode) -> Settings {
         initialization_timeout: MINUTE * 5,
         move_timeout: MINUTE * 4,
         static_capacity: true,
+        history: Some(HistoryStore { namespace: "kube-system".into(), size: HISTORY_SIZE }),
         ..Settings::default()
     }
 }

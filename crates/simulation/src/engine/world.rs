@@ -1,12 +1,13 @@
 //! All that outlives a controller: the API server's objects, the cloud, and the record of what has happened.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::io::{self, Write};
 use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tenon_model::Spread;
 use tenon_runtime::{Clock, lock};
 use tokio::sync::Notify;
@@ -81,6 +82,8 @@ impl Default for ControlPlane {
 pub struct World {
     /// The API server's objects.
     pub store: Store,
+    /// Its ConfigMaps, by name.
+    pub config_maps: BTreeMap<String, Value>,
     /// The instances, and what is for sale.
     pub cloud: Cloud,
     /// What makes pods.
@@ -117,6 +120,7 @@ impl World {
         }
         Self {
             store,
+            config_maps: BTreeMap::new(),
             cloud: Cloud::new(),
             workloads: Workloads::default(),
             control_plane: ControlPlane::default(),

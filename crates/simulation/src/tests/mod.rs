@@ -13,6 +13,7 @@ mod drift;
 mod engine;
 mod fleet;
 mod growth;
+mod history;
 mod hold;
 mod inherited;
 mod launches;

@@ -149,6 +149,7 @@ fn two_checks_do_not_book_the_same_room_and_neither_launches() {
     story.create(Kind::Request, check("second"));
     story.create(Kind::Request, merged(check("third"), json!({"spec": {"parameters": {"noRetry": "true"}}})));
     story.within(5, "the first has the room", || reason(&story, "first", "Provisioned") == "CapacityIsFound");
+    story.within(5, "the second has not", || reason(&story, "second", "Provisioned") == "CapacityIsNotFound");
     story.restart_controller(|_| {});
     story.holds_for(500, "the second waits", || reason(&story, "second", "Provisioned") == "CapacityIsNotFound");
     story.within(120, "the second has it", || is(&story, "second", "Provisioned"));

@@ -185,6 +185,7 @@ impl Args {
             serves_requests: self.scheduling.serves_requests(),
             booking_time: timing.booking_time,
             manages_deletion_costs: self.scheduling.feature_gates.is_on("PodDeletionCostManagement"),
+            history: None,
         }
     }
 

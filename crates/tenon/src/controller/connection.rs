@@ -3,6 +3,7 @@
 use http::header::{HeaderValue, USER_AGENT};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config};
+use tenon_controller::HistoryStore;
 use tenon_runtime::{Clock, Election};
 
 use super::args::ElectionArgs;
@@ -34,6 +35,11 @@ impl Connection {
         config.default_retry = false;
         config.headers.push((USER_AGENT, HeaderValue::from_static(AGENT)));
         Client::try_from(config).map_err(|error| Error::Client(Box::new(error)))
+    }
+
+    /// In the pod's namespace, or in that of the kubeconfig's context.
+    pub(super) fn history_store(&self) -> HistoryStore {
+        HistoryStore { namespace: self.config.default_namespace.clone(), size: tenon_history::Size::STANDARD }
     }
 
     /// The Lease has its own client, so that no burst of launches can delay a renewal.

@@ -2,11 +2,15 @@
 
 mod node;
 mod pod;
+mod pool;
+mod standing;
 mod text;
+mod verdict;
+mod waiting;
+mod workload;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
-use std::str::FromStr;
 
 use anstyle::Style;
 use tenon_manifests::Printable;
@@ -15,12 +19,13 @@ use self::text::TextExplanation;
 use crate::input::InputArgs;
 use crate::output::{self, Failure, Format, Outcome, Palette};
 use crate::scheduling::SchedulingArgs;
+use crate::subject::{Kind, Subject};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// pod/NAME, pod/NAMESPACE/NAME, node/NAME or nodeclaim/NAME
-    #[arg(value_name = "KIND/NAME")]
-    subject: Subject,
+    /// pod/NAME, node/NAME, nodeclaim/NAME, nodepool/NAME, deployment/NAME, statefulset/NAME or job/NAME
+    #[arg(value_name = "KIND/NAME", num_args = 1..=2, required = true)]
+    subject: Vec<String>,
     /// How to print the explanation
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Output,
@@ -38,40 +43,18 @@ enum Output {
     Yaml,
 }
 
-#[derive(Clone, Debug)]
-enum Subject {
-    Pod { namespace: Option<String>, name: String },
-    Node(String),
-}
-
-impl FromStr for Subject {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match *text.split('/').collect::<Vec<_>>() {
-            ["pod" | "pods" | "po", name] => Ok(Self::Pod { namespace: None, name: name.into() }),
-            ["pod" | "pods" | "po", namespace, name] => {
-                Ok(Self::Pod { namespace: Some(namespace.into()), name: name.into() })
-            }
-            ["node" | "nodes" | "no" | "nodeclaim" | "nodeclaims" | "nodeclaim.karpenter.sh", name] => {
-                Ok(Self::Node(name.into()))
-            }
-            _ => Err("must be pod/NAME or node/NAME"),
-        }
-    }
-}
-
 pub(crate) fn run(args: &Args) -> Outcome {
+    let Subject { kind, namespace, name } = Subject::parse(&args.subject)?;
     let mut input = args.input.load(&args.scheduling)?;
     if args.scheduling.feature_gates.is_on("NodeRepair") {
         input.manifests.cluster.set_repair_policies(&tenon_ec2::REPAIR_POLICIES);
     }
-    match &args.subject {
-        Subject::Pod { namespace, name } => {
-            let namespace = namespace.as_ref().unwrap_or(&input.namespace);
-            print(&pod::explain(&input, &args.scheduling.settings(), namespace, name)?, args.output)
-        }
-        Subject::Node(name) => print(&node::explain(&input, &args.scheduling.disruption(), name)?, args.output),
+    let (namespace, scheduling) = (namespace.as_ref().unwrap_or(&input.namespace), &args.scheduling);
+    match kind {
+        Kind::Pod => print(&pod::explain(&input, &scheduling.settings(), namespace, &name)?, args.output),
+        Kind::Node => print(&node::explain(&input, &scheduling.disruption(), &name)?, args.output),
+        Kind::NodePool => print(&pool::explain(&input, scheduling, &name)?, args.output),
+        Kind::Workload(kind) => print(&workload::explain(&input, scheduling, kind, [namespace, &name])?, args.output),
     }?;
     Ok(ExitCode::SUCCESS)
 }

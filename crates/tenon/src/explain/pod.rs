@@ -137,7 +137,7 @@ fn left_out<'a>(input: &'a Input, namespace: &str, pod: &str) -> Option<&'a NotC
     near.filter(is_its_maker).max_by_key(|object| object.name.len())
 }
 
-fn not_waiting(pod: &PodInfo) -> String {
+pub(super) fn not_waiting(pod: &PodInfo) -> String {
     match &pod.node {
         _ if pod.finished => "it has finished".into(),
         Some(node) => format!("it is bound to node {node}"),

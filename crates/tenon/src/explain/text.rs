@@ -1,4 +1,4 @@
-//! What the explanations of a pod and of a node share.
+//! What all explanations share.
 
 use serde::Serialize;
 use tenon_manifests::Printable;

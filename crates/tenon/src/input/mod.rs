@@ -195,11 +195,13 @@ impl InputArgs {
         if self.sources.iter().filter(|source| **source == Source::Stdin).count() > 1 {
             return Err(Failure::Input("standard input can be read only once, but -f - is given twice".into()));
         }
-        if self.cluster.names_a_cluster() && !self.from_cluster {
+        // Only the kubectl plug-in may be given neither.
+        let reads_cluster = self.from_cluster || self.sources.is_empty();
+        if self.cluster.names_a_cluster() && !reads_cluster {
             return Err(Failure::Input("--kubeconfig and --context need --from-cluster".into()));
         }
         zones::check_one_region(&self.zones)?;
-        let live = self.from_cluster.then(|| self.cluster.read()).transpose()?;
+        let live = reads_cluster.then(|| self.cluster.read()).transpose()?;
         let namespace = self.namespace.as_ref().or(live.as_ref().map(|live| &live.namespace));
         let base = live.as_ref().map(|live| Files::of_snapshot(&live.file)).transpose()?;
         let namespace = namespace.map_or("default", String::as_str).into();

@@ -1,11 +1,14 @@
 //! `tenon explain`, and what else shows a decision before it is made.
 #![cfg(test)]
 
+mod history;
 mod manual;
 mod nodes;
 mod objects;
 mod pods;
+mod pools;
 mod rehearsal;
+mod workloads;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};

@@ -8,7 +8,7 @@ use std::process::Command;
 fn each_example_prints_what_the_manual_shows() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     let mut examples = 0;
-    for page in ["README.md", "docs/cli.md", "docs/report.md"] {
+    for page in ["README.md", "docs/cli.md", "docs/history.md", "docs/report.md"] {
         let text = fs::read_to_string(root.join(page)).unwrap();
         for block in text.split("```console\n").skip(1).map(|rest| rest.split_once("```").unwrap().0) {
             let (line, shown) = block.rsplit_once("$ ").unwrap().1.split_once('\n').unwrap();

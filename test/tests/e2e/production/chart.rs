@@ -185,7 +185,7 @@ fn run_and_review(cluster: &Cluster, work: impl FnOnce()) -> BTreeSet<String> {
         assert_ne!(request.code, 403, "{request:?}");
         let (resource, part) = request.resource.split_once('/').unwrap_or((&request.resource, ""));
         match resource {
-            "leases" => format!("{} leases/{} --namespace {RELEASE}", request.verb, request.name),
+            "leases" | "configmaps" => format!("{} {resource}/{} --namespace {RELEASE}", request.verb, request.name),
             "customresourcedefinitions" => format!("{} {resource}/{}", request.verb, request.name),
             _ => format!("{} {resource} --subresource={part} --all-namespaces", request.verb),
         }

@@ -2,7 +2,8 @@
 
 mod availability;
 mod chart;
-pub(crate) mod monitoring;
+pub(crate) mod history;
+mod monitoring;
 mod switching;
 
 use std::process::Command;

@@ -115,11 +115,12 @@ impl<'a> DemandStatus<'a> {
                 Verdict::Keep => {
                     _ = writer.edit(claim, Subresource::Main, |it| _ = it.annotations_mut().remove(REQUESTS)).await?
                 }
-                Verdict::GiveBack(request) if writer.delete_claim(claim, GIVEN_BACK).await? => {
-                    let message = format!("it is deleted, as {request} has not got all its nodes");
-                    events.publish(claim.event(EventType::Normal, "GivenBack", message));
+                Verdict::GiveBack(request) => {
+                    let why = format!("as {request} has not got all its nodes");
+                    if writer.delete_claim(claim, GIVEN_BACK, &why).await? {
+                        events.publish(claim.event(EventType::Normal, "GivenBack", format!("it is deleted, {why}")));
+                    }
                 }
-                Verdict::GiveBack(_) => {}
             }
             Ok(())
         };

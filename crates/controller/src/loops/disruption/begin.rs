@@ -8,6 +8,7 @@ use tenon_cluster::REPLACES;
 use tenon_model::disruption::{DisruptionReason, Move, Strategy, price_of};
 use tenon_model::{Price, Text};
 
+use crate::drafts::purpose::Purpose;
 use crate::drafts::{self, StaticPool};
 use crate::objects::ObjectExt;
 use crate::services::Services;
@@ -102,7 +103,11 @@ impl Prepared {
                 drain_seconds: policy.longest_drain.as_secs(),
             }),
         };
-        drafts.iter_mut().for_each(|draft| drop(draft.annotations_mut().insert(REPLACES.into(), state.replaced())));
+        for draft in &mut drafts {
+            draft.annotations_mut().insert(REPLACES.into(), state.replaced());
+            let workloads = services.state.lock().workloads_on(state.sources.iter().map(String::as_str));
+            Purpose { cause: state.reason.as_str().into(), move_id: Some(state.id.clone()), workloads }.write_on(draft);
+        }
         let names = nodes().filter_map(|node| node.pool.as_deref()).chain(drafts.iter().map(ObjectExt::pool));
         let pools = names.map(|name| input.pools.get(name).cloned()).collect::<Option<_>>()?;
         Some(Self { state, plan: PlannedMove { planned, drafts, pools } })

@@ -17,7 +17,9 @@ use crate::metrics::count;
 use crate::metrics::reason_label;
 use crate::objects::ObjectExt;
 use crate::services::Services;
+use crate::state::State;
 use crate::state::decision_input::{ALLOW_MASS_DRIFT, DecisionInput};
+use crate::state::halts::Halts;
 
 /// The same is not said of an object again for this long.
 const REPEAT_AFTER: Duration = Duration::from_mins(15);
@@ -91,6 +93,7 @@ pub(super) fn budgets(services: &Services, budgets: &BTreeMap<Text, PoolBudget>)
 
 /// Says which pools are halted, and which drift is not acted on.
 pub(super) fn halts(services: &Services, input: &DecisionInput) {
+    share_halts(&mut services.state.lock(), input);
     let gauge = &services.metrics.disruption.halted;
     gauge.reset();
     for (name, pool) in &input.disruption.pools {
@@ -111,6 +114,17 @@ pub(super) fn halts(services: &Services, input: &DecisionInput) {
         let message = format!("it is inherited, and is replaced for {reason} only with --replace-inherited-nodes");
         services.events.publish(claim.event(EventType::Normal, "DisruptionBlocked", message).dedupe_for(REPEAT_AFTER));
     }
+}
+
+/// Leaves them in the state, for the pools' conditions.
+fn share_halts(state: &mut State, input: &DecisionInput) {
+    let halted = input.disruption.pools.iter().filter(|(_, pool)| !pool.halted.is_empty());
+    let halts: Halts = halted.map(|(name, pool)| (name.clone(), pool.halted.clone())).collect();
+    let before = state.halts.replace(halts);
+    let is_changed =
+        |name: &&Text| before.as_ref().map(|it| it.get(*name)) != state.halts.as_ref().map(|it| it.get(*name));
+    let changed: Vec<_> = input.disruption.pools.keys().filter(is_changed).map(ToString::to_string).collect();
+    state.changes.halts.extend(changed);
 }
 
 /// Says which repairs wait because too much of their pool is unhealthy.

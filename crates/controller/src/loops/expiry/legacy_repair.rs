@@ -63,7 +63,7 @@ pub(crate) async fn reconcile(services: &Services, claim: &NodeClaim) -> Result<
         }
     };
     services.writer.edit(claim, Subresource::Main, hurry).await?;
-    if services.writer.delete_claim(claim, "unhealthy").await? {
+    if services.writer.delete_claim(claim, "unhealthy", &format!("as {policy}")).await? {
         services.events.publish(node.event(EventType::Warning, "NodeRepair", format!("it is removed, as {policy}")));
         services.metrics.disruption.count_repair(claim, policy.metric_label, TerminationMode::Forceful);
     }

@@ -77,8 +77,8 @@ async fn expire(services: &Services, claim: &NodeClaim) -> Result<Option<Timesta
         services.events.publish(claim.event(EventType::Warning, "DisruptionBlocked", message).dedupe_for(EVENT_REPEAT));
         return Ok(Some(after(services.clock.now(), RECHECK)));
     }
-    if services.writer.delete_claim(claim, "expired").await? {
-        let message = format!("it has reached its expireAfter of {}", claim.spec.expire_after);
+    let message = format!("it has reached its expireAfter of {}", claim.spec.expire_after);
+    if services.writer.delete_claim(claim, "expired", &format!("as {message}")).await? {
         services.events.publish(claim.event(EventType::Normal, "Expired", message));
     }
     Ok(None)

@@ -17,16 +17,19 @@ use tenon_runtime::{EventType, Queue, Requeue, after, between};
 use tokio_util::sync::CancellationToken;
 
 use super::queues::{RETRY, queue};
+use crate::drafts::purpose;
 use crate::error::Error;
 use crate::objects::{ClaimExt, NodeExt, ObjectExt, is_same_taint, no_node};
 use crate::services::Services;
-use crate::state::Subresource;
 use crate::state::holds::marks::{self, Mark};
 use crate::state::registrations::Outcome;
+use crate::state::{Subresource, removal};
 use crate::token;
 
 /// These are about the claim alone.
-const PRIVATE_ANNOTATIONS: [&str; 8] = [
+const PRIVATE_ANNOTATIONS: [&str; 10] = [
+    purpose::ANNOTATION,
+    removal::ANNOTATION,
     token::ANNOTATION,
     tenon_cluster::PLANNED_PODS,
     tenon_cluster::REPLACES,
@@ -114,8 +117,8 @@ async fn await_initialization(services: &Services, claim: &NodeClaim) -> Result<
     if services.state.lock().index.runs_planned_pods(claim.name()) {
         return Ok(Requeue::After(WORKING_NODE_INTERVAL));
     }
-    if services.writer.delete_claim(claim, "initialization_timeout").await? {
-        let message = format!("the Node was not initialized within {timeout:?}: {}", initialized.message);
+    let message = format!("the Node was not initialized within {timeout:?}: {}", initialized.message);
+    if services.writer.delete_claim(claim, "initialization_timeout", &format!("as {message}")).await? {
         services.events.publish(claim.event(EventType::Warning, "TimedOut", message));
     }
     Ok(Requeue::Never)
@@ -138,7 +141,8 @@ async fn enforce(
         (None, Some(launch)) => (&*launch.reason, format!("no launch within {timeout:?}: {}", launch.message)),
         (None, None) => ("LaunchFailed", format!("no launch within {timeout:?}")),
     };
-    if services.writer.delete_claim(claim, reason).await? {
+    let why = format!("as {}{message}", if claim.provider_id().is_some() { "" } else { "there was " });
+    if services.writer.delete_claim(claim, reason, &why).await? {
         services.events.publish(claim.event(EventType::Warning, "TimedOut", &message));
         note_outcome(services, claim, Outcome::Failed(ConditionStatus::no(cause, message)));
     }

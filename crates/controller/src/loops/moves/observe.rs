@@ -8,8 +8,8 @@ use tenon_api::NodeClaim;
 use tenon_api::names::condition::{DISRUPTION_REASON, DRIFTED, INITIALIZED, INSTANCE_TERMINATING};
 use tenon_cluster::{AwaitedSuccessor, PdbInfo, PodInfo, ReadyCount, Workload};
 use tenon_disruption::check_protections;
-use tenon_model::disruption::{DisruptionReason, offering_of};
-use tenon_model::{Offering, PriceParts, Resources, keys};
+use tenon_model::disruption::DisruptionReason;
+use tenon_model::{Resources, keys};
 
 use super::memory::{BatchMemory, Memory};
 use super::observed::{Evicted, MissingSuccessor, Observed, Refusal, Replacement, ReplacementStatus, Source};
@@ -51,14 +51,6 @@ pub(super) fn observe(services: &Services, moved: &MoveState, memory: &mut Memor
         evicted: observer.evicted(&mut memory.batch),
         refusal,
     }
-}
-
-/// What a launched claim costs by the catalog of the moment, with its pool's overlays.
-pub(super) fn price(services: &Services, state: &State, claim: &NodeClaim) -> Option<PriceParts> {
-    claim.provider_id()?;
-    let listed = services.cloud.catalog(&claim.spec.node_class_ref)?;
-    let catalog = state.index.overlaid_catalogs().catalog(claim.pool(), listed);
-    offering_of(&claim.model_labels(), &catalog).map(Offering::parts)
 }
 
 /// The successors of the batch's evicted pods whose workloads have fewer bound pods than they had and want, each with
@@ -155,7 +147,7 @@ impl Observer<'_> {
             (None, None) if !has_created && self.state.claims.get(name).is_none() => ReplacementStatus::Draft,
             (None, None) => ReplacementStatus::Gone("could not be created, or has been deleted".into()),
         };
-        let price = claim.and_then(|claim| price(self.services, self.state, &claim)).map(|it| it.effective().dollars());
+        let price = claim.and_then(|claim| self.services.price(self.state, &claim)).map(|it| it.effective().dollars());
         Replacement { claim: name.into(), status, price }
     }
 

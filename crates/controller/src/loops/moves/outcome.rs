@@ -15,17 +15,22 @@ use super::undo_reason::UndoReason;
 use super::{observe, workloads};
 use crate::metrics::{MoveLabels, TerminationMode};
 use crate::objects::{ClaimExt, ObjectExt};
+use crate::records;
 use crate::services::Services;
 use crate::state::backoffs::Shortfall;
 use crate::state::decision_input::generations;
 use crate::state::move_state::MoveState;
+use crate::state::removal::Removal;
 
 pub(super) fn announce(services: &Services, moved: &MoveState) {
     let Some(plan) = services.state.lock().moves.get(&moved.id).and_then(|live| live.plan.clone()) else { return };
     let MoveState { id, reason, sources, replacements, .. } = moved;
     let (saving, evictions) = (plan.planned.saving.dollars(), plan.planned.evictions);
-    tracing::info!(id, reason = reason.as_str(), remove = ?sources, launch = ?replacements, saving, evictions, "began a move");
     let claims = services.state.lock().sources_of(moved);
+    let nodes: Vec<_> = claims.iter().filter_map(|claim| services.state.lock().node_name_of(claim)).collect();
+    let pods = services.state.lock().workloads_on(sources.iter().map(String::as_str));
+    tracing::info!(id, reason = reason.as_str(), remove = ?sources, ?nodes, ?pods, launch = ?replacements, saving, evictions, "began a move");
+
     services.metrics.disruption.count_decision(labels(moved), claims.iter().map(|claim| claim.pool()).collect());
     if let Strategy::TerminateFirst(why) = plan.planned.strategy {
         claims.iter().for_each(|claim| services.metrics.disruption.count_terminate_first(claim.pool(), *reason, why));
@@ -54,7 +59,7 @@ pub(super) fn announce(services: &Services, moved: &MoveState) {
 
 /// A clause on the instances' list prices, if those tell of another saving than the move's.
 fn at_list_prices(services: &Services, sources: &[Arc<NodeClaim>], planned: &Move) -> Option<String> {
-    let prices = sources.iter().map(|claim| Some(observe::price(services, &services.state.lock(), claim)?.list));
+    let prices = sources.iter().map(|claim| Some(services.price(&services.state.lock(), claim)?.list));
     let before: Price = prices.sum::<Option<_>>()?;
     let after: Price = planned.launch.iter().map(|claim| claim.offering.list_price()).sum();
     (after + planned.saving != before)
@@ -63,8 +68,7 @@ fn at_list_prices(services: &Services, sources: &[Arc<NodeClaim>], planned: &Mov
 
 /// For a source that the move has just deleted.
 pub(super) fn deleted(services: &Services, moved: &MoveState, claim: &NodeClaim) {
-    let order = if moved.terminates_first { ", before its replacement can be launched" } else { "" };
-    let message = format!("it is removed as {}{order}", moved.reason.as_str());
+    let message = format!("it is removed {}", Removal::of_move(moved, claim, services.clock.now()).why);
     services.writer.publish_on_node(claim, EventType::Normal, "DisruptionTerminating", &message);
     if let Some(repair) = &moved.repair {
         let message = format!("it is removed, as {}", repair.fault);
@@ -97,7 +101,9 @@ pub(super) fn abandon(services: &Services, moved: &MoveState, batch: &BatchMemor
         DisruptionReason::Empty | DisruptionReason::Underutilized => (EventType::Normal, "ConsolidationRejected"),
     };
     for claim in &claims {
-        services.writer.publish_on_node(claim, kind, reason, &format!("the move is undone because {undone}"));
+        let message = format!("the move is undone because {undone}");
+        services.writer.publish_on_node(claim, kind, reason, &message);
+        records::note_undone(services, moved, claim, &message);
         services.state.lock().backoffs.back_off(claim.name(), moved.reason, undone.failures(), now);
     }
 
@@ -106,6 +112,7 @@ pub(super) fn abandon(services: &Services, moved: &MoveState, batch: &BatchMemor
     let state = &mut *services.state.lock();
     for pool in halted.iter().filter_map(|name| state.pools.get(name)) {
         let until = state.backoffs.halt(pool.name(), moved.reason, generations(&services.cloud, pool), now);
+        state.backoffs.causes.insert((pool.name().into(), moved.reason), undone.to_string());
         let message = format!("no {} node is moved before {until:.0}, because {undone}", moved.reason.as_str());
         services.events.publish(pool.event(EventType::Warning, "DisruptionHalted", message));
     }

@@ -23,6 +23,7 @@ use crate::objects::{OUT_OF_LOAD_BALANCERS, ObjectExt};
 use crate::services::Services;
 use crate::state::Subresource;
 use crate::state::move_state::MoveState;
+use crate::state::removal::Removal;
 use crate::writer::drain::{self, EvictionLabels, Step};
 use crate::writer::{claims, crds, last_resort, surge};
 
@@ -63,7 +64,7 @@ impl Performer<'_> {
             MoveAction::Finish => {
                 self.taint_replacements(false).await;
                 let replacements = services.state.lock().replacements_of(moved);
-                let prices = replacements.iter().map(|claim| observe::price(services, &services.state.lock(), claim));
+                let prices = replacements.iter().map(|claim| services.price(&services.state.lock(), claim));
                 let cost = prices.map(|parts| Some(parts?.effective())).sum::<Option<Price>>();
                 outcome::succeed(services, moved, &self.memory.pools, cost);
                 self.memory.is_finished = true;
@@ -200,7 +201,8 @@ impl Performer<'_> {
         let Some((claim, _)) = self.source(index) else { return Ok(()) };
         self.memory.pools.push(claim.pool().into());
         let (writer, reason) = (&self.services.writer, reason_label(self.moved.reason));
-        if writer.delete_claim(&claim, reason).await? {
+        let removal = Removal::of_move(self.moved, &claim, self.services.clock.now());
+        if writer.delete_counted(&claim, reason, removal).await? {
             // The deletion has counted only the pods that are still there.
             let evicted = self.moved.drain.as_ref().map_or(0, |drain| drain.moved);
             let counted = std::mem::replace(&mut self.memory.counted_evictions, evicted);
@@ -219,8 +221,9 @@ pub(super) async fn undo(services: &Services, moved: &MoveState) -> Result<(), E
     };
     let replacements = services.state.lock().replacements_of(moved);
     let mut outcomes = vec![surge::scale_back(&services.writer, moved.surges()).await];
+    let why = format!("as move {} was undone", moved.id);
     for claim in replacements.iter().filter(|claim| !has_pods(claim)) {
-        outcomes.push(services.writer.delete_claim(claim, "move_undone").await.map(drop));
+        outcomes.push(services.writer.delete_claim(claim, "move_undone", &why).await.map(drop));
     }
     let claims = services.state.lock().sources_of(moved);
     for claim in claims {

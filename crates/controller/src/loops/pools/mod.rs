@@ -9,6 +9,7 @@ use std::time::Duration;
 use tenon_api::names::condition::{NODE_CLASS_READY, NODE_REGISTRATION_HEALTHY, VALIDATION_SUCCEEDED};
 use tenon_api::{Invalid, NodePool, resource_list};
 use tenon_cloudprovider::NodeClassState;
+use tenon_model::disruption::DisruptionReason;
 use tenon_model::{Amount, Quantity, UsageKind, keys};
 use tenon_runtime::conditions::{self, ConditionEditor, ConditionStatus};
 use tenon_runtime::{Queue, Requeue};
@@ -21,6 +22,7 @@ use crate::hashes;
 use crate::objects::ObjectExt;
 use crate::services::Services;
 use crate::state::Subresource;
+use crate::state::halts::{Halts, halt_condition};
 
 /// The provider answers from memory.
 const CLASS_POLL: Duration = Duration::from_secs(1);
@@ -138,6 +140,7 @@ fn report(services: &Services, pool: &mut NodePool) {
     let mut editor = ConditionEditor { conditions: &mut status.conditions, generation, now: services.clock.now() };
     editor.set(VALIDATION_SUCCEEDED, valid);
     editor.set(NODE_CLASS_READY, readiness(&class));
+    services.state.lock().halts.iter().for_each(|halts| report_halts(halts, &name, &mut editor));
     let registrations = &mut services.state.lock().registrations;
     if is_edited {
         registrations.forget(&name);
@@ -147,6 +150,17 @@ fn report(services: &Services, pool: &mut NodePool) {
         editor.set(NODE_REGISTRATION_HEALTHY, condition_status);
     }
     editor.summarize(&[VALIDATION_SUCCEEDED, NODE_CLASS_READY]);
+}
+
+/// A pool has such a condition only while it is halted.
+fn report_halts(halts: &Halts, pool: &str, editor: &mut ConditionEditor<'_>) {
+    for reason in DisruptionReason::ALL {
+        let kind = halt_condition(reason);
+        match halts.get(pool).and_then(|halts| halts.get(&reason)) {
+            Some(cause) => editor.set_true(&kind, "Halted", cause),
+            None => editor.conditions.retain(|condition| condition.type_ != kind),
+        }
+    }
 }
 
 fn readiness(class: &NodeClassState) -> ConditionStatus {

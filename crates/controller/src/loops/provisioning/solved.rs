@@ -7,11 +7,13 @@ use kube::ResourceExt;
 use tenon_api::names::annotation::{PLACEHOLDERS, REQUESTS};
 use tenon_api::{NodeClaim, NodePool};
 use tenon_cluster::planned_pods;
-use tenon_model::{Host, Plan, PlannedClaim, Snapshot, Text};
+use tenon_history::workload_name;
+use tenon_model::{Demand, Host, Plan, PlannedClaim, Snapshot, Text};
 use tenon_runtime::Random;
 
 use super::passed_over::pod_name;
-use crate::objects::ObjectExt;
+use crate::drafts::purpose::{PENDING_PODS, Purpose};
+use crate::objects::{ObjectExt, workload_of};
 use crate::services::Services;
 use crate::state::State;
 use crate::{drafts, request_marks};
@@ -51,6 +53,7 @@ pub(super) fn drafts<'a>(
         let name = drafts::name(&services.state, pool, random, |name| planned.contains_key(name));
         let mut draft = drafts::from_plan(name.clone(), pool, claim, &solved.snapshot);
         mark_placeholders(&mut draft, index, solved);
+        purpose(&services.state.lock(), index, solved).write_on(&mut draft);
         drafts.push(draft);
         names.insert(index, name.as_str().into());
         planned.insert(name, claim);
@@ -68,6 +71,25 @@ pub(super) fn drafts<'a>(
         node: None,
     };
     (drafts, planned.into_iter().map(place).collect(), names)
+}
+
+/// Whose pods and placeholders the plan's claim with this index is for. Real pods give the cause, if it has any.
+fn purpose(state: &State, index: usize, Solved { snapshot, plan, .. }: &Solved) -> Purpose {
+    let mut purpose = Purpose { cause: PENDING_PODS.into(), ..Purpose::default() };
+    let pods = plan.claims[index].pods.iter().filter_map(|pod| snapshot.pending.get(*pod));
+    for pod in pods.filter_map(|pod| state.index.pod(&pod.profile.namespace, &pod.name)) {
+        *purpose.workloads.entry(workload_of(&pod)).or_default() += 1;
+    }
+    for (Demand { id, .. }, room) in snapshot.demand.iter().zip(&plan.rooms) {
+        for place in room.places.iter().filter(|place| place.host == Host::Claim(index)) {
+            if purpose.workloads.is_empty() {
+                purpose.cause = id.kind.to_string();
+            }
+            let name = workload_name(&id.kind.to_string(), &id.namespace, &id.name);
+            *purpose.workloads.entry(name).or_default() += place.count;
+        }
+    }
+    purpose
 }
 
 /// Says on the plan's claim with this index which placeholders and which requests it is for. One that other pods need

@@ -16,12 +16,15 @@ use tokio::time::Instant;
 use super::memory::{CONTROLLER, POLL, RECHECK, Terminating};
 use crate::error::Error;
 use crate::objects::{ClaimExt, NodeExt, ObjectExt};
+use crate::records;
 use crate::services::Services;
+use crate::state::history::{self, ClaimEnd};
 use crate::state::move_state::MoveState;
 use crate::writer::drain;
 use crate::writer::surge;
 
 const CLOUD_POLL: Duration = Duration::from_secs(5);
+const RECORD_POLL: Duration = Duration::from_millis(250);
 /// A pod that the watch has not shown by then is one that cannot be read.
 const LONGEST_LAG: Duration = Duration::from_mins(10);
 
@@ -41,6 +44,9 @@ pub(super) async fn free_claim(services: &Services, claim: &NodeClaim) -> Result
 impl Terminating<'_> {
     pub(super) async fn advance(&mut self) -> Result<Requeue, Error> {
         let services = self.services;
+        if self.memory.ended.is_some() {
+            return self.finish().await;
+        }
         if !self.claim.as_ref().is_some_and(|claim| claim.is(INSTANCE_TERMINATING)) {
             let (seen, mut deadline) = (self.pods().into_iter().map(|pod| pod.uid).collect(), None);
             if self.may_have_pods().await? {
@@ -57,18 +63,48 @@ impl Terminating<'_> {
 
         let pool = self.claim.as_ref().map_or("", |claim| claim.pool());
         let is_gone = services.cloud.terminate(CONTROLLER, pool, &self.provider_id).await? == Termination::Gone;
-        if !is_gone {
-            self.memory.instance = Some((Instant::now(), false));
-            self.set_conditions(&[(INSTANCE_TERMINATING, ConditionStatus::True)]).await?;
+        if is_gone {
+            self.note_end();
+            return self.finish().await;
         }
+        self.memory.instance = Some((Instant::now(), false));
+        self.set_conditions(&[(INSTANCE_TERMINATING, ConditionStatus::True)]).await?;
         // Pods that tolerate the taint come back for as long as the Node exists, and would be down until it has gone.
-        let came_back = self.came_back();
-        if is_gone || !came_back.is_empty() {
+        if !self.came_back().is_empty() {
+            if self.claim.is_none() {
+                self.note_orphan();
+            }
             self.free_nodes().await?;
-            self.delete_pods(&came_back).await;
         }
-        if !is_gone {
-            return Ok(Requeue::After(CLOUD_POLL));
+        Ok(Requeue::After(CLOUD_POLL))
+    }
+
+    fn note_orphan(&self) {
+        let record =
+            records::orphan(&self.provider_id, self.nodes.first().map(AsRef::as_ref), self.services.clock.now());
+        self.services.state.lock().note_record(record);
+    }
+
+    fn note_end(&mut self) {
+        match &self.claim {
+            Some(claim) => self.services.state.lock().note_end(claim, ClaimEnd::Terminated),
+            None => self.note_orphan(),
+        }
+        self.memory.ended = Some((Instant::now(), self.services.state.lock().history.await_all()));
+    }
+
+    /// Frees the objects of an instance that is gone. The last of them waits for its record, since the next leader could
+    /// not make one without it.
+    async fn finish(&mut self) -> Result<Requeue, Error> {
+        let services = self.services;
+        let is_recorded = self.memory.ended.is_none_or(|(at, ticket)| {
+            services.state.lock().history.is_stored(ticket) || at.elapsed() >= history::LONGEST_WAIT
+        });
+        if is_recorded || self.claim.is_some() {
+            self.free_nodes().await?;
+        }
+        if !is_recorded {
+            return Ok(Requeue::After(RECORD_POLL));
         }
         if let Some(claim) = &self.claim {
             free_claim(services, claim).await?;
@@ -77,18 +113,21 @@ impl Terminating<'_> {
         Ok(Requeue::Never)
     }
 
+    /// Also deletes the pods that have come back to them.
     async fn free_nodes(&mut self) -> Result<(), Error> {
-        let services = self.services;
+        let (services, came_back) = (self.services, self.came_back());
         // A Node may have registered while the cloud was being called.
         if let Some(claim) = &self.claim {
             self.nodes = services.state.lock().nodes_of(claim.name());
         }
-        for node in &self.nodes {
+        // Another finalizer may keep a Node that has been freed.
+        for node in self.nodes.iter().filter(|node| node.has_finalizer() || !node.is_deleting()) {
             services.writer.delete(&**node).await?;
             services.writer.remove_finalizer(&**node).await?;
             services.metrics.nodes_terminated.with_label_values(&[node.pool(), node.label(keys::ZONE)]).inc();
             services.metrics.lifecycle.node_ended(node, services.clock.now());
         }
+        self.delete_pods(&came_back).await;
         Ok(())
     }
 

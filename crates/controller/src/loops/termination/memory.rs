@@ -15,6 +15,7 @@ use super::pacing::{Cause, Pacing};
 use crate::error::Error;
 use crate::objects::ObjectExt;
 use crate::services::Services;
+use crate::state::history::Ticket;
 use crate::writer::drain::Evictor;
 
 /// The `controller` label of its calls to the cloud.
@@ -39,6 +40,8 @@ pub(super) struct Memory {
     /// When the cloud was last asked about the instance, and whether it was running.
     pub(super) instance: Option<(Instant, bool)>,
     pub(super) evictor: Evictor,
+    /// When the instance was found gone, and what stands for the record of that.
+    pub(super) ended: Option<(Instant, Ticket)>,
 }
 
 /// Whether the drain may begin.
@@ -61,6 +64,7 @@ impl Memory {
             lagging_since: None,
             instance: None,
             evictor: Evictor::default(),
+            ended: None,
         }
     }
 }

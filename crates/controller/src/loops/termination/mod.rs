@@ -21,6 +21,7 @@ use crate::error::Error;
 use crate::objects::{ClaimExt, NodeExt, ObjectExt};
 use crate::services::Services;
 use crate::state::Subresource;
+use crate::state::removal::Removal;
 use crate::token::TokenAnnotation;
 use crate::writer::crds;
 use instance::free_claim;
@@ -107,7 +108,11 @@ impl<'a> Termination<'a> {
             return Ok(Requeue::After(RECHECK));
         }
         match (claim, node.provider_id()) {
-            (Some(claim), _) => services.writer.delete(&*claim).await.map(|_| Requeue::Never),
+            (Some(claim), _) => {
+                let why = "as a user or another controller deleted its Node";
+                let removal = Removal::new("node_deleted", why, services.clock.now());
+                services.writer.delete_for(&claim, removal).await.map(|_| Requeue::Never)
+            }
             (None, None) => services.writer.remove_finalizer(&*node).await.map(|()| Requeue::Never),
             (None, Some(id)) => {
                 let provider_id = id.into();

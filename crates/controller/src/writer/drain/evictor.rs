@@ -88,22 +88,26 @@ async fn remove(writer: &Writer, pod: &PodInfo, step: Step, labels: EvictionLabe
     let api = Api::<Pod>::namespaced(writer.client(), &pod.namespace);
     let preconditions = Some(Preconditions { uid: Some(pod.uid.to_string()), resource_version: None });
     let params = DeleteParams { preconditions, ..DeleteParams::default() };
-    let (answer, reason, message) = if let Step::Delete { grace, .. } = step {
+    let (answer, reason, verb, remark) = if let Step::Delete { grace, .. } = step {
         let params = params.grace_period(grace.as_secs().try_into().unwrap_or(u32::MAX));
         (
             api.delete(&pod.name, &params).await.map(drop),
             "Disrupted",
-            "deleted, as its node is ending and cannot wait for an eviction",
+            "deleted",
+            "; the node is ending and cannot wait for an eviction",
         )
     } else {
         let params = EvictParams { delete_options: Some(params), ..EvictParams::default() };
         let answer = api.evict(&pod.name, &params).await.map(drop);
         let code = answer.as_ref().map_or_else(status_code, |()| Some(200)).map(|code| code.to_string());
         writer.metrics.eviction_requests.with_label_values(&[code.unwrap_or_default()]).inc();
-        (answer, "Evicted", "evicted from a node that is being removed")
+        (answer, "Evicted", "evicted", "")
     };
     match answer {
         Ok(()) => {
+            let why = writer.state.lock().note_eviction(pod, writer.clock.now()).why;
+            let node = pod.node.as_deref().unwrap_or_default();
+            let message = format!("{verb} from node {node}, which is being removed {why}{remark}");
             writer.events.publish(Event::new(pod_reference(pod), EventType::Normal, reason, message));
             let metrics = &writer.metrics.disruption;
             metrics.pods_drained.with_label_values(&[labels.reason]).inc();

@@ -1,5 +1,6 @@
 //! An API server in memory, and the network between it and a controller.
 
+mod config_maps;
 mod eviction;
 mod requests;
 mod scale;

@@ -4,7 +4,7 @@ use http::{Method, StatusCode};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::{eviction, scale};
+use super::{config_maps, eviction, scale};
 use crate::engine::call::{Answer, Call, status};
 use crate::engine::history::{Failure, Request, Step, Trace};
 use crate::engine::injector::Fault;
@@ -47,6 +47,7 @@ fn answer(world: &mut World, call: &Call) -> Answer {
             review["status"] = json!({"allowed": !world.control_plane.forbids_pod_patches});
             Ok(review.to_string())
         }
+        ("GET" | "PATCH", None, "") if plural == "configmaps" => config_maps::answer(world, call),
         ("GET", None, "") if plural.is_empty() => Ok(discovery().to_string()),
         ("GET", Some(kind), "") if name.is_empty() => list(world, kind, call),
         ("GET", Some(kind), "") => Ok(world.store.text(kind, key).ok_or(StatusCode::NOT_FOUND)?.into()),

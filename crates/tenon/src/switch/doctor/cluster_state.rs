@@ -21,6 +21,7 @@ pub(super) struct ClusterState {
     pub(super) crds: Vec<(String, Option<CustomResourceDefinition>)>,
     pub(super) account: Option<ServiceAccount>,
     pub(super) lacking_rights: Vec<String>,
+    pub(super) lacking_history_rights: Vec<String>,
     pub(super) karpenter_pods: Vec<Pod>,
     pub(super) pools: Vec<DynamicObject>,
     pub(super) claims: Vec<DynamicObject>,
@@ -40,6 +41,7 @@ pub(super) async fn gather(client: &Client, args: &Args) -> Result<ClusterState,
     state.account = account.map_err(|error| cannot("read the ServiceAccount", &error))?;
     if state.account.is_some() {
         state.lacking_rights = rights::lacking(client, args).await?;
+        state.lacking_history_rights = rights::lacking_for_history(client, args).await?;
     }
     state.karpenter_pods = karpenter_pods(client).await?;
     state.pools = POOL.list(client).await?;

@@ -140,6 +140,11 @@ fn of_account(state: &ClusterState, args: &Args) -> Vec<Finding> {
         let fact = format!("the ServiceAccount {name} may not {}", some_of(&state.lacking_rights));
         found.push(problem(fact, "Install the chart with this ServiceAccount, which binds the rights to it."));
     }
+    if !state.lacking_history_rights.is_empty() {
+        let rights = some_of(&state.lacking_history_rights);
+        let fact = format!("no history is kept, as the ServiceAccount {name} may not {rights}");
+        found.push(warning(fact, "Upgrade the chart, whose Role has these rights. All else works without them."));
+    }
     found
 }
 

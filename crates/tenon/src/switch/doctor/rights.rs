@@ -4,10 +4,14 @@ use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
 use kube::api::PostParams;
 use kube::{Api, Client};
+use tenon_history::{Size, page_name};
 
 use super::args::Args;
 use crate::output::Failure;
 use crate::switch::{AT_ONCE, cannot};
+
+/// Each as people read it, and as the API server does.
+type Rights = Vec<(String, ResourceAttributes)>;
 
 /// A group, its resources, and the verbs on each, in every namespace.
 const EVERYWHERE: [(&str, &str, &str); 25] = [
@@ -45,6 +49,17 @@ const FOR_REQUESTS: [(&str, &str, &str); 2] = [
 
 /// Each lacking right, as in `patch nodes`.
 pub(super) async fn lacking(client: &Client, args: &Args) -> Result<Vec<String>, Failure> {
+    lacking_among(client, args, needed(args)).await
+}
+
+/// The same for those without which the controller only keeps no history. The first and the last page stand for all.
+pub(super) async fn lacking_for_history(client: &Client, args: &Args) -> Result<Vec<String>, Failure> {
+    let names = [0, Size::STANDARD.pages - 1].map(page_name);
+    let rules = names.iter().map(|name| (("", "configmaps", "get create patch"), &*args.cluster.namespace, &**name));
+    lacking_among(client, args, one_by_one(rules)).await
+}
+
+async fn lacking_among(client: &Client, args: &Args, rights: Rights) -> Result<Vec<String>, Failure> {
     let namespace = &args.cluster.namespace;
     let groups = ["system:authenticated", "system:serviceaccounts", &format!("system:serviceaccounts:{namespace}")];
     let api = Api::<SubjectAccessReview>::all(client.clone());
@@ -59,11 +74,11 @@ pub(super) async fn lacking(client: &Client, args: &Args) -> Result<Vec<String>,
         let answer = answer.map_err(|error| cannot("ask what the ServiceAccount may do", &error))?;
         Ok::<_, Failure>(answer.status.is_none_or(|status| !status.allowed).then_some(right))
     };
-    let answers: Vec<_> = stream::iter(needed(args)).map(review).buffered(AT_ONCE).try_collect().await?;
+    let answers: Vec<_> = stream::iter(rights).map(review).buffered(AT_ONCE).try_collect().await?;
     Ok(answers.into_iter().flatten().collect())
 }
 
-fn needed(args: &Args) -> Vec<(String, ResourceAttributes)> {
+fn needed(args: &Args) -> Rights {
     let own = args.cluster.namespace.as_str();
     let crds = ("apiextensions.k8s.io", "customresourcedefinitions", "get");
     // Each rule has a namespace and an object name, which are empty if it holds everywhere.
@@ -77,8 +92,11 @@ fn needed(args: &Args) -> Vec<(String, ResourceAttributes)> {
     ]);
     rules.extend(FOR_REQUESTS.into_iter().filter(|_| !args.ignore_provisioning_requests).map(|rule| (rule, "", "")));
     rules.extend(args.hold.then_some((("", "pods", "patch"), "", "")));
+    one_by_one(rules)
+}
 
-    // An access review takes one verb on one resource.
+/// An access review takes one verb on one resource.
+fn one_by_one<'a>(rules: impl IntoIterator<Item = ((&'a str, &'a str, &'a str), &'a str, &'a str)>) -> Rights {
     let mut rights = Vec::new();
     for ((group, resources, verbs), namespace, name) in rules {
         for (path, verb) in resources.split(' ').flat_map(|path| verbs.split(' ').map(move |verb| (path, verb))) {
