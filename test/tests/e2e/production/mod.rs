@@ -2,8 +2,8 @@
 
 mod availability;
 mod chart;
-pub(crate) mod history;
-mod monitoring;
+mod history;
+pub(crate) mod monitoring;
 mod switching;
 
 use std::process::Command;
