@@ -9,7 +9,7 @@ use tenon_api::names::annotation::{
     CONSUME_REQUEST, DISKS_COUNTED, DISRUPTION_COST, DO_NOT_DISRUPT, DO_NOT_REPAIR, MAX_DOLLARS_PER_HOUR,
     OLD_CONSUME_REQUEST, PLACEHOLDERS, POD_DELETION_COST, REQUESTED_DRA_DRIVERS, SAFE_TO_EVICT, SCALE_DOWN_DISABLED,
 };
-use tenon_cluster::{HOLD_CORDON, MOVE, PLANNED_PODS, REPLACES};
+use tenon_cluster::{HOLD_CORDON, MOVE, PLANNED_PODS, REPLACES, SURGE};
 
 const ANNOTATIONS: &[&str] = &[
     CONSUME_REQUEST,
@@ -28,6 +28,7 @@ const ANNOTATIONS: &[&str] = &[
     REQUESTED_DRA_DRIVERS,
     SAFE_TO_EVICT,
     SCALE_DOWN_DISABLED,
+    SURGE,
     "deprecated.daemonset.template.generation",
     "kubernetes.io/config.mirror",
     "pv.kubernetes.io/bind-completed",
