@@ -45,7 +45,7 @@ pub use eligibility::{can_disrupt, check_protections, eligible_reason};
 pub use explainer::PossibleMove;
 pub use forecast::{Forecast, GATES, Saving};
 pub use needs::{Need, Rule};
-pub use order::eviction_order;
+pub use order::{EVICTION_BATCH, eviction_order};
 pub use search::{SearchPhase, SearchResult};
 pub use wave::{Decision, Scope};
 

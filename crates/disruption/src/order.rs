@@ -7,6 +7,8 @@ use std::cmp::Reverse;
 
 use tenon_model::{PodShape, Resources, keys};
 
+/// A move evicts at most this many pods at once, so their successors come out of turn by no more.
+pub const EVICTION_BATCH: usize = 5;
 /// A pod that only some nodes can take goes as early as one this many times its size.
 const CONSTRAINED_FACTOR: f64 = 2.0;
 /// The priority of `system-cluster-critical`.

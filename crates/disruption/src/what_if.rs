@@ -15,11 +15,13 @@ use crate::candidates::Candidates;
 use crate::evicted::{Evicted, Made, Origin};
 use crate::kept_room::KeptRoom;
 use crate::limits::LimitedUsage;
-use crate::order::{eviction_order, hardest_first};
+use crate::order::{EVICTION_BATCH, eviction_order, hardest_first};
 
 /// A move that is to start must leave no pod pending in this many orders of arrival. Among many tight moves some pass a
 /// few orders by luck.
 pub(crate) const FINAL_ORDERS: u64 = 12;
+/// One of those.
+const BACKWARDS: u64 = FINAL_ORDERS - 1;
 /// A successor may come this many places out of turn.
 const JITTER: f64 = 6.0;
 
@@ -199,7 +201,7 @@ impl<'s, 'a> WhatIf<'s, 'a> {
     }
 
     /// The pods of a move's nodes in the order of their eviction, each with the turn of its successor.
-    fn arrival_order(&self, sources: &[usize], jitter: &mut dyn FnMut() -> f64) -> Vec<(f64, (Pod, Origin))> {
+    fn arrival_order(&self, sources: &[usize], jitter: &mut dyn FnMut(usize) -> f64) -> Vec<(f64, (Pod, Origin))> {
         let mut line = Vec::new();
         for &node in sources {
             let bound =
@@ -209,8 +211,8 @@ impl<'s, 'a> WhatIf<'s, 'a> {
                 let room = &self.candidates.snapshot.nodes[node].allocatable;
                 pods.sort_by_cached_key(|(pod, _)| eviction_order(&pod.profile.shape, room));
             }
-            for pod in pods {
-                line.push((line.len() as f64 + jitter(), pod));
+            for (place, pod) in pods.into_iter().enumerate() {
+                line.push((line.len() as f64 + jitter(place), pod));
             }
         }
         line
@@ -225,7 +227,12 @@ impl<'s, 'a> WhatIf<'s, 'a> {
             .flat_map(|(sources, _)| *sources)
             .for_each(|&node| self.replay.set_schedulability(node, Schedulability::NoSchedule));
         let (mut evicted, mut random) = (Vec::new(), SmallRng::seed_from_u64(order));
-        let mut jitter = || if order == 0 { 0.0 } else { JITTER * random.random::<f64>() };
+        let mut jitter = |place: usize| match order {
+            0 => 0.0,
+            // Each batch backwards. Small pods that come first strand the most, and chance seldom draws that order.
+            BACKWARDS => -2.0 * (place % EVICTION_BATCH) as f64,
+            _ => JITTER * random.random::<f64>(),
+        };
         for launches in [false, true] {
             let mut line = Vec::new();
             for (of, (sources, claims)) in moves.iter().enumerate().filter(|(_, it)| it.1.is_empty() != launches) {

@@ -3,7 +3,9 @@
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, NodeCondition};
 use tenon_api::NodeClaim;
-use tenon_api::names::annotation::{DISKS_COUNTED, DO_NOT_DISRUPT, DO_NOT_REPAIR, SCALE_DOWN_DISABLED};
+use tenon_api::names::annotation::{
+    DISKS_COUNTED, DO_NOT_DISRUPT, DO_NOT_REPAIR, DRAIN_NOW, SCALE_DOWN_DISABLED, TERMINATION_TIMESTAMP,
+};
 use tenon_api::names::condition;
 use tenon_model::Text;
 use tenon_model::disruption::DisruptionReason;
@@ -72,6 +74,8 @@ pub(crate) struct ClaimFlags {
     pub(crate) do_not_repair: bool,
     /// Whether it was chosen as unhealthy, so that its drain has a deadline of minutes.
     pub(crate) is_under_repair: bool,
+    /// Whether its instance will end soon after its deletion whatever its pods say, as by a deadline or an interruption.
+    pub(crate) has_deadline: bool,
     pub(crate) is_rebooting: bool,
     /// When a move launched it, if one did.
     pub(crate) replaced_at: Option<Timestamp>,
@@ -95,6 +99,8 @@ impl ClaimFlags {
             do_not_repair: annotation(metadata, DO_NOT_REPAIR) == Some("true"),
             is_under_repair: if_true(condition::DISRUPTION_REASON)
                 .is_some_and(|chosen| chosen.reason == DisruptionReason::Unhealthy.as_str()),
+            has_deadline: claim.spec.termination_grace_period.is_some()
+                || [DRAIN_NOW, TERMINATION_TIMESTAMP].iter().any(|key| annotation(metadata, key).is_some()),
             is_rebooting: if_true(condition::REBOOTING).is_some(),
             replaced_at: annotation(metadata, REPLACES).and(metadata.creation_timestamp.as_ref()).map(|time| time.0),
             drifted_since: true_since(condition::DRIFTED),

@@ -18,8 +18,10 @@ pub struct PdbInfo {
     pub name: Text,
     /// How many more evictions it allows now.
     pub allowed: u32,
-    /// Whether it allows none even when all its pods are healthy.
+    /// Whether it allows none however many pods it has.
     pub never_allows: bool,
+    /// Whether it needs every pod that it has, and so allows none until there are more.
+    pub needs_all: bool,
     /// Whether a pod that is not ready may be evicted now, whatever is allowed.
     pub evicts_unready: bool,
 }
@@ -119,6 +121,7 @@ impl PdbRecord {
             allowed: status.allowed,
             never_allows: matches!(self.max_unavailable, Some(Share::Pods(0) | Share::Percent(0)))
                 || self.min_available == Some(Share::Percent(100)),
+            needs_all: status.expected > 0 && self.needed(status.expected) >= Some(status.expected),
             evicts_unready: self.always_evicts_unready || status.is_met,
         }
     }

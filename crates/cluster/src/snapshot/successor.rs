@@ -17,11 +17,15 @@ impl Cluster {
         if !info.is_reschedulable() || info.is_unowned || self.why_immovable(record).is_some() {
             return None;
         }
+        let claim = || self.nodes.claim_of(self.nodes.records.named(info.node.as_ref()?)?);
+        let has_deadline = || claim().is_some_and(|claim| claim.flags.has_deadline);
         let is_never_evicted = info.is_active()
             && !info.has_not_started
             && match self.pdbs_of(info).as_slice() {
                 [] => false,
-                [only] => only.never_allows && (info.ready || !only.evicts_unready),
+                [only] => {
+                    (only.never_allows || (only.needs_all && !has_deadline())) && (info.ready || !only.evicts_unready)
+                }
                 // The Eviction API refuses a pod that several budgets cover.
                 _ => true,
             };

@@ -72,6 +72,10 @@ impl<'a> DeletionCosts<'a> {
 
     async fn pass(&self, node: String) -> Result<Requeue, Error> {
         lock(&self.refusals).retain(|_, at| at.elapsed() < REFUSED_FOR);
+        // Pods that are about to be evicted stay as they are. The end of a move that is undone wakes no node.
+        if is_in_move(&self.services.state.lock(), &node) {
+            return Ok(Requeue::After(GATHERING));
+        }
         let Some(is_surplus) = self.outdated(&self.services.state.lock(), &node) else { return Ok(Requeue::Never) };
         let pods = self.list_outdated(&node, is_surplus).await?;
         let (now, later) = pods.split_at(pods.len().min(MOST_PATCHES));
@@ -80,10 +84,9 @@ impl<'a> DeletionCosts<'a> {
         outcome.map(|()| if later.is_empty() { Requeue::Never } else { Requeue::NOW })
     }
 
-    /// Whether the Node is surplus, if the costs of its pods disagree. Pods that are about to be evicted stay as they are.
+    /// Whether the Node is surplus, if the costs of its pods disagree.
     fn outdated(&self, state: &State, name: &str) -> Option<bool> {
-        let is_in_move = state.index.claim_of_node(name).is_some_and(|claim| state.index.is_move_source(&claim));
-        let is_surplus = is_surplus(state.nodes.get(name).filter(|node| !node.is_deleting() && !is_in_move)?);
+        let is_surplus = is_surplus(state.nodes.get(name).filter(|node| !node.is_deleting())?);
         let is_outdated =
             |pod: &PodInfo| !pod.finished && pod.cost_mark.is_outdated(is_surplus) && !self.is_refused(&pod.namespace);
         state.index.pods_on(name).iter().any(is_outdated).then_some(is_surplus)
@@ -148,4 +151,8 @@ impl<'a> DeletionCosts<'a> {
 /// A move's replacement has the taint too, but with no time.
 fn is_surplus(node: &Node) -> bool {
     node.taints().iter().any(|taint| taint.key == LAST_RESORT_TAINT && taint.time_added.is_some())
+}
+
+fn is_in_move(state: &State, node: &str) -> bool {
+    state.index.claim_of_node(node).is_some_and(|claim| state.index.is_move_source(&claim))
 }

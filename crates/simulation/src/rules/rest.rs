@@ -135,9 +135,7 @@ fn is_left_empty(world: &World, node: &Value) -> bool {
     let pool = world.store.get(Kind::Pool, node.label(keys::NODE_POOL)).unwrap_or(&Value::Null);
     let keeps_empty_nodes =
         !pool["spec"]["replicas"].is_null() || pool["spec"]["disruption"]["consolidateAfter"] == "Never";
-    // Such a drain uses up its own pool's budget, and its pods are expected on a node of any pool.
-    let has_endless_drain = world.store.all(Kind::Node).any(|other| drains_for_ever(world, other));
-    is_empty && !keeps_empty_nodes && !has_endless_drain
+    is_empty && !keeps_empty_nodes && !lacks_budget(world, node)
 }
 
 fn pool_flaw(world: &World, pool: &Value) -> Option<&'static str> {

@@ -97,3 +97,19 @@ fn legacy_repair_deletes_a_node_past_a_pdb_unless_too_many_are_unhealthy() {
     let labels = [("capacity_type", "on-demand"), ("condition", "kernel_ready")];
     assert_eq!(story.metric("karpenter_nodeclaims_unhealthy_disrupted_total", &labels), 1.0);
 }
+
+#[test]
+fn no_node_is_bought_for_a_pod_that_its_budget_can_never_spare_unless_its_own_ends_anyway() {
+    for (is_interrupted, launches) in [(false, 1), (true, 2)] {
+        let story = Story::with_pool(pool(&["general-4"]));
+        story.run(Workload::new("web", 1, 500).min_available(1));
+        story.pass(30);
+        let claim = story.claim_of("i-1");
+        if is_interrupted {
+            story.annotate(Kind::Claim, claim.name(), tenon_api::names::annotation::DRAIN_NOW, "true");
+        }
+        story.delete(Kind::Claim, claim.name());
+        story.pass(120);
+        assert_eq!(story.counters().launches, launches);
+    }
+}

@@ -41,6 +41,7 @@ pub(super) fn play(args: &InputArgs, scheduling: &SchedulingArgs, input: &Input)
             disruption: scheduling.disruption(),
             default_spreads: scheduling.scheduler_config.default_spreads(),
             static_capacity: scheduling.feature_gates.is_on("StaticCapacity"),
+            plans_devices: scheduling.plans_devices(),
             applies_overlays: scheduling.applies_overlays(),
             serves_buffers: scheduling.serves_buffers(),
             serves_requests: scheduling.serves_requests(),

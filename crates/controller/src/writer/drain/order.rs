@@ -4,12 +4,10 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use tenon_cluster::{OwnerKind, PodInfo};
-use tenon_disruption::eviction_order;
+use tenon_disruption::{EVICTION_BATCH, eviction_order};
 use tenon_model::Resources;
 use tenon_runtime::{after, between};
 
-/// Successors arrive out of turn by at most this many places, which the planner's replay allows for.
-const BATCH: usize = 5;
 /// Zero would take the pod out of the API server without waiting for its kubelet.
 const LEAST_GRACE: Duration = Duration::from_secs(1);
 /// Creation times are whole seconds.
@@ -72,8 +70,10 @@ fn in_batches<'a>(pods: &'a [PodInfo], allocatable: &Resources, began: Option<Ti
     let moved = pods.iter().filter(|pod| pod.is_reschedulable() && pod.is_active());
     let (back, mut line): (Vec<_>, Vec<_>) = moved.partition(is_new);
     line.sort_by_cached_key(|pod| eviction_order(&pod.profile.shape, allocatable));
-    let steps =
-        line.into_iter().enumerate().map(|(place, pod)| (pod, if place < BATCH { Step::Evict } else { Step::Later }));
+    let steps = line
+        .into_iter()
+        .enumerate()
+        .map(|(place, pod)| (pod, if place < EVICTION_BATCH { Step::Evict } else { Step::Later }));
     steps.chain(back.into_iter().map(|pod| (pod, Step::CameBack))).collect()
 }
 
