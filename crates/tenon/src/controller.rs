@@ -82,7 +82,7 @@ async fn start(args: &Args, providers: &[Provider], matches: &ArgMatches) -> Res
     tasks.spawn_forever("sends Events", send_events);
 
     // The provider starts before the controller, which has nothing to plan with until it has.
-    let settings = Settings { history: Some(connection.history_store()), ..args.settings() };
+    let settings = Settings { history: Some(connection.history_store(&args.election)), ..args.settings() };
     let (config, events) = (connection.config.clone(), Arc::new(events));
     let (scheduling, is_shadow) = (settings.scheduling.clone(), args.shadow);
     let environment = Environment { clients, config, leadership, events, registry, scheduling, is_shadow };

@@ -120,7 +120,7 @@ pub(super) struct ElectionArgs {
     /// The Lease's name
     #[arg(long, env, value_name = "NAME", default_value = "karpenter-leader-election")]
     pub(super) leader_election_name: String,
-    /// The Lease's namespace [default: the pod's, or that of the kubeconfig's context]
+    /// The namespace of the Lease and of the history [default: the pod's, or that of the kubeconfig's context]
     #[arg(long, env, value_name = "NAMESPACE")]
     pub(super) leader_election_namespace: Option<String>,
     /// Stand by while a Karpenter pod is live in one of these

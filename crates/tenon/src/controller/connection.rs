@@ -37,9 +37,15 @@ impl Connection {
         Client::try_from(config).map_err(|error| Error::Client(Box::new(error)))
     }
 
-    /// In the pod's namespace, or in that of the kubeconfig's context.
-    pub(super) fn history_store(&self) -> HistoryStore {
-        HistoryStore { namespace: self.config.default_namespace.clone(), size: tenon_history::Size::STANDARD }
+    /// That of the Lease and of the history: the flag's, or else the pod's or that of the kubeconfig's context.
+    fn namespace<'a>(&'a self, args: &'a ElectionArgs) -> &'a str {
+        let namespace = args.leader_election_namespace.as_ref().filter(|namespace| !namespace.is_empty());
+        namespace.unwrap_or(&self.config.default_namespace)
+    }
+
+    /// Beside the Lease, so that every replica that may lead writes to the same one.
+    pub(super) fn history_store(&self, args: &ElectionArgs) -> HistoryStore {
+        HistoryStore { namespace: self.namespace(args).into(), size: tenon_history::Size::STANDARD }
     }
 
     /// The Lease has its own client, so that no burst of launches can delay a renewal.
@@ -47,8 +53,7 @@ impl Connection {
         if args.disable_leader_election {
             return Ok(None);
         }
-        let namespace = args.leader_election_namespace.as_ref().filter(|namespace| !namespace.is_empty());
-        let leases = Api::namespaced(self.client()?, namespace.unwrap_or(&self.config.default_namespace));
+        let leases = Api::namespaced(self.client()?, self.namespace(args));
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "tenon".into());
         Ok(Some(Election::new(leases, args.leader_election_name.clone(), format!("{host}_{nonce:016x}"), clock)))
     }
