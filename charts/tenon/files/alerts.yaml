@@ -30,6 +30,11 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: A failed move or the drift breaker stops a NodePool's moves. Its Events say why.
+  - alert: TenonRolloutPaused
+    expr: max by (nodepool, reason) (tenon_rollout_paused{reason!="Requested"}) == 1
+    labels: {severity: warning}
+    annotations:
+      summary: A NodePool's drifted nodes are no longer replaced. `tenon rollout status --from-cluster` says why.
   - alert: TenonPlanBrokeARule
     expr: sum(increase(tenon_plan_faults_total[15m])) > 0
     labels: {severity: warning}

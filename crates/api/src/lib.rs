@@ -25,6 +25,7 @@ mod node_pool;
 mod optional;
 mod provisioning_request;
 mod requirement;
+pub mod rollout;
 mod schedule;
 mod schema;
 mod syntax;

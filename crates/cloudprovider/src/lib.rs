@@ -34,6 +34,9 @@ pub trait CloudProvider: Send + Sync + 'static {
     ///
     /// The claims were planned with `overlays` applied to the catalog. The launch applies them too, so that it chooses
     /// by the same prices, and its instances have the same resources.
+    ///
+    /// If [`tenon_api::rollout::images_of`] a claim has an image for the [variant](Self::image_variant) of its instance,
+    /// the instance boots that image. Only if the cloud no longer has it does the NodeClass's take its place.
     async fn launch(
         &self,
         token: &LaunchToken,
@@ -60,6 +63,18 @@ pub trait CloudProvider: Send + Sync + 'static {
     /// process or Karpenter may have written.
     fn drift_kind(&self, _reason: &str) -> DriftKind {
         DriftKind::Other
+    }
+
+    /// The IDs of the images that a NodeClass selects now, as [`Instance::image_id`] has them. It answers from memory.
+    /// With none, a rollout has no image to fall back to.
+    fn images(&self, _class: &NodeClassRef) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// A name for the nodes that could boot the image of this launched claim, such as its architecture. `None` if its
+    /// NodeClass has changed so that the image may no longer work. It answers from memory.
+    fn image_variant(&self, _claim: &NodeClaim) -> Option<String> {
+        None
     }
 
     /// The Node conditions that call for a node's repair. The first policy that matches a condition counts.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use tenon_api::rollout;
 use tenon_cloudprovider::{CloudError, Instance, LaunchError, PoolOverlays, Termination};
 use tenon_model::{Labels, Overlay, Price, PriceChange, Quantity, Requirement, Resources, keys};
 use tokio::time::timeout;
@@ -27,6 +28,8 @@ pub enum Rule {
     Termination,
     /// A launch chooses by the prices that the overlays give, and its instances have the overlays' resources.
     Overlays,
+    /// A claim that names an earlier image for its variant boots that one, and any other the NodeClass's.
+    GoodImage,
     /// A sold-out offering is passed over or refused, and then shows in the catalog as unavailable.
     SoldOut,
     /// A listing has every instance, or is an error.
@@ -45,13 +48,14 @@ pub struct Violation {
 
 impl Rule {
     /// In the order that they are checked. Those that leave the cloud damaged come last.
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::RepeatedToken,
         Self::RepeatedTokenAfterRestart,
         Self::RepeatedTokenWithClaimsGone,
         Self::ForeignId,
         Self::Termination,
         Self::Overlays,
+        Self::GoodImage,
         Self::SoldOut,
         Self::PartialListing,
     ];
@@ -67,6 +71,7 @@ impl Rule {
             Self::ForeignId => foreign_id(cloud).await,
             Self::Termination => termination(cloud).await,
             Self::Overlays => overlays(cloud).await,
+            Self::GoodImage => good_image(cloud).await,
             Self::SoldOut => sold_out(cloud).await,
             Self::PartialListing => partial_listing(cloud).await,
         }
@@ -158,6 +163,38 @@ async fn overlays(cloud: &mut dyn TestCloud) -> Result<(), String> {
             let has_device =
                 [&instance.capacity, &instance.allocatable].iter().all(|it| capacity.first_beyond(it).is_none());
             require(has_device, "an instance lacks the overlay's resource")?;
+        }
+    }
+    Ok(())
+}
+
+async fn good_image(cloud: &mut dyn TestCloud) -> Result<(), String> {
+    let (caller, class) = (Caller::restart(cloud).await?, cloud.node_class());
+    if caller.provider.images(&class).is_empty() {
+        return Ok(());
+    }
+    let mut batch = caller.claims("old", &caller.zones);
+    let old = caller.launched("old", &batch, &WHOLE_BATCH).await?.remove(0);
+    let is_selected = |caller: &Caller| caller.provider.images(&class).contains(&old.image_id);
+    require(is_selected(&caller), format!("an instance has {}, which the NodeClass does not name", old.image_id))?;
+    cloud.publish_image();
+    let caller = Caller::restart(cloud).await?;
+    let has_changed = || !is_selected(&caller) && !caller.provider.images(&class).is_empty();
+    eventually(async || require(has_changed(), "the NodeClass goes on naming the old image")).await?;
+
+    // The claim is as the controller leaves it after a launch.
+    let mut claim = batch.remove(0);
+    let labels = old.labels.iter().map(|(key, value)| (key.to_string(), value.to_string()));
+    claim.metadata.labels.get_or_insert_default().extend(labels);
+    claim.metadata.annotations = Some(old.annotations.clone());
+    claim.status.get_or_insert_default().image_id = Some(old.image_id.clone());
+    let variant = caller.provider.image_variant(&claim).ok_or("a claim with the old image has no variant")?;
+    for (token, named, gets_old) in [("good", &*variant, true), ("other", "another-variant", false)] {
+        let (mut batch, images) = (caller.claims(token, &caller.zones), serde_json::json!({named: old.image_id}));
+        let annotations = [(rollout::IMAGES.to_owned(), images.to_string())];
+        batch.iter_mut().for_each(|claim| claim.metadata.annotations = Some(annotations.clone().into()));
+        for Instance { image_id, .. } in caller.launched(token, &batch, &WHOLE_BATCH).await? {
+            require((image_id == old.image_id) == gets_old, format!("a claim that names {images} got {image_id}"))?;
         }
     }
     Ok(())

@@ -18,6 +18,10 @@ pub trait TestCloud {
     /// How many instances the cloud itself has.
     fn instance_count(&self) -> usize;
 
+    /// From the next start on, the NodeClass selects another image for every type, and the cloud still has the earlier
+    /// ones. The change may take a moment to show. A provider that names no images need do nothing.
+    fn publish_image(&mut self) {}
+
     /// From the next start on, nothing can be had in this zone.
     fn sell_out(&mut self, zone: &str);
 

@@ -66,6 +66,14 @@ impl Cloud {
         }
     }
 
+    pub(crate) fn images(&self, class: &NodeClassRef) -> Vec<String> {
+        self.provider.images(class)
+    }
+
+    pub(crate) fn image_variant(&self, claim: &NodeClaim) -> Option<String> {
+        self.provider.image_variant(claim)
+    }
+
     pub(crate) fn repair_policies(&self) -> &'static [RepairPolicy] {
         self.provider.repair_policies()
     }

@@ -10,6 +10,7 @@
 //!             drift           says which claims no longer match
 //!             disruption      decides on moves
 //!             moves           sees each move through, or undoes it
+//!             rollouts        records how far drift has got, and pauses it if new nodes fail
 //!             expiry          deletes claims that are too old
 //!             demand          keeps the status of buffers and requests, and gives back partial launches
 //!             static_pools    keeps static pools at their size

@@ -76,6 +76,8 @@ impl<K: Resource<DynamicType = ()>> ObjectExt for K {}
 pub(crate) trait ClaimExt {
     fn provider_id(&self) -> Option<&str>;
 
+    fn image_id(&self) -> Option<&str>;
+
     fn conditions(&self) -> &[Condition];
 
     fn model_labels(&self) -> Labels;
@@ -91,6 +93,10 @@ pub(crate) trait ClaimExt {
 impl ClaimExt for NodeClaim {
     fn provider_id(&self) -> Option<&str> {
         self.status.as_ref()?.provider_id.as_deref().filter(|id| !id.is_empty())
+    }
+
+    fn image_id(&self) -> Option<&str> {
+        self.status.as_ref()?.image_id.as_deref().filter(|id| !id.is_empty())
     }
 
     fn conditions(&self) -> &[Condition] {

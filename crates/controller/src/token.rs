@@ -51,9 +51,10 @@ pub(crate) fn batches(claims: impl IntoIterator<Item = NodeClaim>, random: &Rand
     let mut batches = Vec::<Batch>::new();
     for claim in claims {
         let is_like = |first: &NodeClaim| {
-            let [its_zone, own_zone] =
-                [first, &claim].map(|it| it.annotations().get(tenon_model::keys::PREFERRED_ZONE));
-            its_zone == own_zone && first.spec.resources == claim.spec.resources && are_alike(first, &claim)
+            let steering = [tenon_model::keys::PREFERRED_ZONE, tenon_api::rollout::IMAGES];
+            steering.iter().all(|key| first.annotation(key) == claim.annotation(key))
+                && first.spec.resources == claim.spec.resources
+                && are_alike(first, &claim)
         };
         let takes = |batch: &&mut Batch| batch.claims.len() < MAX_BATCH && batch.claims.first().is_some_and(is_like);
         match batches.iter_mut().rev().find(takes) {

@@ -30,7 +30,7 @@ pub use class::{
     PlacementGroupSelector, ReservationTerm, SecurityGroup, SecurityGroupTerm, StoredClass, Subnet, SubnetTerm, crd,
     serves,
 };
-pub use images::image_for;
+pub use images::{image_for, image_variant};
 pub use kubelet::{ComputedReservations, Kubelet};
 pub use policy::{METRIC_LABEL_KEYS, REPAIR_POLICIES, drift_kind};
 pub use shape::{ShapeSettings, Shaper, with_surcharge};

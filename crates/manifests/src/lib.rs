@@ -31,7 +31,7 @@ mod workloads;
 
 pub use catalog::{catalog_file, read_catalog};
 pub use error::{Error, Printable, Warnings};
-pub use events::{Action, Event, Events, Interrupted, PodBehavior};
+pub use events::{Action, Event, Events, ImageFlaw, Interrupted, PodBehavior};
 pub use files::Files;
 pub use history::{SAVED_HISTORY, StoredHistory};
 pub use limits::{SIMULATED_PODS, SIMULATED_TIME};

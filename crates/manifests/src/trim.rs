@@ -12,6 +12,8 @@ use tenon_api::names::annotation::{
 use tenon_cluster::{HOLD_CORDON, MOVE, PLANNED_PODS, REPLACES, SURGE};
 
 const ANNOTATIONS: &[&str] = &[
+    tenon_api::rollout::REQUEST,
+    tenon_api::rollout::STATE,
     CONSUME_REQUEST,
     DISKS_COUNTED,
     DISRUPTION_COST,

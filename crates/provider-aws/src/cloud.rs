@@ -10,7 +10,7 @@ use tenon_cloudprovider::{
 };
 
 use crate::catalogs::NotReady;
-use crate::instances::{Ec2Instance, InstanceState, find_drift};
+use crate::instances::{Ec2Instance, InstanceState, find_drift, image_variant};
 use crate::provider::AwsProvider;
 use crate::provider_id::ProviderId;
 
@@ -96,6 +96,15 @@ impl CloudProvider for AwsProvider {
 
     fn drift_kind(&self, reason: &str) -> DriftKind {
         tenon_ec2::drift_kind(reason)
+    }
+
+    fn images(&self, class: &NodeClassRef) -> Vec<String> {
+        let ready = self.catalogs.get(&class.name).ok();
+        ready.iter().flat_map(|ready| &ready.inputs.status().amis).map(|image| image.id.clone()).collect()
+    }
+
+    fn image_variant(&self, claim: &NodeClaim) -> Option<String> {
+        image_variant(&self.catalogs, &self.cluster.get().cluster.ca_bundle, claim)
     }
 
     fn repair_policies(&self) -> &'static [RepairPolicy] {

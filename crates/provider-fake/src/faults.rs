@@ -1,12 +1,14 @@
 //! What the fake cloud gets wrong on purpose.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 use std::time::Duration;
 
 use tenon_api::{check_label_key, check_label_value};
 use tenon_model::{CapacityType, Offering};
 
+/// What instances boot unless a fault says otherwise.
+pub(crate) const FIRST_IMAGE: &str = "fake-image-1";
 const MAX_BYTES: usize = 16 * 1024;
 const MAX_DELAY: Duration = Duration::from_secs(3600);
 const DELAY_FORM: &str = "a duration of at most 1h, such as 5s";
@@ -19,6 +21,9 @@ pub(crate) struct Faults {
     pub(crate) drifted: BTreeMap<String, String>,
     /// For each claim, by its name, the time from the warning to the end of its instance.
     pub(crate) interrupted: BTreeMap<String, Duration>,
+    image: Option<String>,
+    pub(crate) images_with_unready_nodes: BTreeSet<String>,
+    pub(crate) images_with_unready_pods: BTreeSet<String>,
     pub(crate) pods: PodFaults,
     pub(crate) launch_delay: Duration,
     pub(crate) failed_launches: Times,
@@ -63,6 +68,11 @@ pub(crate) enum FaultsError {
 }
 
 impl Faults {
+    /// The one that every NodeClass selects.
+    pub(crate) fn image(&self) -> &str {
+        self.image.as_deref().unwrap_or(FIRST_IMAGE)
+    }
+
     pub(crate) fn is_sold_out(&self, instance_type: &str, offering: &Offering) -> bool {
         self.sold_out.iter().any(|pattern| {
             pattern.instance_type.as_deref().is_none_or(|name| name == instance_type)
@@ -82,6 +92,9 @@ impl Faults {
             "pod-start-time" => self.pods.start_time = parse_delay(value).ok_or(DELAY_FORM)?,
             "unready-pods" => self.pods.unready.push(value.parse()?),
             "unready-pods-on-new-nodes" => self.unready_pods_on_new_nodes = value.parse()?,
+            "image" => self.image = Some(parse_image(value)?),
+            "unready-nodes-on-image" => self.images_with_unready_nodes.extend([parse_image(value)?]),
+            "unready-pods-on-image" => self.images_with_unready_pods.extend([parse_image(value)?]),
             "launch-delay" => self.launch_delay = parse_delay(value).ok_or(DELAY_FORM)?,
             "failed-launches" => self.failed_launches = value.parse()?,
             "lost-replies" => self.lost_replies = value.parse()?,
@@ -92,7 +105,7 @@ impl Faults {
             _ => {
                 return Err("one of sold-out, drifted, interrupt, launch-delay, failed-launches, lost-replies, \
                      unregistered-nodes, unready-nodes, pod-start-time, unready-pods, unready-pods-on-new-nodes, \
-                     failed-listings and failed-terminations");
+                     image, unready-nodes-on-image, unready-pods-on-image, failed-listings and failed-terminations");
             }
         }
         Ok(())
@@ -112,6 +125,11 @@ impl FromStr for Faults {
         }
         Ok(faults)
     }
+}
+
+fn parse_image(text: &str) -> Result<String, &'static str> {
+    let is_name = !text.is_empty() && check_label_value(text).is_ok();
+    is_name.then(|| text.into()).ok_or("a name of at most 63 letters, digits, dots and dashes")
 }
 
 fn parse_drift(text: &str) -> Option<(String, String)> {
@@ -230,6 +248,8 @@ mod tests {
             "failed-launches=-1",
             "launch-delay=-1s",
             "launch-delay=2h",
+            "image=",
+            "unready-pods-on-image=a/b",
             "drifted=claim",
             "drifted=claim/two-words",
             "interrupt=claim",

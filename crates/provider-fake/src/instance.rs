@@ -11,11 +11,10 @@ use tenon_cloudprovider::Instance;
 use tenon_model::{Catalog, Labels, Resources, Text};
 
 use crate::Machine;
-use crate::faults::Faults;
+use crate::faults::{FIRST_IMAGE, Faults};
 
 const SCHEME: &str = "tenon-fake://";
 const NAME_PREFIX: &str = "fake-";
-const IMAGE: &str = "fake-image-1";
 const PRICE_ANNOTATION: &str = "fake.tenon.sh/price-per-hour";
 
 /// Prints as the name of both the instance's ConfigMap and its Node.
@@ -56,6 +55,8 @@ impl fmt::Display for InstanceId {
 pub(crate) struct Record {
     pub(crate) claim: String,
     pub(crate) token: String,
+    #[serde(default = "first_image")]
+    pub(crate) image: String,
     pub(crate) launched_at: Timestamp,
     pub(crate) boots_at: Timestamp,
     #[serde(rename = "fate")]
@@ -77,6 +78,10 @@ pub(crate) struct Record {
     pub(crate) ends_at: Option<Timestamp>,
 }
 
+fn first_image() -> String {
+    FIRST_IMAGE.into()
+}
+
 /// How the boot ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum BootOutcome {
@@ -87,12 +92,12 @@ pub(crate) enum BootOutcome {
 }
 
 impl BootOutcome {
-    pub(crate) fn drawn_from(faults: &mut Faults) -> Self {
+    pub(crate) fn drawn_from(faults: &mut Faults, image: &str) -> Self {
         if faults.unregistered_nodes.happens() {
             Self::NeverRegisters
-        } else if faults.unready_nodes.happens() {
+        } else if faults.unready_nodes.happens() || faults.images_with_unready_nodes.contains(image) {
             Self::NeverReady
-        } else if faults.unready_pods_on_new_nodes.happens() {
+        } else if faults.unready_pods_on_new_nodes.happens() || faults.images_with_unready_pods.contains(image) {
             Self::PodsNeverReady
         } else {
             Self::Ready
@@ -110,7 +115,7 @@ impl Record {
             provider_id: id.provider_id(),
             claim: Some(self.claim.clone()),
             token: Some(self.token.clone()),
-            image_id: IMAGE.to_owned(),
+            image_id: self.image.clone(),
             labels: self.labels.clone().into_iter().collect(),
             annotations: [(PRICE_ANNOTATION.to_owned(), self.price_per_hour.to_string())].into(),
             capacity: self.capacity.clone(),

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, Taint};
 use kube::ResourceExt;
 use kube::runtime::watcher::Event;
-use tenon_api::{NodeClaim, NodeClassRef};
+use tenon_api::{NodeClaim, NodeClassRef, rollout};
 use tenon_cloudprovider::{
     CloudError, CloudProvider, CountDisruption, Drift, DriftKind, Instance, LaunchError, LaunchToken, NodeClassState,
     PoolOverlays, RepairPolicy, Termination,
@@ -29,6 +29,8 @@ use crate::{FakeError, Kubelets, guard};
 
 /// The time between looks for an instance to warn or to end. A look reads only memory.
 const INTERRUPTION_POLL: Duration = Duration::from_millis(500);
+/// One image serves every type.
+const IMAGE_VARIANT: &str = "any";
 
 /// What the fake cloud is like.
 #[derive(Debug)]
@@ -266,12 +268,14 @@ impl FakeProvider {
         let State { market, faults, .. } = &mut *guard;
         let (instance_type, offering) =
             market.buy(&request, faults, Instant::now()).map_err(LaunchError::InsufficientCapacity)?;
+        let image = rollout::images_of(claim).remove(IMAGE_VARIANT).unwrap_or_else(|| faults.image().into());
         let record = Record {
             claim: claim.name_any(),
             token: token.to_owned(),
             launched_at: now,
             boots_at: now.checked_add(self.boot_time).unwrap_or(Timestamp::MAX),
-            boot_outcome: BootOutcome::drawn_from(faults),
+            boot_outcome: BootOutcome::drawn_from(faults, &image),
+            image,
             price_per_hour: offering.list_price().dollars(),
             labels: instance_type
                 .node_labels(&offering)
@@ -382,12 +386,23 @@ impl CloudProvider for FakeProvider {
     }
 
     async fn drift(&self, claim: &NodeClaim) -> Result<Option<Drift>, CloudError> {
-        let reason = lock(&self.state).faults.drifted.get(&claim.name_any()).cloned();
+        let faults = &lock(&self.state).faults;
+        let booted = claim.status.as_ref().and_then(|status| status.image_id.as_deref());
+        let old_image = booted.filter(|image| *image != faults.image()).map(|_| tenon_ec2::names::drift::AMI.into());
+        let reason = faults.drifted.get(&claim.name_any()).cloned().or(old_image);
         Ok(reason.map(|reason| Drift { kind: self.drift_kind(&reason), reason }))
     }
 
     fn drift_kind(&self, reason: &str) -> DriftKind {
         tenon_ec2::drift_kind(reason)
+    }
+
+    fn images(&self, _: &NodeClassRef) -> Vec<String> {
+        vec![lock(&self.state).faults.image().into()]
+    }
+
+    fn image_variant(&self, _: &NodeClaim) -> Option<String> {
+        Some(IMAGE_VARIANT.into())
     }
 
     fn repair_policies(&self) -> &'static [RepairPolicy] {

@@ -4,6 +4,7 @@ use std::io;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
+use tenon_api::rollout;
 use tenon_runtime::lock;
 use tokio::time::Instant;
 
@@ -87,6 +88,7 @@ impl Trial {
         while rested < REST {
             self.pass(LOOK_EVERY)?;
             waited += LOOK_EVERY;
+            self.resume_rollouts();
             let now = Some(self.simulation.read(activity));
             rested = if std::mem::replace(&mut last, now) == now { rested + LOOK_EVERY } else { Duration::ZERO };
             // A silent controller may only be backing off, so what is left undone counts once patience is over.
@@ -109,6 +111,20 @@ impl Trial {
         ratio.map_or(Ok(()), |ratio| self.judge().judge_bill(ratio))
     }
 
+    /// Does what an operator does once the cause of a pause is over. It goes by the condition, so a pause that says
+    /// nothing leaves drifted nodes, which the rules of rest then find.
+    fn resume_rollouts(&self) {
+        for name in self.simulation.read(|world| world.store.names(Kind::Pool, |pool| pool.is(rollout::CONDITION))) {
+            self.act(|world| {
+                world.note(format_args!("user: resumes the rollout of NodePool {name}"));
+                let request = rollout::Request::Resume.as_str();
+                world
+                    .store
+                    .update(Kind::Pool, &name, |it| it["metadata"]["annotations"][rollout::REQUEST] = request.into());
+            });
+        }
+    }
+
     /// A stall or an outage that has begun runs its course first.
     fn end_faults(&self) -> Result<(), Violation> {
         self.faults().odds.clear();
@@ -121,8 +137,21 @@ impl Trial {
             world.cloud.is_class_ready = true;
             world.cloud.restock();
         });
+        if self.simulation.read(|world| !world.cloud.flaws.is_empty()) {
+            self.act(mend_images);
+        }
         let end = self.faults().end();
         self.pass(end.map_or(Duration::ZERO, |end| end - self.simulation.at_present(Instant::now)))
+    }
+}
+
+/// The flaws turn out to have had a cause outside the images, which is now over.
+fn mend_images(world: &mut World) {
+    world.cloud.flaws.clear();
+    let unready: Vec<_> = world.store.pods().filter(|pod| !pod.is_ready).map(|pod| pod.key.clone()).collect();
+    for key in unready {
+        // The change makes its kubelet look at it again.
+        world.store.change_pod(&key, |pod| pod["metadata"]["annotations"]["example.com/mended"] = "true".into());
     }
 }
 

@@ -6,7 +6,8 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::factory::{self, Provider};
 use crate::{
-    catalog, commitments, controller, crds, explain, history, output, plan, plugin, report, simulate, snapshot, switch,
+    catalog, commitments, controller, crds, explain, history, output, plan, plugin, report, rollout, simulate,
+    snapshot, switch,
 };
 
 const CONTROLLER: &str = "controller";
@@ -33,6 +34,8 @@ enum Command {
     Explain(explain::Args),
     /// Print what was launched, evicted and removed, and why
     History(history::Args),
+    /// Show, pause or resume the replacement of drifted nodes
+    Rollout(rollout::Args),
     /// Print what the planner needs from a cluster, as one file for plan -f
     Snapshot(snapshot::Args),
     /// Print EC2's instance types and prices as a catalog file
@@ -69,6 +72,7 @@ pub fn run(providers: &[Provider]) -> ExitCode {
         Command::Simulate(args) => output::finish(simulate::run(&args, &command(providers))),
         Command::Explain(args) => output::finish(explain::run(&args)),
         Command::History(args) => output::finish(history::run(&args)),
+        Command::Rollout(args) => output::finish(rollout::run(&args)),
         Command::Snapshot(args) => output::finish(snapshot::run(&args)),
         Command::Catalog(args) => output::finish(catalog::run(&args)),
         Command::Commitments(args) => output::finish(commitments::run(&args)),

@@ -23,6 +23,7 @@ mod plugin;
 mod prices;
 pub mod providers;
 mod report;
+mod rollout;
 mod scheduler_config;
 mod scheduling;
 mod simulate;

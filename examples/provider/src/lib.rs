@@ -1,4 +1,5 @@
-//! A cloud whose instances are files in a directory. Nothing boots. A file `sold-out-ZONE` there empties that zone.
+//! A cloud whose instances are files in a directory. Nothing boots. A file `sold-out-ZONE` there empties that zone,
+//! and a file `image` names the image.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -7,7 +8,7 @@ use std::{fs, io, time::Duration};
 
 use async_trait::async_trait;
 use tenon::{Environment, ProviderError, ProviderFactory};
-use tenon_api::{NodeClaim, NodeClassRef};
+use tenon_api::{NodeClaim, NodeClassRef, rollout};
 use tenon_cloudprovider::{
     CloudError, CloudProvider, Instance, LaunchError, LaunchToken, NodeClassState, PoolOverlays, Termination,
 };
@@ -15,6 +16,8 @@ use tenon_model::{CapacityType, Catalog, InstanceType, Offering, Price, Quantity
 use tenon_runtime::lock;
 
 const SCHEME: &str = "example://";
+/// There is only one type, so one image serves all nodes.
+const IMAGE_VARIANT: &str = "any";
 
 /// The flags that it adds to `tenon controller`.
 #[derive(clap::Args)]
@@ -53,6 +56,8 @@ impl ProviderFactory for Example {
 /// The provider. All that must outlive the process is in the directory.
 pub struct DirectoryCloud {
     directory: PathBuf,
+    /// What the NodeClass selects.
+    image: String,
     /// The zones that a launch has found sold out, and the catalog that shows them so.
     market: Mutex<(BTreeSet<Text>, Arc<Catalog>)>,
 }
@@ -92,7 +97,12 @@ impl DirectoryCloud {
     /// The cloud in this directory, which is made if need be.
     pub fn open(directory: PathBuf) -> io::Result<Self> {
         let catalog = Arc::new(Catalog::new([instance_type(&BTreeSet::new())]));
-        fs::create_dir_all(&directory).map(|()| Self { directory, market: Mutex::new((BTreeSet::new(), catalog)) })
+        let image = fs::read_to_string(directory.join("image")).unwrap_or_else(|_| "example".into());
+        fs::create_dir_all(&directory).map(|()| Self {
+            directory,
+            image,
+            market: Mutex::new((BTreeSet::new(), catalog)),
+        })
     }
 
     fn update_catalog(&self, change: impl FnOnce(&mut BTreeSet<Text>)) {
@@ -110,7 +120,7 @@ impl DirectoryCloud {
     }
 
     fn read(&self, provider_id: &str) -> Result<Option<Instance>, CloudError> {
-        let (claim, token, zone, launched_at): (_, _, Text, _) = match fs::read(self.path(provider_id)?) {
+        let (claim, token, zone, image_id, launched_at): (_, _, Text, _, _) = match fs::read(self.path(provider_id)?) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             bytes => serde_json::from_slice(&bytes.map_err(failed)?).map_err(failed)?,
         };
@@ -120,7 +130,7 @@ impl DirectoryCloud {
             provider_id: provider_id.into(),
             claim,
             token,
-            image_id: "example".into(),
+            image_id,
             labels: sold.node_labels(offering),
             annotations: Default::default(),
             capacity: sold.capacity,
@@ -153,7 +163,9 @@ impl DirectoryCloud {
             }
             // Written whole or not at all, since the process may end at any moment.
             let (path, draft) = (self.path(&id)?, self.directory.join("draft"));
-            let record = serde_json::json!([claim.metadata.name, token, zone, jiff::Timestamp::now()]);
+            // While a new image is in doubt, the claim names the last good one.
+            let image = rollout::images_of(claim).remove(IMAGE_VARIANT).unwrap_or_else(|| self.image.clone());
+            let record = serde_json::json!([claim.metadata.name, token, zone, image, jiff::Timestamp::now()]);
             fs::write(&draft, record.to_string()).and_then(|()| fs::rename(draft, path)).map_err(failed)?;
             return Ok(self.read(&id)?.ok_or_else(|| failed("the instance ended at once"))?);
         }
@@ -188,6 +200,14 @@ impl CloudProvider for DirectoryCloud {
             Ok(Instance { capacity: sold.capacity.clone(), allocatable: sold.allocatable.clone(), ..instance })
         };
         token.places.iter().zip(claims).map(launch).collect()
+    }
+
+    fn images(&self, _: &NodeClassRef) -> Vec<String> {
+        vec![self.image.clone()]
+    }
+
+    fn image_variant(&self, _: &NodeClaim) -> Option<String> {
+        Some(IMAGE_VARIANT.into())
     }
 
     async fn instance(&self, provider_id: &str) -> Result<Option<Instance>, CloudError> {

@@ -32,6 +32,10 @@ impl TestCloud for FakeCloud<'_> {
             .count()
     }
 
+    fn publish_image(&mut self) {
+        self.0.set_faults("image=next");
+    }
+
     fn sell_out(&mut self, zone: &str) {
         self.0.set_faults(&format!("sold-out=*/{zone}/*"));
     }

@@ -20,6 +20,7 @@ pub(crate) mod pools;
 pub(crate) mod provisioning;
 mod queues;
 pub(crate) mod retired_series;
+pub(crate) mod rollouts;
 pub(crate) mod spending;
 pub(crate) mod static_pools;
 pub(crate) mod termination;

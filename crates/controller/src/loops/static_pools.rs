@@ -162,8 +162,8 @@ async fn shrink(services: &Services, mut claims: Vec<Arc<NodeClaim>>, surplus: u
     error::all(stream::iter(deletions).buffer_unordered(AT_ONCE).collect().await)
 }
 
-/// The least goes first: a claim with no instance, a drifted node, an empty one, the fewest pods weighed by the share of
-/// life that is left, and last a node with a protection.
+/// The least goes first: a new node that has failed its rollout, a claim with no instance, a drifted node, an empty one,
+/// the fewest pods weighed by the share of life that is left, and last a node with a protection.
 fn loss(services: &Services, claim: &NodeClaim, now: Timestamp) -> impl Ord + use<> {
     let state = services.state.lock();
     let nodes = state.nodes_of(claim.name());
@@ -172,5 +172,5 @@ fn loss(services: &Services, claim: &NodeClaim, now: Timestamp) -> impl Ord + us
     let lifetime = claim.spec.expire_after.duration().ok().flatten().filter(|lifetime| !lifetime.is_zero());
     let left = lifetime.map_or(1.0, |all| between(now, after(claim.created_at(), all)).div_duration_f64(all));
     let moved = pods.iter().filter(|pod| pod.is_reschedulable()).count();
-    (rank, moved > 0, (moved as f64 * left).to_bits(), !nodes.is_empty())
+    (!state.has_failed_rollout(claim), rank, moved > 0, (moved as f64 * left).to_bits(), !nodes.is_empty())
 }

@@ -20,6 +20,7 @@ use super::launches::Launches;
 use super::live_move::LiveMove;
 use super::registrations::Registrations;
 use super::removal::Removal;
+use super::rollout_memory::Rollouts;
 use super::successor_room::SuccessorRooms;
 use super::watch_status::WatchStatus;
 use crate::objects::ObjectExt;
@@ -46,6 +47,7 @@ pub(crate) struct State {
     /// Why claims have been deleted, by name, for as long as they exist.
     pub(crate) removals: BTreeMap<String, Removal>,
     pub(crate) history: Notes,
+    pub(crate) rollouts: Rollouts,
     /// The namespaces and names of the pending pods that their scheduler would not place on a ready node.
     pub(crate) passed_over: BTreeSet<(Text, Text)>,
     pub(crate) successor_room: SuccessorRooms,
@@ -75,6 +77,7 @@ impl State {
             halts: None,
             removals: BTreeMap::new(),
             history: Notes::default(),
+            rollouts: Rollouts::default(),
             passed_over: BTreeSet::new(),
             successor_room: SuccessorRooms::default(),
             outcomes: Outcomes::default(),

@@ -20,6 +20,8 @@ pub(crate) mod registrations;
 pub(crate) mod removal;
 mod removals;
 mod review_holds;
+pub(crate) mod rollout_memory;
+pub(crate) mod rollouts;
 mod rooms;
 mod shared;
 pub(crate) mod successor_room;

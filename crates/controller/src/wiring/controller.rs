@@ -66,6 +66,8 @@ impl Controller {
         state.index.set_start_timeouts(tenon_cluster::StartTimeouts { registration, initialization });
         state.index.set_default_spreads(settings.default_spreads.clone());
         state.holds.owners.clone_from(&settings.hold_owners);
+        (state.rollouts.patience, state.rollouts.replaces_inherited) =
+            (settings.move_timeout, settings.replace_inherited);
         if settings.plans_devices {
             state.index.enable_devices();
         }

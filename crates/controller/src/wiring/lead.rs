@@ -24,6 +24,7 @@ use crate::loops::moves::Moves;
 use crate::loops::overlays::Overlays;
 use crate::loops::pools::Pools;
 use crate::loops::provisioning::Provisioning;
+use crate::loops::rollouts::Rollouts;
 use crate::loops::spending::Spending;
 use crate::loops::static_pools::StaticPools;
 use crate::loops::termination::{Target, Termination};
@@ -49,6 +50,7 @@ pub(super) struct Loops<'a> {
     disruption: Disruption<'a>,
     deletion_costs: DeletionCosts<'a>,
     moves: Moves<'a>,
+    rollouts: Rollouts<'a>,
     expiry: Expiry<'a>,
     static_pools: StaticPools<'a>,
     termination: Termination<'a>,
@@ -73,6 +75,7 @@ impl<'a> Loops<'a> {
             disruption: Disruption::new(services),
             deletion_costs: DeletionCosts::new(services, steering_client),
             moves: Moves::new(services),
+            rollouts: Rollouts::new(services),
             expiry: Expiry::new(services),
             static_pools: StaticPools::new(services),
             termination: Termination::new(services),
@@ -109,6 +112,7 @@ impl<'a> Loops<'a> {
             self.moves.run(stop).boxed_local(),
             self.disruption.run(stop).boxed_local(),
             self.deletion_costs.run(stop).boxed_local(),
+            self.rollouts.run(stop).boxed_local(),
             self.expiry.run(stop).boxed_local(),
             self.static_pools.run(stop).boxed_local(),
             self.commitments.run(stop).boxed_local(),
@@ -146,6 +150,7 @@ impl<'a> Loops<'a> {
         self.wake_for_pools(state, changes);
         self.wake_for_demand(state, changes);
         self.history.wake(state, changes);
+        self.wake_rollouts(state, changes);
         let index = &changes.index;
         let has_moved = index.capacity || !index.nodes.is_empty();
         self.services.metrics.lifecycle.pods_started(&index.startups);
@@ -208,6 +213,16 @@ impl<'a> Loops<'a> {
             self.demand.wake();
         }
         changes.claims.iter().filter_map(|name| state.claims.get(name)).for_each(|claim| self.demand.wake_claim(claim));
+    }
+
+    fn wake_rollouts(&self, state: &State, changes: &Changes) {
+        let changed = changes.pools.iter().chain(&changes.templates).chain(&changes.pools_of_claims);
+        changed.for_each(|pool| self.rollouts.wake(pool));
+        // A move that ends leaves its replacements to be judged.
+        if changes.move_ended {
+            let rolling = state.pools.iter().filter(|pool| pool.annotation(tenon_api::rollout::STATE).is_some());
+            rolling.for_each(|pool| self.rollouts.wake(pool.name()));
+        }
     }
 
     fn wake_caps(&self, state: &State) {

@@ -13,6 +13,7 @@ use tokio::time::sleep;
 use super::handle::Writer;
 use crate::error::Error;
 use crate::objects::ObjectExt;
+use crate::state::rollouts;
 use crate::token::{self, Batch, TokenAnnotation};
 
 const BATCHES_AT_ONCE: usize = 8;
@@ -21,10 +22,11 @@ const RETRY: Backoff = Backoff { first: Duration::from_millis(250), most: Durati
 
 /// Creates claims, and launches each batch as soon as it is whole. Returns the names of all that were tried. `reason`
 /// is a metric's label.
-pub(crate) async fn submit(writer: &Writer, drafts: Vec<NodeClaim>, random: &Random, reason: &str) -> Vec<String> {
+pub(crate) async fn submit(writer: &Writer, mut drafts: Vec<NodeClaim>, random: &Random, reason: &str) -> Vec<String> {
     let write = async |Batch { id, claims }| {
         form(writer, &id, join_all(claims.into_iter().map(|claim| create_one(writer, claim, reason)))).await
     };
+    rollouts::mark_drafts(&writer.state.lock(), &writer.cloud, &mut drafts, writer.clock.now());
     drafts.iter().for_each(|draft| writer.state.lock().add_draft(draft));
     stream::iter(token::batches(drafts, random)).map(write).buffer_unordered(BATCHES_AT_ONCE).concat().await
 }

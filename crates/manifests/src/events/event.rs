@@ -90,6 +90,17 @@ pub enum Action {
     SoldOut(String, Duration),
     /// Every instance in the zone ends, and none can be launched there for this long.
     LoseZone(String, Duration),
+    /// Every NodeClass selects a new image, which may have a flaw.
+    NewImage(Option<ImageFlaw>),
+}
+
+/// What is wrong with an image.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ImageFlaw {
+    /// Its Nodes never become Ready.
+    NodesNeverReady,
+    /// Its Nodes do, and their pods never.
+    PodsNeverReady,
 }
 
 /// What is not stated stays as it was.

@@ -6,7 +6,7 @@ mod written;
 
 use std::path::Path;
 
-pub use event::{Action, Event, Events, Interrupted, PodBehavior};
+pub use event::{Action, Event, Events, ImageFlaw, Interrupted, PodBehavior};
 
 use self::prometheus::Histories;
 use crate::error::{Error, Place, Problem};

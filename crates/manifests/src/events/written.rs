@@ -6,14 +6,14 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::event::{Action, Entry, Event, Events, Interrupted, PodBehavior};
+use super::event::{Action, Entry, Event, Events, ImageFlaw, Interrupted, PodBehavior};
 use crate::error::{Problem, quoted};
 use crate::limits;
 use crate::source::File;
 use crate::tree::Field;
 
 /// Each kind of event, with the fields that it may have besides `at`.
-const KINDS: [(&str, &[&str]); 9] = [
+const KINDS: [(&str, &[&str]); 10] = [
     ("scale", &["replicas"]),
     ("restart", &[]),
     ("job", &["replicas", "seconds"]),
@@ -23,6 +23,7 @@ const KINDS: [(&str, &[&str]); 9] = [
     ("interrupt", &[]),
     ("soldOut", &["seconds"]),
     ("loseZone", &["seconds"]),
+    ("newImage", &[]),
 ];
 
 #[derive(Deserialize)]
@@ -91,6 +92,15 @@ fn action(entry: &Field<'_>, rest: Duration, directory: &Path) -> Result<Action,
             let cause = format_args!("{} is neither a count of instances nor a percentage", quoted(&subject));
             Action::Interrupt(interrupted.ok_or_else(|| entry.at(kind).problem(cause))?)
         }
+        "newImage" => Action::NewImage(match &*subject {
+            "good" => None,
+            "nodesNeverReady" => Some(ImageFlaw::NodesNeverReady),
+            "podsNeverReady" => Some(ImageFlaw::PodsNeverReady),
+            _ => {
+                let cause = format_args!("{} is none of good, nodesNeverReady and podsNeverReady", quoted(&subject));
+                return Err(entry.at(kind).problem(cause));
+            }
+        }),
         "soldOut" => Action::SoldOut(subject, time("seconds")?.unwrap_or(rest)),
         _ => Action::LoseZone(subject, time("seconds")?.unwrap_or(rest)),
     })

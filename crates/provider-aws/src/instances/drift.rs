@@ -10,7 +10,7 @@ use tenon_model::keys;
 
 use super::ec2_instance::Ec2Instance;
 use super::lookup::Instances;
-use crate::catalogs::{Catalogs, ReadyClass};
+use crate::catalogs::{CatalogInputs, Catalogs, ReadyClass};
 use crate::objects::{annotation, class_of, has_drifted_by_edit, label, provider_id_of};
 
 /// A class that is not ready drifts nothing: its lists may be empty, and no replacement could be launched.
@@ -33,6 +33,16 @@ pub(crate) async fn find_drift(
         Some(drift::CAPACITY_RESERVATION) => Ok(judge(instances.find(parsed).await?)),
         other => Ok(other),
     }
+}
+
+/// `None` once the class has been edited, since the claim's image may then be of another family.
+pub(crate) fn image_variant(catalogs: &Catalogs, ca_bundle: &str, claim: &NodeClaim) -> Option<String> {
+    let ReadyClass { inputs: CatalogInputs { class, .. }, catalog } = catalogs.get(class_of(claim)?).ok()?;
+    let stamped = annotation(claim, key::HASH)?;
+    let is_unedited =
+        stamped == class.drift_hash(ca_bundle) || class.equivalent_hash(ca_bundle).is_some_and(|it| it == stamped);
+    let instance_type = catalog.get(label(claim, keys::INSTANCE_TYPE)?).filter(|_| is_unedited)?;
+    Some(tenon_ec2::image_variant(&class.spec, instance_type))
 }
 
 fn reason(claim: &NodeClaim, instance: Option<&Ec2Instance>, ready: &ReadyClass, hash: &str) -> Option<&'static str> {
@@ -79,7 +89,6 @@ mod tests {
     use tenon_ec2::{EC2NodeClass, EC2NodeClassSpec, Tenancies, built_in};
 
     use super::*;
-    use crate::catalogs::CatalogInputs;
     use crate::instances::ec2_instance::Described;
 
     fn ready() -> ReadyClass {

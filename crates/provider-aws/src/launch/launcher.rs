@@ -11,12 +11,13 @@ use tenon_runtime::{Backoff, Clock, EventType};
 use tokio::time::{Instant, sleep};
 
 use super::addresses::HeldAddresses;
+use super::good_images::GoodImages;
 use super::options::ClaimRequest;
 use super::request::RequestBuilder;
 use super::round::{Cause, Round, failed};
 use super::state::{LaunchState, LaunchStates, Recovery};
 use super::templates::Templates;
-use super::{describe, options, round};
+use super::{describe, good_images, options, round};
 use crate::catalogs::{Catalogs, NotReady, ReadyClass};
 use crate::clients::{Action, AwsError, Clients};
 use crate::cluster::ClusterCache;
@@ -130,6 +131,9 @@ impl<'a> Launch<'a> {
 
     /// Goes on until every claim has an instance. The error is for those that have none.
     async fn fill(&mut self) -> Result<(), LaunchError> {
+        let Some((_, claim)) = self.waiting().next() else { return Ok(()) };
+        let Launcher { clients, objects, .. } = self.launcher;
+        let good_images = good_images::find(clients, objects, claim).await.map_err(|error| round::failure(&error))?;
         let mut empty_rounds = 0;
         loop {
             let Some((_, claim)) = self.waiting().next() else { return Ok(()) };
@@ -137,7 +141,7 @@ impl<'a> Launch<'a> {
                 self.recover().await?;
                 continue;
             }
-            let round = match self.state.open.clone().map_or_else(|| self.next_round(claim), Ok) {
+            let round = match self.state.open.clone().map_or_else(|| self.next_round(claim, &good_images), Ok) {
                 Ok(round) => round,
                 Err(error @ LaunchError::Cloud(_)) => return Err(error),
                 // A refusal promises that nothing was launched, which must first be known.
@@ -155,7 +159,7 @@ impl<'a> Launch<'a> {
         }
     }
 
-    fn next_round(&self, claim: &NodeClaim) -> Result<Arc<Round>, LaunchError> {
+    fn next_round(&self, claim: &NodeClaim, good_images: &GoodImages) -> Result<Arc<Round>, LaunchError> {
         let (launcher, class) = (self.launcher, &claim.spec.node_class_ref.name);
         let ReadyClass { inputs, catalog } = launcher.catalogs.get(class).map_err(|cause| match cause {
             NotReady::Failed { message, .. } => LaunchError::NodeClassNotReady(message),
@@ -179,7 +183,7 @@ impl<'a> Launch<'a> {
         };
         let request = launcher
             .request_builder
-            .build(&inputs, claim, options)
+            .build(&inputs, claim, options, good_images)
             .map_err(|error| failed(error.reason(), error.to_string()))?;
         if request.overrides.is_empty() {
             return Err(failed("SubnetResolutionFailed", "no zone that suits the claim has a subnet with addresses"));

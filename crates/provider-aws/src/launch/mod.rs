@@ -11,6 +11,7 @@
 
 mod addresses;
 mod describe;
+mod good_images;
 mod launcher;
 mod options;
 mod request;

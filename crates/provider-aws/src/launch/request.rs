@@ -12,9 +12,10 @@ use aws_sdk_ec2::types::{
 };
 use tenon_api::NodeClaim;
 use tenon_api::names::annotation::MIN_VALUES_RELAXED;
-use tenon_ec2::{ShapeSettings, Shaper, Unusable, UserDataError, image_for};
+use tenon_ec2::{ShapeSettings, Shaper, Unusable, UserDataError, image_for, image_variant};
 use tenon_model::{CapacityType, keys};
 
+use super::good_images::GoodImages;
 use super::options::{FleetOptions, TypeInZone};
 use super::template_spec;
 use super::template_spec::{Efa, LaunchTemplateSpec, Variant};
@@ -75,6 +76,7 @@ impl RequestBuilder {
         inputs: &CatalogInputs,
         claim: &NodeClaim,
         options: FleetOptions,
+        good_images: &GoodImages,
     ) -> Result<FleetRequest, UserDataError> {
         let (info, region, reserved_capacity) = (self.cluster.get(), &*self.shape.region, self.reserved_capacity);
         let cluster = &info.cluster;
@@ -87,9 +89,16 @@ impl RequestBuilder {
         let shaper = Shaper::new(&inputs.class.spec, &self.shape).map_err(invalid)?;
         let (mut names, mut templates) = (Vec::<(Variant<'_>, String)>::new(), BTreeMap::new());
         let (mut overrides, mut user_data_bytes) = (Vec::new(), 0);
+        // A type whose variant has no good image is launched only if no other type has one.
+        let good_image = |it: &TypeInZone| good_images.get(&image_variant(&inputs.class.spec, &it.instance_type));
+        let has_good_image = options.types_in_zones.iter().any(|option| good_image(option).is_some());
         for option in &options.types_in_zones {
             let subnet = self.market.lock().subnet_with_most_addresses(&status.subnets, &option.zone);
             let Some((subnet, image)) = subnet.zip(image_for(&status.amis, &option.instance_type)) else { continue };
+            let image = good_image(option).unwrap_or(image);
+            if has_good_image && good_image(option).is_none() {
+                continue;
+            }
             let Some(listed) = types.get(&option.instance_type.name) else { continue };
             let (max_pods, reserved) = shaper.kubelet_limits(&listed.spec).map_err(invalid)?;
             let efa = Efa::wanted(inputs, claim, &listed.spec, &option.instance_type.capacity);

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 use tenon_api::names::annotation::MAX_DOLLARS_PER_HOUR;
+use tenon_api::rollout;
 use tenon_manifests::WorkloadManifest;
 
 use super::input::{Applied, Edit, Timing};
@@ -57,6 +58,10 @@ pub(super) fn store(world: &mut World, written: &Value) -> Option<&'static str> 
     let bookkeeping =
         json!({"finalizers": null, "ownerReferences": null, "managedFields": null, "deletionTimestamp": null});
     json_patch::merge(&mut object["metadata"], &bookkeeping);
+    // A rollout's record names the real cloud's images. The controller begins another if nodes have drifted.
+    if let Some(annotations) = object["metadata"].get_mut("annotations").and_then(Value::as_object_mut) {
+        annotations.retain(|key, _| key != rollout::STATE && key != rollout::REQUEST);
+    }
     if kind.steers_controller() || matches!(kind, Kind::Pdb | Kind::ResourceClaim) {
         json_patch::merge(&mut object, &json!({"status": null}));
     }

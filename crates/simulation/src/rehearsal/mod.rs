@@ -22,4 +22,4 @@ mod volumes;
 pub use edits::{Effect, NodeFate, play_edits};
 pub use input::{Applied, Edit, Error, Setup, Timing};
 pub use meter::{CommitmentFigures, Figures, Point, Unplaced, Waits};
-pub use rounds::{Outcome, Rounds, ScaleUp, play_rounds};
+pub use rounds::{OpenRollout, Outcome, Rounds, ScaleUp, play_rounds};

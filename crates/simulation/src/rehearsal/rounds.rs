@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use serde::Serialize;
+use tenon_api::rollout::{self, Rollout};
 use tenon_manifests::Events;
 
 use super::bound::Bound;
@@ -10,6 +11,8 @@ use super::cluster::{Cluster, SECOND};
 use super::input::{Applied, Error, Setup};
 use super::meter::{Figures, Point, Tally, Unplaced, Waits, count_pending, list_cost, rounded};
 use super::script::Script;
+use crate::engine::object::Object;
+use crate::engine::store::Kind;
 use crate::engine::world::World;
 
 /// The most points of the history that is kept for a chart.
@@ -41,6 +44,31 @@ pub struct ScaleUp {
     pub waits: Waits,
 }
 
+/// A pool's rollout that is not over.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct OpenRollout {
+    /// The pool.
+    pub node_pool: String,
+    /// `Canary`, `Progressing` or `Paused`.
+    pub phase: &'static str,
+    /// The old nodes that have gone.
+    pub replaced: u32,
+    /// Those that are left.
+    pub remaining: u32,
+    /// Why it is paused, as a clause.
+    pub cause: Option<String>,
+}
+
+fn open_rollouts(world: &World) -> Vec<OpenRollout> {
+    let open = world.store.all(Kind::Pool).filter_map(|pool| {
+        let rollout = Rollout::parse(pool.annotation(rollout::STATE)).ok()?;
+        let (phase, Rollout { replaced, remaining, pause, .. }) = (rollout.phase(), rollout);
+        Some(OpenRollout { node_pool: pool.name().into(), phase, replaced, remaining, cause: pause.map(|it| it.cause) })
+    });
+    open.collect()
+}
+
 /// How the cluster fared.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -57,6 +85,8 @@ pub struct Outcome {
     pub last_cost_per_hour: f64,
     /// The pods that had no place even some time after that.
     pub unschedulable: Vec<Unplaced>,
+    /// Those that were not over when the last round ended.
+    pub rollouts: Vec<OpenRollout>,
     /// The cluster over time.
     #[serde(skip)]
     pub history: Vec<Point>,
@@ -101,6 +131,8 @@ pub fn play_rounds(setup: &Setup, rounds: &Rounds<'_>, progress: &dyn Fn(f64) ->
         total.add(&tally);
     }
 
+    let rollouts = cluster.simulation.read(open_rollouts);
+
     // A pod that waits for a boot, or for a shortage to end, is not without a place.
     let (total, last_cost) = cluster.simulation.read(|world| (total.figures(count_pending(world)), list_cost(world)));
     cluster.simulation.change(|world| script.play_sequels(world, Duration::MAX));
@@ -116,6 +148,7 @@ pub fn play_rounds(setup: &Setup, rounds: &Rounds<'_>, progress: &dyn Fn(f64) ->
         lower_bound_per_hour: rounded(recorder.bounds.iter().sum::<f64>() / recorder.bounds.len().max(1) as f64),
         last_cost_per_hour: rounded(last_cost.dollars()),
         unschedulable,
+        rollouts,
         history: recorder.points,
     })
 }

@@ -241,6 +241,7 @@ impl<'a> Script<'a> {
             (Action::Pods(_, behavior), Some(Subject::Workload(key))) => set_behavior(world, &key, *behavior),
             (Action::Delete(_), Some(Subject::Workload(key))) => world.workloads.remove(&key),
             (Action::Delete(_), Some(Subject::Object(kind, key))) => _ = world.store.delete(kind, &key, None),
+            (Action::NewImage(flaw), _) => world.cloud.publish_image(*flaw),
             (Action::Interrupt(how_many), _) => {
                 let ends = interrupt(world, *how_many).into_iter().map(Sequel::EndInstance);
                 self.sequels.entry(world.age() + WARNING).or_default().extend(ends);

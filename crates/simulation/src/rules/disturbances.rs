@@ -22,10 +22,15 @@ const USER_ACTION_LASTS: Duration = Duration::from_secs(5);
 pub(super) struct Disturbances {
     faulty_until: Option<Instant>,
     changing_until: Option<Instant>,
+    /// For an image with a flaw.
+    flawed_until: Option<Instant>,
 }
 
 impl Disturbances {
     pub(super) fn observe(&mut self, world: &World, step: Step<'_>) {
+        if !world.cloud.flaws.is_empty() {
+            self.flawed_until = Some(Instant::now() + FAILED_BOOT_LASTS + FAULT_LASTS);
+        }
         match step {
             Step::Fault(Fault::FailedBoot) => self.note_fault(FAILED_BOOT_LASTS),
             Step::Fault(_) => self.note_fault(Duration::ZERO),
@@ -48,11 +53,16 @@ impl Disturbances {
     }
 
     pub(super) fn has_fault_since(&self, time: Instant) -> bool {
-        self.faulty_until > Some(time)
+        self.faulty_until.max(self.flawed_until) > Some(time)
     }
 
     /// With no fault and no user action.
     pub(super) fn is_calm_since(&self, time: Instant) -> bool {
+        self.flawed_until <= Some(time) && self.is_in_view_since(time)
+    }
+
+    /// The same but for the flaws of images, which hide nothing from the controller.
+    pub(super) fn is_in_view_since(&self, time: Instant) -> bool {
         self.faulty_until.max(self.changing_until) <= Some(time)
     }
 }

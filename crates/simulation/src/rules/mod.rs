@@ -14,6 +14,7 @@ mod outages;
 mod protections;
 mod record;
 mod rest;
+mod rollouts;
 mod room;
 mod safety;
 mod savings;
@@ -43,6 +44,7 @@ pub(crate) struct Judge {
     outage: outages::Outage,
     protections: protections::Protections,
     moves: moves::Moves,
+    rollouts: rollouts::Rollouts,
     savings: savings::Savings,
     surplus: surplus::Surplus,
     waits: waits::Waits,
@@ -97,6 +99,7 @@ impl Judge {
         self.limits.judge(world, step)?;
         self.caps.judge(world, step)?;
         self.budgets.judge(world, step, &self.disturbances)?;
+        self.rollouts.judge(world, step, &self.disturbances)?;
         self.outage.judge(world, step)?;
         demand::judge(world, step, &self.disturbances)?;
         self.protections.judge(world, step, &self.disturbances)?;

@@ -24,6 +24,12 @@ pub enum Violation {
     /// More nodes were in moves than a budget allows.
     #[error("NodePool {0} has more nodes in moves than its budget allows")]
     OverBudget(String),
+    /// Drift did not start with one node.
+    #[error("NodePool {0} has two drift moves with pods before any new node has started")]
+    NoCanary(String),
+    /// Drift went on in a pause.
+    #[error("a drift move of NodeClaim {0} began while its pool's rollout was paused")]
+    MovedInPause(String),
     /// A pod was evicted in spite of `do-not-disrupt`.
     #[error("pod {0} was evicted while it was protected")]
     Unprotected(String),

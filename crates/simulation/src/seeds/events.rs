@@ -6,6 +6,7 @@ use http::StatusCode;
 use serde_json::{Value, json};
 use tenon_api::names::annotation::{DO_NOT_DISRUPT, NODE_POOL_HASH, NODE_POOL_HASH_VERSION};
 use tenon_cluster::{MOVE, PLANNED_PODS, REPLACES};
+use tenon_manifests::ImageFlaw;
 use tenon_model::keys;
 
 use super::setup::{SPARE_POOL, STATIC_POOL};
@@ -224,8 +225,9 @@ fn change_cloud(world: &mut World, rng: &mut Rng) -> Option<String> {
             format!("finds the NodeClass ready: {}", world.cloud.is_class_ready)
         }
         _ => {
-            world.cloud.image += 1;
-            "publishes a new image".into()
+            let flaw = rng.among([None, None, Some(ImageFlaw::PodsNeverReady), Some(ImageFlaw::NodesNeverReady)]);
+            world.cloud.publish_image(flaw);
+            format!("publishes a new image, with the flaw {flaw:?}")
         }
     })
 }

@@ -27,6 +27,7 @@ pub(crate) const FIRST_DEMAND_SEED: u64 = 3_000_000;
 const EAGER_EVERY: u64 = 4;
 /// One seed in so many has the gate `PodDeletionCostManagement` on.
 const DELETION_COSTS_EVERY: u64 = 3;
+const FLAW_SHOWS_WITHIN: Duration = Duration::from_mins(12);
 
 /// How a seed went.
 #[derive(Debug)]
@@ -93,6 +94,9 @@ pub fn run(seed: u64, trace: Trace) -> io::Result<Outcome> {
         events::play_one(&trial, &mut Rng::new(rng.seed()))
     });
     let verdict = story.and_then(|()| trial.pass(rng.millis(0..=120_000)));
+    // A flaw of an image shows only after a timeout.
+    let has_flaw = trial.simulation.read(|world| !world.cloud.flaws.is_empty());
+    let verdict = verdict.and_then(|()| if has_flaw { trial.pass(FLAW_SHOWS_WITHIN) } else { Ok(()) });
     if has_caps {
         trial.act(caps::lift);
     }

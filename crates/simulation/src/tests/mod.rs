@@ -29,6 +29,7 @@ mod removal;
 mod repair;
 mod requests;
 mod restarts;
+mod rollouts;
 mod room;
 mod shapes;
 mod spending;

@@ -210,3 +210,24 @@ fn taking_down_a_sole_replica_that_has_consented_is_seen_and_so_is_a_second_repl
     let at_rest = story.read(|world| story.trial.judge().converged(world));
     assert_eq!(at_rest, Err(Violation::Stuck("Deployment web".into(), "has a surge's second replica")));
 }
+
+#[test]
+fn a_second_drift_move_before_any_new_node_has_started_is_seen() {
+    let story = without_controller(2, web(4));
+    story.drift();
+    story.pass(10);
+    begin_move(&story, "i-1", "Drifted");
+    assert_eq!(verdict(&story), Ok(()));
+    begin_move(&story, "i-2", "Drifted");
+    assert_eq!(verdict(&story), Err(Violation::NoCanary("main".into())));
+}
+
+#[test]
+fn a_drift_move_in_a_pause_is_seen() {
+    let story = without_controller(1, web(2));
+    let paused = json!({"status": {"conditions": [{"type": "RolloutPaused", "status": "True"}]}});
+    story.request(Method::PATCH, "/apis/karpenter.sh/v1/nodepools/main/status", paused).unwrap();
+    story.pass(10);
+    begin_move(&story, "i-1", "Drifted");
+    assert_eq!(verdict(&story), Err(Violation::MovedInPause(story.claim_of("i-1").name().into())));
+}

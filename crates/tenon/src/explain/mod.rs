@@ -3,6 +3,7 @@
 mod node;
 mod pod;
 mod pool;
+mod rollout;
 mod standing;
 mod text;
 mod verdict;

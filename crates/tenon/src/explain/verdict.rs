@@ -11,6 +11,7 @@ use tenon_model::disruption::{DisruptionInput, DisruptionReason, Move, Strategy}
 use tenon_model::{LabelSource, Node, Text, keys};
 use tenon_runtime::conditions;
 
+use super::rollout;
 use crate::input::Input;
 use crate::prices::{self, Cost};
 use crate::words::{counted, money};
@@ -77,6 +78,7 @@ fn rules(input: &Input, nodes: &[usize]) -> DisruptionInput {
         pool.static_pool = input.static_pools.running.get(name).cloned();
         pool.halted.extend(halts(input, name));
     }
+    rollout::add_halts(input, &mut rules);
     rules
 }
 
@@ -108,6 +110,11 @@ fn judge(input: &Input, node: &Node, outcome: &Result<PossibleMove, Blocker>, mu
             stays((reason, Some(advice)))
         }
         Err(Blocker::Unowned) if let Some(pool) = &node.pool => stays(idle_pool(input, pool)),
+        Err(blocker @ (Blocker::PoolHalted(_) | Blocker::BackOff(_)))
+            if let Some(advice) = node.pool.as_ref().and_then(|pool| rollout::advice(input, pool)) =>
+        {
+            Verdict { category: category(blocker), ..stays((blocker.to_string(), Some(advice))) }
+        }
         Err(blocker) => Verdict { category: category(blocker), ..stays((blocker.to_string(), advice(input, blocker))) },
     }
 }

@@ -208,6 +208,14 @@ impl InputArgs {
         Ok(Texts { files: base.unwrap_or_default().with(&self.sources)?, namespace })
     }
 
+    /// Only the objects, for a command that needs no prices. Prints any warnings.
+    pub(crate) fn objects(&self) -> Result<Manifests, Failure> {
+        let texts = self.texts()?;
+        let manifests = Manifests::of(&[&texts.files], &self.options(&texts, None, false))?;
+        print_warnings(&manifests);
+        Ok(manifests)
+    }
+
     /// With `more` laid over the texts. Prints any warnings.
     pub(crate) fn parse(&self, texts: &Texts, more: &[Source], keeps_objects: bool) -> Result<Parsed, Failure> {
         let catalog = self.catalog.as_deref().map(tenon_manifests::read_catalog).transpose()?;

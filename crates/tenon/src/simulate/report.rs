@@ -117,6 +117,12 @@ impl Report {
             let [used, declared] = [it.used_per_hour, it.declared_per_hour].map(|dollars| money(dollars, 4));
             format!("Of Commitment {}, ${used} of ${declared} an hour is used on average.", it.name)
         });
-        [first].into_iter().chain(used).chain(compared).collect()
+        let rollouts = self.all().flat_map(|run| run.outcome.rollouts.iter().map(move |it| (&run.name, it)));
+        let rollouts = rollouts.map(|(run, it)| {
+            let state = it.cause.as_ref().map_or("is not over".into(), |cause| format!("is paused, because {cause}"));
+            let (pool, replaced, all) = (&it.node_pool, it.replaced, it.replaced.saturating_add(it.remaining));
+            format!("Under {run}, the rollout of NodePool {pool} has replaced {replaced} of {all} nodes and {state}.")
+        });
+        [first].into_iter().chain(rollouts).chain(used).chain(compared).collect()
     }
 }

@@ -8,6 +8,7 @@ mod objects;
 mod pods;
 mod pools;
 mod rehearsal;
+mod rollouts;
 mod workloads;
 
 use std::io::Write;

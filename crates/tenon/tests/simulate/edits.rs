@@ -52,7 +52,7 @@ fn effect(edit: &Value) -> (i32, Value) {
 }
 
 #[test]
-fn a_new_image_replaces_every_node_as_fast_as_the_budgets_allow() {
+fn a_new_image_replaces_every_node_as_fast_as_the_canary_and_the_budgets_allow() {
     let time = |budgets: Value| {
         let effect =
             &plan_over(&fleet(json!({"budgets": budgets})), &class("al2023@v20260202"), "-o json").json()["edit"];
@@ -60,11 +60,12 @@ fn a_new_image_replaces_every_node_as_fast_as_the_budgets_allow() {
         assert_eq!([&effect["costPerHourBefore"], &effect["costPerHourAfter"]], [0.8, 0.8]);
         effect["seconds"].clone()
     };
-    assert_within(&time(json!([{"nodes": "4"}])), 40.0, 60.0);
+    // One node, then two, and then the last.
+    assert_within(&time(json!([{"nodes": "4"}])), 120.0, 155.0);
     assert_within(&time(json!([{"nodes": "1"}])), 160.0, 240.0);
     // The clock of manifests starts on a Monday.
     let on_weekdays = json!({"nodes": "0", "schedule": "0 0 * * mon", "duration": "120h"});
-    assert_within(&time(json!([{"nodes": "4"}, on_weekdays])), 432_000.0, 432_100.0);
+    assert_within(&time(json!([{"nodes": "4"}, on_weekdays])), 432_120.0, 432_200.0);
 }
 
 #[test]

@@ -99,3 +99,21 @@ fn two_histories_are_aligned_by_their_times_and_their_warnings_are_shown() {
     assert_within(&run.json()["total"]["meanCostPerHour"], 0.29, 0.31);
     assert!(run.stderr.contains("Prometheus says: partial response"), "{}", run.stderr);
 }
+
+#[test]
+fn a_bad_image_pauses_its_rollout_and_a_good_one_replaces_every_node() {
+    let objects = [pool(), deployment("web", 4, 3.0)];
+    let after = |image: &str| simulate(&objects, 900, json!([{"at": 60, "newImage": image}]));
+    let good = after("good");
+    assert_eq!((&good["total"]["launched"], &good["rollouts"]), (&json!(4), &json!([])));
+    for flaw in ["podsNeverReady", "nodesNeverReady"] {
+        let bad = after(flaw);
+        assert_eq!(
+            (&bad["rollouts"][0]["phase"], &bad["rollouts"][0]["replaced"]),
+            (&json!("Paused"), &json!(0)),
+            "{bad}"
+        );
+    }
+    let unknown = simulate_with("", &objects, &json!({"seconds": 9, "events": [{"at": 0, "newImage": "bad"}]}), &[]);
+    assert!(unknown.code == 2 && unknown.stderr.contains("is none of good"), "{}", unknown.stderr);
+}

@@ -33,6 +33,10 @@ impl TestCloud for Directory {
         paths.filter(|path| path.extension().is_some_and(|extension| extension == "json")).count()
     }
 
+    fn publish_image(&mut self) {
+        fs::write(self.0.path().join("image"), "next").unwrap();
+    }
+
     fn sell_out(&mut self, zone: &str) {
         fs::write(self.0.path().join(format!("sold-out-{zone}")), "").unwrap();
     }

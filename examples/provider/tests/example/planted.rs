@@ -26,6 +26,7 @@ enum Fault {
     ForeignIsTerminated,
     TerminatesNothing,
     IgnoresOverlays,
+    IgnoresGoodImage,
     NeverUpdatesCatalog,
     /// A shortage is reported as something that may pass.
     ShortageIsUnknownOutcome,
@@ -63,6 +64,12 @@ impl CloudProvider for FaultyProvider {
     ) -> Vec<Result<Instance, LaunchError>> {
         let (mut token, call) = (token.clone(), self.calls.fetch_add(1, Ordering::Relaxed));
         let overlays = if self.fault == Fault::IgnoresOverlays { &PoolOverlays::default() } else { overlays };
+        let plain = |claim: &Arc<NodeClaim>| {
+            let mut claim = NodeClaim::clone(claim);
+            claim.metadata.annotations.take_if(|_| self.fault == Fault::IgnoresGoodImage);
+            Arc::new(claim)
+        };
+        let claims = &Vec::from_iter(claims.iter().map(plain));
         match self.fault {
             Fault::IgnoresToken => token.id += &format!("-{}-{call}", self.process),
             Fault::ForgetsToken => token.id += &format!("-{}", self.process),
@@ -81,6 +88,14 @@ impl CloudProvider for FaultyProvider {
             _ => error,
         };
         self.sound.launch(&token, claims, overlays).await.into_iter().map(|answer| answer.map_err(blur)).collect()
+    }
+
+    fn images(&self, class: &NodeClassRef) -> Vec<String> {
+        self.sound.images(class)
+    }
+
+    fn image_variant(&self, claim: &NodeClaim) -> Option<String> {
+        self.sound.image_variant(claim)
     }
 
     async fn instance(&self, provider_id: &str) -> Result<Option<Instance>, CloudError> {
@@ -129,6 +144,10 @@ impl TestCloud for FaultyCloud {
         self.directory.instance_count()
     }
 
+    fn publish_image(&mut self) {
+        self.directory.publish_image();
+    }
+
     fn sell_out(&mut self, zone: &str) {
         self.directory.sell_out(zone);
     }
@@ -143,7 +162,7 @@ async fn each_planted_fault_breaks_its_own_rules_and_no_other() {
     use Rule::{
         ForeignId, PartialListing, RepeatedToken, RepeatedTokenAfterRestart, RepeatedTokenWithClaimsGone, SoldOut,
     };
-    let planted: [(Fault, &[Rule]); 12] = [
+    let planted: [(Fault, &[Rule]); 13] = [
         (Fault::IgnoresToken, &[RepeatedToken, RepeatedTokenAfterRestart, RepeatedTokenWithClaimsGone]),
         (Fault::ForgetsToken, &[RepeatedTokenAfterRestart, RepeatedTokenWithClaimsGone]),
         (Fault::LeaksOnRepeat, &[RepeatedToken, RepeatedTokenWithClaimsGone]),
@@ -152,6 +171,7 @@ async fn each_planted_fault_breaks_its_own_rules_and_no_other() {
         (Fault::ForeignIsTerminated, &[ForeignId]),
         (Fault::TerminatesNothing, &[Rule::Termination]),
         (Fault::IgnoresOverlays, &[Rule::Overlays]),
+        (Fault::IgnoresGoodImage, &[Rule::GoodImage]),
         (Fault::NeverUpdatesCatalog, &[SoldOut]),
         (Fault::ShortageIsUnknownOutcome, &[SoldOut]),
         (Fault::HidesListingError, &[PartialListing]),

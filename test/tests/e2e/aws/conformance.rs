@@ -76,6 +76,12 @@ impl TestCloud for Account<'_> {
         self.aws.world().live().len()
     }
 
+    fn publish_image(&mut self) {
+        for (architecture, variant) in [("x86_64", "standard"), ("arm64", "standard"), ("x86_64", "nvidia")] {
+            self.aws.world().publish_image(architecture, variant);
+        }
+    }
+
     fn sell_out(&mut self, zone: &str) {
         self.aws.world().shortages.push(Shortage { zone: zone.into(), ..Shortage::default() });
     }

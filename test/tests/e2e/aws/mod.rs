@@ -9,6 +9,7 @@ mod classes;
 mod commitments;
 mod conformance;
 mod fleets;
+mod good_images;
 mod hold;
 mod launching;
 mod moto;

@@ -2,6 +2,7 @@
 
 mod consolidation;
 mod drains;
+mod rollouts;
 mod static_pools;
 mod surge;
 

@@ -187,3 +187,17 @@ tests:
   - eval_time: 250m
     expr: count by (alertname, commitment) (ALERTS{alertstate="firing"})
     exp_samples: [{labels: '{alertname="TenonCommitmentUnused", commitment="c"}', value: 1}]
+- name: an operator pauses one rollout, and then another fails
+  interval: 1m
+  input_series:
+  - series: 'tenon_leader{pod="a"}'
+    values: 1x90
+  - series: 'tenon_rollout_paused{nodepool="a", reason="Requested"}'
+    values: 1x20
+  - series: 'tenon_rollout_paused{nodepool="b", reason="PodsNotReady"}'
+    values: 0x9 1x10
+  promql_expr_test:
+  - {eval_time: 9m, expr: 'ALERTS{alertstate="firing"}', exp_samples: []}
+  - eval_time: 11m
+    expr: count by (alertname) (ALERTS{alertstate="firing"})
+    exp_samples: [{labels: '{alertname="TenonRolloutPaused"}', value: 1}]

@@ -32,6 +32,7 @@ use crate::settings::NodeRepair;
 use crate::state::State;
 use crate::state::decision_input::DecisionInput;
 use crate::state::move_state::MovePhase;
+use crate::state::rollouts;
 use crate::writer::last_resort;
 use deferral::Deferrals;
 use pace::Pace;
@@ -185,6 +186,8 @@ impl Decider<'_> {
         let mut input = self.services.decision_input(Replaying::Nothing);
         report::halts(self.services, &input);
         report::stopped_repairs(self.services, &input);
+        let Services { state, cloud, settings, .. } = self.services;
+        rollouts::limit_moves(&mut input, &state.lock(), cloud, &settings.disruption, now);
         let since_departure = lock(self.last_departure).map_or(Duration::MAX, |at| at.elapsed());
         input.disruption.still_in = DisruptionInput::STILL_AFTER.saturating_sub(since_departure);
         // Moves that wait anyway need no deferral, and it would keep surplus nodes from being found.

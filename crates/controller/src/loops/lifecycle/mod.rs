@@ -23,13 +23,16 @@ use crate::objects::{ClaimExt, NodeExt, ObjectExt, is_same_taint, no_node};
 use crate::services::Services;
 use crate::state::holds::marks::{self, Mark};
 use crate::state::registrations::Outcome;
+use crate::state::rollout_memory::FailureKind;
 use crate::state::{Subresource, removal};
 use crate::token;
 
 /// These are about the claim alone.
-const PRIVATE_ANNOTATIONS: [&str; 10] = [
+const PRIVATE_ANNOTATIONS: [&str; 12] = [
     purpose::ANNOTATION,
     removal::ANNOTATION,
+    tenon_api::rollout::IMAGES,
+    tenon_api::rollout::UNPROVEN,
     token::ANNOTATION,
     tenon_cluster::PLANNED_PODS,
     tenon_cluster::REPLACES,
@@ -119,6 +122,7 @@ async fn await_initialization(services: &Services, claim: &NodeClaim) -> Result<
     }
     let message = format!("the Node was not initialized within {timeout:?}: {}", initialized.message);
     if services.writer.delete_claim(claim, "initialization_timeout", &format!("as {message}")).await? {
+        services.state.lock().note_failed_start(claim, FailureKind::NotStarted, &message);
         services.events.publish(claim.event(EventType::Warning, "TimedOut", message));
     }
     Ok(Requeue::Never)
@@ -144,6 +148,8 @@ async fn enforce(
     let why = format!("as {}{message}", if claim.provider_id().is_some() { "" } else { "there was " });
     if services.writer.delete_claim(claim, reason, &why).await? {
         services.events.publish(claim.event(EventType::Warning, "TimedOut", &message));
+        let kind = claim.provider_id().map_or(FailureKind::Lost, |_| FailureKind::NotStarted);
+        services.state.lock().note_failed_start(claim, kind, &message);
         note_outcome(services, claim, Outcome::Failed(ConditionStatus::no(cause, message)));
     }
     Ok(Requeue::Never)

@@ -14,6 +14,7 @@ mod outcome;
 mod perform;
 mod readiness;
 mod replays;
+mod rollout;
 mod sources;
 mod step;
 mod surges;

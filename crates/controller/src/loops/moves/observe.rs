@@ -118,7 +118,9 @@ impl Observer<'_> {
                 && (!self.moved.is_beginning() || claim.is(DISRUPTION_REASON)),
             is_healthy: candidate.repair.is_none(),
             is_wanted: candidate.is_nominated,
-            protection: check_protections(&candidate, reason, &self.services.settings.disruption).err(),
+            protection: check_protections(&candidate, reason, &self.services.settings.disruption)
+                .err()
+                .or_else(|| super::rollout::blocker(state, self.moved, claim)),
             needs_force: can_be_forced && (candidate.protected_pod.is_some() || candidate.unowned_pod.is_some()),
             is_empty: !pods.iter().any(|pod| pod.is_reschedulable() && pod.is_active() && pod.has_weight()),
             next_batch,

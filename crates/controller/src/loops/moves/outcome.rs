@@ -110,6 +110,7 @@ pub(super) fn abandon(services: &Services, moved: &MoveState, batch: &BatchMemor
     // A failure that may have a wider cause halts the pools for a while.
     let halted: BTreeSet<_> = claims.iter().filter(|_| undone.halts_pool()).map(|claim| claim.pool()).collect();
     let state = &mut *services.state.lock();
+    super::rollout::note_undone(state, moved, undone);
     for pool in halted.iter().filter_map(|name| state.pools.get(name)) {
         let until = state.backoffs.halt(pool.name(), moved.reason, generations(&services.cloud, pool), now);
         state.backoffs.causes.insert((pool.name().into(), moved.reason), undone.to_string());

@@ -56,10 +56,11 @@ impl<'a> Pools<'a> {
             let mut before = std::mem::take(&mut known);
             for pool in pools {
                 let class = services.cloud.node_class(&pool.spec.template.spec.node_class_ref);
-                let version = (pool.metadata.generation, hashes::is_ours(&*pool));
+                let images = services.cloud.images(&pool.spec.template.spec.node_class_ref);
+                let version = (pool.metadata.generation, hashes::is_ours(&*pool), images);
                 let (was_same, last_version) =
                     before.remove(pool.name()).map(|(before, version)| (is_same(&before, &class), version)).unzip();
-                if was_same != Some(true) || last_version != Some(version) {
+                if was_same != Some(true) || last_version.as_ref() != Some(&version) {
                     services.state.lock().changes.templates.insert(pool.name().into());
                 }
                 if was_same != Some(true) {

@@ -6,6 +6,7 @@ mod demand;
 mod devices;
 mod objects;
 mod pools;
+mod rollouts;
 
 use std::sync::{Arc, Mutex};
 
@@ -37,6 +38,7 @@ impl Scraper {
         if state.leading {
             services.metrics.spending.write(&mut page);
             pools::write(&mut page, &state, |class| services.cloud.catalog(class));
+            rollouts::write(&mut page, &state);
             caps::write(&mut page, &state.cap_usage);
             devices::write(&mut page, &state.index);
             demand::write(&mut page, &state);

@@ -67,7 +67,7 @@ impl Validator<'_> {
 
     async fn judge(&self, inputs: &CatalogInputs, options: FleetOptions) -> Result<ConditionStatus, AwsError> {
         // Writing the request finds what is wrong with the user data, without a call.
-        let request = match self.request_builder.build(inputs, &NodeClaim::default(), options) {
+        let request = match self.request_builder.build(inputs, &NodeClaim::default(), options, &Default::default()) {
             Ok(request) => request,
             Err(error) => {
                 let cause = self

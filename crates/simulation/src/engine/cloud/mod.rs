@@ -11,6 +11,7 @@ use std::time::Duration;
 use serde_json::Value;
 use tenon_api::{NodeClaim, NodeClassRef};
 use tenon_cloudprovider::PoolOverlays;
+use tenon_manifests::ImageFlaw;
 use tenon_model::{Catalog, InstanceType, Offering, Price, Text, keys};
 use tokio::time::Instant;
 
@@ -40,6 +41,8 @@ pub struct Cloud {
     pub sold_out: Vec<Text>,
     /// The image that new instances get. Those with another have drifted.
     pub image: usize,
+    /// By the ID of the image.
+    pub(crate) flaws: BTreeMap<String, ImageFlaw>,
     /// The reason that such drift is given.
     pub drift_reason: &'static str,
     /// Whether the NodeClasses can launch.
@@ -68,6 +71,7 @@ impl Cloud {
         Self {
             sold_out: Vec::new(),
             image: 1,
+            flaws: BTreeMap::new(),
             drift_reason: "AMIDrift",
             is_class_ready: true,
             boot_millis: 20_000..=20_000,
@@ -124,6 +128,24 @@ impl Cloud {
     /// The autoscaler's machines that are not shutting down.
     pub(crate) fn running(&self) -> impl Iterator<Item = &Machine> {
         self.machines.values().filter(|machine| machine.is_running() && machine.has_claim())
+    }
+
+    /// Every class selects a new image.
+    pub fn publish_image(&mut self, flaw: Option<ImageFlaw>) {
+        self.image += 1;
+        self.classes.values_mut().for_each(|class| class.drift_reason = tenon_ec2::names::drift::AMI);
+        let ids: Vec<_> = self.classes.keys().map(|class| self.image_id_of(class)).chain([self.image_id()]).collect();
+        self.flaws.retain(|id, _| !ids.contains(id));
+        self.flaws.extend(ids.into_iter().filter_map(|id| Some((id, flaw?))));
+    }
+
+    pub(crate) fn flaw_of(&self, machine: &Machine) -> Option<ImageFlaw> {
+        self.flaws.get(&machine.instance.image_id).copied()
+    }
+
+    /// The reason that the instances of a class are given when they have another image.
+    pub(crate) fn drift_reason_of(&self, class: &NodeClassRef) -> &'static str {
+        self.classes.get(class).map_or(self.drift_reason, |class| class.drift_reason)
     }
 
     /// That of a class that does not differ from the rest.

@@ -115,7 +115,8 @@ pub(super) fn sync_pod(world: &mut World, key: &str, alarms: &mut Alarms) {
         return;
     }
     let started_at = pod.started_at.unwrap_or_else(Instant::now);
-    let becomes_ready = pod.ready_at.is_none() && startup == Startup::Ready && has_come(Some(started_at + times.start));
+    let can_be_ready = startup == Startup::Ready && world.cloud.flaw_of(machine).is_none();
+    let becomes_ready = pod.ready_at.is_none() && can_be_ready && has_come(Some(started_at + times.start));
     if !pod.has_started || becomes_ready {
         let now = stamp(world.clock.now());
         world.store.change_pod(key, |object| {

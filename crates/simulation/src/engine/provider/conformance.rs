@@ -51,6 +51,10 @@ impl TestCloud for SimulatedCloud {
         lock(&self.0).cloud.running().count()
     }
 
+    fn publish_image(&mut self) {
+        lock(&self.0).cloud.publish_image(None);
+    }
+
     fn sell_out(&mut self, zone: &str) {
         lock(&self.0).cloud.sold_out.push(zone.into());
     }

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde_json::json;
-use tenon_api::NodeClaim;
+use tenon_api::{NodeClaim, rollout};
 use tenon_cloudprovider::{Instance, LaunchError, PoolOverlays, Termination};
+use tenon_manifests::ImageFlaw;
 use tenon_model::keys;
 use tokio::time::Instant;
 
@@ -14,6 +15,8 @@ use crate::engine::history::Step;
 use crate::engine::injector::Fault;
 use crate::engine::world::World;
 
+/// One image serves every type.
+pub(super) const IMAGE_VARIANT: &str = "any";
 /// A token is honoured for this long after its instance has gone.
 const TOKEN_MEMORY: Duration = Duration::from_secs(20 * 60);
 
@@ -50,11 +53,12 @@ pub(super) fn launch(
     while world.cloud.machines.contains_key(&provider_id) {
         provider_id += "a";
     }
+    let good_image = rollout::images_of(claim).remove(IMAGE_VARIANT);
     let instance = Instance {
         provider_id,
         claim: Some(name.into()),
         token: Some(token.into()),
-        image_id: world.cloud.image_id_of(&claim.spec.node_class_ref),
+        image_id: good_image.unwrap_or_else(|| world.cloud.image_id_of(&claim.spec.node_class_ref)),
         labels: kind.node_labels(&offering),
         annotations: BTreeMap::new(),
         capacity: kind.capacity.clone(),
@@ -85,6 +89,7 @@ fn boot(world: &mut World, mut machine: Machine, claim: &NodeClaim) -> Machine {
         machine.instance.claim = None;
     }
     let (fails, is_late) = (world.strikes(Fault::FailedBoot), world.strikes(Fault::CloudError));
+    let fails = fails || world.cloud.flaw_of(&machine) == Some(ImageFlaw::NodesNeverReady);
     let (now, World { rng, cloud, .. }) = (Instant::now(), world);
     let registers_at = now + rng.millis(cloud.boot_millis.clone());
     Machine {

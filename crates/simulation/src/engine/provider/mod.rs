@@ -138,7 +138,7 @@ impl CloudProvider for Provider {
 
         let class = &claim.spec.node_class_ref;
         self.read(|World { cloud, .. }| {
-            let reason = cloud.classes.get(class).map_or(cloud.drift_reason, |class| class.drift_reason);
+            let reason = cloud.drift_reason_of(class);
             image.filter(|image| **image != cloud.image_id_of(class)).map(|_| drift(reason))
         })
         .await
@@ -146,6 +146,16 @@ impl CloudProvider for Provider {
 
     fn drift_kind(&self, reason: &str) -> DriftKind {
         tenon_ec2::drift_kind(reason)
+    }
+
+    fn images(&self, class: &NodeClassRef) -> Vec<String> {
+        vec![lock(&self.world).cloud.image_id_of(class)]
+    }
+
+    /// An image here stands for every change of a class, and only a change of the image itself can be fallen back from.
+    fn image_variant(&self, claim: &NodeClaim) -> Option<String> {
+        let reason = lock(&self.world).cloud.drift_reason_of(&claim.spec.node_class_ref);
+        (self.drift_kind(reason) == DriftKind::Image).then(|| instances::IMAGE_VARIANT.into())
     }
 
     fn repair_policies(&self) -> &'static [RepairPolicy] {

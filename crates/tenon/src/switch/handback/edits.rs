@@ -7,6 +7,7 @@ use kube::api::DynamicObject;
 use serde_json::{Map, Value, json};
 use tenon_api::names::annotation::NODE_POOL_HASH_VERSION;
 use tenon_api::names::condition::DRIFTED;
+use tenon_api::rollout;
 use tenon_cluster::{CORDON_TAINT, HOLD_CORDON, MOVE};
 use tenon_ec2::names::annotation::HASH_VERSION as CLASS_HASH_VERSION;
 use tenon_model::keys;
@@ -136,6 +137,14 @@ pub(super) fn clear_drifted(_: Kind, claim: &DynamicObject, _: &Claims) -> Optio
     (!gone.is_empty()).then(|| Edit { patch, summary: format!("removed {DRIFTED}, for Karpenter to judge again") })
 }
 
+/// Karpenter would leave it on the pool for ever.
+pub(super) fn clear_rollout(_: Kind, pool: &DynamicObject, _: &Claims) -> Option<Edit> {
+    let conditions = pool.data["status"]["conditions"].as_array()?.iter();
+    let (gone, kept): (Vec<_>, Vec<_>) = conditions.partition(|it| it["type"] == rollout::CONDITION);
+    let patch = json!({"metadata": {"resourceVersion": pool.resource_version()}, "status": {"conditions": kept}});
+    (!gone.is_empty()).then(|| Edit { patch, summary: format!("removed {}", rollout::CONDITION) })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -156,6 +165,17 @@ mod tests {
             let patch = clear_drifted(CLAIM, &claim, &Claims::default()).map(|edit| edit.patch).unwrap_or_default();
             assert_eq!(patch["status"]["conditions"], expected);
         }
+    }
+
+    #[test]
+    fn a_pool_loses_its_rollouts_record_and_condition() {
+        let pool = object(
+            "{metadata: {annotations: {tenon.sh/rollout: x}}, status: {conditions: [{type: Ready}, {type: RolloutPaused}]}}",
+        );
+        let [record, condition] =
+            [edit, clear_rollout].map(|pass| pass(POOL, &pool, &Claims::default()).unwrap().patch);
+        assert_eq!(record["metadata"]["annotations"], json!({rollout::STATE: null}));
+        assert_eq!(condition["status"]["conditions"], json!([{"type": "Ready"}]));
     }
 
     #[test]

@@ -11,6 +11,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::{DynamicObject, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use tenon_api::names::condition::{DRIFTED, LAUNCHED};
+use tenon_api::rollout::{self, Rollout};
 use tenon_cluster::MOVE;
 use tenon_controller::{Surge, TENON_POD_LABEL};
 use tenon_runtime::{printable, status_code};
@@ -20,7 +21,7 @@ use super::{
     karpenter_pods, live_pods, object_name, some_of,
 };
 use crate::output::{self, Failure, Outcome};
-use edits::{Claims, Edit, clear_drifted, edit};
+use edits::{Claims, Edit, clear_drifted, clear_rollout, edit};
 
 /// A kind of object, and one of the changes to it.
 type EditPass = (Kind, fn(Kind, &DynamicObject, &Claims) -> Option<Edit>);
@@ -50,8 +51,18 @@ pub(crate) fn run(args: &Args) -> Outcome {
         let claims = CLAIM.list(&client).await?;
         let (facts, mut changed) = (Claims::of(&claims), BTreeSet::new());
         changed.extend(scale_back(&client, &claims, args.dry_run).await?);
+        let pools = POOL.list(&client).await?;
+        let is_paused = |text: &String| !Rollout::parse(text).is_ok_and(|rollout| rollout.pause.is_none());
+        let paused = pools.iter().filter(|pool| pool.annotations().get(rollout::STATE).is_some_and(is_paused));
+        if let paused @ [_, ..] = &paused.map(full_name).collect::<Vec<_>>()[..] {
+            output::warn(format_args!(
+                "Karpenter will go on with the paused rollouts of NodePools: {}",
+                some_of(paused)
+            ));
+        }
         // The claims go last: their marks say what is left to do to the others.
-        let sweeps: [EditPass; 5] = [(NODE, edit), (POOL, edit), (CLASS, edit), (CLAIM, clear_drifted), (CLAIM, edit)];
+        let sweeps: [EditPass; 6] =
+            [(NODE, edit), (POOL, edit), (POOL, clear_rollout), (CLASS, edit), (CLAIM, clear_drifted), (CLAIM, edit)];
         for sweep in sweeps {
             let cleaning = stream::iter(sweep.0.list(&client).await?);
             let cleaning = cleaning.map(|object| clean(&client, sweep, object, &facts, args.dry_run));

@@ -1,0 +1,73 @@
+//! What this leader has seen of each pool's rollout, beyond what the pool records.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tenon_cluster::PodInfo;
+use tenon_model::Text;
+
+#[derive(Default)]
+pub(crate) struct Rollouts {
+    /// How long the pods of a new node have to become Ready, where no move watches them.
+    pub(crate) patience: Duration,
+    /// Whether inherited nodes are replaced for any drift.
+    pub(crate) replaces_inherited: bool,
+    /// By pool.
+    pub(crate) memories: BTreeMap<String, RolloutMemory>,
+}
+
+#[derive(Default)]
+pub(crate) struct RolloutMemory {
+    /// Those since a node was last proven, or the rollout was resumed.
+    pub(crate) failures: Vec<Failure>,
+    pub(crate) before: ReadyBefore,
+    /// Since when there has been nothing left to replace or to wait for.
+    pub(crate) idle_since: Option<Timestamp>,
+}
+
+/// Something that speaks against a target.
+pub(crate) struct Failure {
+    /// Its ID.
+    pub(crate) target: String,
+    pub(crate) kind: FailureKind,
+    /// The claim of the node that has failed.
+    pub(crate) claim: Option<String>,
+    /// A clause that follows "because".
+    pub(crate) cause: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum FailureKind {
+    PodsNotReady,
+    /// An instance ran, and gave no working Node in time.
+    NotStarted,
+    /// A claim got no instance, or lost it. The cloud is as likely a cause as the target.
+    Lost,
+}
+
+/// How pods have fared on the old nodes.
+#[derive(Default)]
+pub(crate) struct ReadyBefore {
+    /// When all of those were first and last looked at.
+    pub(crate) looks: Option<(Timestamp, Timestamp)>,
+    /// By the namespace, kind and name of an owner, whether all of its pods were Ready.
+    owners: BTreeMap<[Text; 3], bool>,
+}
+
+impl ReadyBefore {
+    pub(crate) fn note(&mut self, pod: &PodInfo) {
+        owner(pod).into_iter().for_each(|owner| *self.owners.entry(owner).or_insert(true) &= pod.ready);
+    }
+
+    /// Whether the pods of this pod's owner were all Ready. `None` if none has been seen.
+    pub(crate) fn of(&self, pod: &PodInfo) -> Option<bool> {
+        self.owners.get(&owner(pod)?).copied()
+    }
+}
+
+fn owner(pod: &PodInfo) -> Option<[Text; 3]> {
+    let workload = pod.workload.as_ref().map(|it| (it.kind.clone(), it.name.clone()));
+    let (kind, name) = workload.or_else(|| Some(("DaemonSet".into(), pod.profile.daemon_set.clone()?)))?;
+    Some([pod.namespace.clone(), kind, name])
+}
