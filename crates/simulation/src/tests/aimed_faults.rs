@@ -55,7 +55,9 @@ fn keep_from_registering(world: &mut World) {
 fn a_claim_that_loses_its_token_is_seen_to_get_a_second_instance() {
     let story = start(web(1), false, json!({}));
     story.set_odds(Fault::LostCloudReply, 1.0);
-    story.until("the answer to a launch is lost", || story.counters().launches == 1 && story.counters().faults > 0);
+    story.until("a launch", || story.counters().launches == 1);
+    // Faults must not end before its answer has been lost.
+    story.pass_time(std::time::Duration::from_millis(100));
     patch_all(&story, Kind::Claim, json!({"metadata": {"annotations": {"tenon.sh/launch-token": ""}}}));
     assert!(matches!(story.trial.settle(), Err(Violation::Doubled { .. })));
 }
