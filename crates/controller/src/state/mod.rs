@@ -24,6 +24,7 @@ pub(crate) mod rollout_memory;
 pub(crate) mod rollouts;
 mod rooms;
 mod shared;
+pub(crate) mod slow_start;
 pub(crate) mod successor_room;
 mod trim;
 mod watch_status;

@@ -7,6 +7,8 @@ use jiff::Timestamp;
 use tenon_cluster::PodInfo;
 use tenon_model::Text;
 
+use super::slow_start;
+
 #[derive(Default)]
 pub(crate) struct Rollouts {
     /// How long the pods of a new node have to become Ready, where no move watches them.
@@ -51,18 +53,26 @@ pub(crate) enum FailureKind {
 pub(crate) struct ReadyBefore {
     /// When all of those were first and last looked at.
     pub(crate) looks: Option<(Timestamp, Timestamp)>,
-    /// By the namespace, kind and name of an owner, whether all of its pods were Ready.
-    owners: BTreeMap<[Text; 3], bool>,
+    /// By the namespace, kind and name of an owner, whether all of its pods were Ready, and the time that the slowest is allowed.
+    owners: BTreeMap<[Text; 3], (bool, Duration)>,
 }
 
 impl ReadyBefore {
-    pub(crate) fn note(&mut self, pod: &PodInfo) {
-        owner(pod).into_iter().for_each(|owner| *self.owners.entry(owner).or_insert(true) &= pod.ready);
+    pub(crate) fn note(&mut self, pod: &PodInfo, start_time: Duration) {
+        let Some(owner) = owner(pod) else { return };
+        let (were_ready, allowed) = self.owners.entry(owner).or_insert((true, Duration::ZERO));
+        *were_ready &= pod.ready;
+        *allowed = slow_start::allowance(start_time).max(*allowed);
     }
 
     /// Whether the pods of this pod's owner were all Ready. `None` if none has been seen.
     pub(crate) fn of(&self, pod: &PodInfo) -> Option<bool> {
-        self.owners.get(&owner(pod)?).copied()
+        self.owners.get(&owner(pod)?).map(|(were_ready, _)| *were_ready)
+    }
+
+    /// The least time that this pod is given to become Ready.
+    pub(crate) fn allowance(&self, pod: &PodInfo) -> Option<Duration> {
+        self.owners.get(&owner(pod)?).map(|(_, allowed)| *allowed)
     }
 }
 

@@ -100,3 +100,15 @@ fn a_sole_replica_is_not_taken_down_for_a_saving_that_would_move_one_of_several(
         assert_eq!(!story.has_instance("i-1"), is_moved, "{replicas} replicas");
     }
 }
+
+#[test]
+fn the_last_ready_pod_stays_while_a_replica_that_something_else_has_taken_is_starting() {
+    let story = Story::half_empty(2, web(2).starting_in(90).one_per_node());
+    story.allow_types(&["general-2", "general-4"]);
+    story.run(Workload::new("anchor", 1, 100).selecting(tenon_model::keys::HOSTNAME, "i-2").do_not_disrupt("true"));
+    let other = story.pods_where(|pod| pod.app == "web" && pod.node == "i-2").remove(0);
+    story.delete(Kind::Pod, &other);
+    story.pass(2);
+    story.drift();
+    assert_eq!(fewest_ready_until_gone(&story, &["i-1"]), 1);
+}

@@ -239,3 +239,66 @@ fn a_state_that_cannot_be_read_is_a_pause_until_it_is_resumed() {
     assert_eq!((story.events("RolloutPaused").len(), on_image(&story, 1)), (1, 3));
     story.settle();
 }
+
+#[test]
+fn pods_that_always_start_slowly_do_not_pause_a_good_image() {
+    // In a move, and on a canary that a scale-up launches.
+    for (budget, replicas) in [("100%", 2), ("0", 3)] {
+        let story = Story::with_pool(with_spec(json!({"disruption": {"budgets": [{"nodes": budget}]}})));
+        story.run(Workload::new("web", 2, 1_200).starting_in(720));
+        story.pass(780);
+        publish(&story, None);
+        story.pass(90);
+        story.scale("web", replicas);
+        story.until_event("CanaryProven", "");
+        assert_eq!([story.events("RolloutPaused"), story.events("DisruptionFailed")].concat(), [""; 0]);
+    }
+}
+
+#[test]
+fn an_image_that_breaks_only_a_daemon_costs_one_node() {
+    let story = Story::with_pool(with_spec(json!({})));
+    story.deploy(Workload::daemon_set("agent"));
+    story.run(Workload::new("web", 3, 1_200));
+    story.pass(60);
+    story.edit_workload("agent", |agent| Workload { startup: Startup::NeverReady, ..agent });
+    publish(&story, None);
+    assert!(until_paused(&story, "PodsNotReady").contains("agent"));
+    assert_eq!((on_image(&story, 2), ready(&story, "web")), (1, 3));
+}
+
+#[test]
+fn a_canary_whose_pods_have_never_run_elsewhere_is_not_followed_by_another() {
+    let story = fleet(2, json!({"disruption": {"budgets": [{"nodes": "0"}]}}));
+    publish(&story, Some(PodsNeverReady));
+    story.pass(90);
+    story.run(Workload::new("first", 1, 1_200));
+    story.pass(900);
+    story.deploy(Workload::new("second", 1, 1_200));
+    story.within(120, "the next launch works", || ready(&story, "second") == 1);
+    assert_eq!(on_image(&story, 2), 1);
+}
+
+#[test]
+fn a_pause_leaves_the_proven_nodes_of_a_static_pool_open() {
+    let story = Story::with_pool(with_spec(json!({"replicas": 2})));
+    story.run(Workload::new("web", 2, 1_200));
+    publish(&story, None);
+    story.until_event("CanaryProven", "");
+    story.edit_workload("web", |web| Workload { startup: Startup::NeverReady, ..web });
+    until_paused(&story, "PodsNotReady");
+    story.pass(120);
+    story.deploy(Workload::new("other", 2, 100).one_per_node());
+    story.within(120, "both nodes take pods", || ready(&story, "other") == 2);
+}
+
+#[test]
+fn proven_nodes_are_opened_again_for_pods_that_a_limit_keeps_waiting() {
+    let story = fleet(2, json!({"limits": {"cpu": "6"}}));
+    publish(&story, None);
+    story.until_event("CanaryProven", "");
+    story.edit_workload("web", |web| Workload { startup: Startup::NeverReady, ..web });
+    until_paused(&story, "PodsNotReady");
+    story.deploy(Workload::new("other", 3, 100).one_per_node());
+    story.within(900, "all three nodes take pods", || ready(&story, "other") == 3);
+}

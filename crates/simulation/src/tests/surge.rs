@@ -236,3 +236,44 @@ fn a_second_replica_that_must_be_in_another_zone_gets_its_node_there() {
     is_moved_with_no_downtime(&story);
     assert_eq!((story.node_of("web").label(keys::ZONE), story.counters().launches), ("fake-1b", 2));
 }
+
+#[test]
+fn a_deployment_that_cannot_get_the_replicas_it_wants_is_tried_ever_less_often() {
+    let story = Story::oversized(web());
+    edit_new_pods(&story, |set| Workload { is_refused: true, ..set });
+    story.scale("web", 2);
+    story.pass(5);
+    let before = story.requests("PATCH nodes").len();
+    story.drift();
+    story.pass(30 * 60);
+    let writes = story.requests("PATCH nodes").len() - before;
+    assert!((1..40).contains(&writes) && story.evicted().is_empty(), "{writes} writes to its node");
+}
+
+#[test]
+fn a_second_replica_may_take_longer_than_the_timeout_to_be_available() {
+    for (start, min_ready) in [(720, 0), (20, 700)] {
+        let mut workload = web().starting_in(start);
+        workload.strategy.min_ready = Duration::from_secs(min_ready);
+        let story = Story::oversized(workload);
+        story.pass(720);
+        story.consolidate();
+        is_moved_with_no_downtime(&story);
+        assert_eq!(scalings(&story), [2, 1]);
+    }
+}
+
+#[test]
+fn a_pod_that_is_protected_in_the_middle_of_its_surge_causes_no_flood_of_requests() {
+    let spec = json!({"spec": {"template": {"spec": {"terminationGracePeriod": "1h"}}}});
+    let story = Story::with_pool(crate::story::merged(pool(&["general-4"]), spec));
+    story.run(web());
+    story.pass(60);
+    let first = story.pods("web").remove(0);
+    story.drift();
+    until_surging(&story);
+    story.annotate(Kind::Pod, &first, "karpenter.sh/do-not-disrupt", "true");
+    story.pass(90);
+    let reads = story.requests("GET deployments").len();
+    assert!((1..100).contains(&reads) && story.evicted().is_empty(), "{reads} reads");
+}

@@ -111,7 +111,8 @@ impl Observer<'_> {
         let steps = drain::next_steps(&pods, Policy::InBatches { allocatable: &allocatable(&node), began }, self.now);
         let of_step = |wanted: Step| steps.iter().filter(move |(_, step)| *step == wanted).map(|(pod, _)| *pod);
         let came_back: Vec<_> = of_step(Step::CameBack).collect();
-        let (next_batch, held) = Batcher { state, moved: self.moved, memory }.next_batch(of_step(Step::Evict));
+        let (next_batch, held) =
+            Batcher { state, moved: self.moved, memory, now: self.now }.next_batch(of_step(Step::Evict));
         Source {
             // The condition is the last write of the tainting.
             is_tainted: node.has_taint(keys::DISRUPTED_TAINT)

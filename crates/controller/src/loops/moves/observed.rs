@@ -71,6 +71,8 @@ pub(super) struct SurgedPod {
     /// `None` until it has been read.
     pub(super) count: Option<Count>,
     pub(super) min_ready: Duration,
+    /// How long it took to become Ready.
+    pub(super) start_time: Duration,
     pub(super) second: SecondReplica,
 }
 

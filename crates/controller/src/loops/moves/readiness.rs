@@ -3,14 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use tenon_cluster::{PodInfo, ReadyCount, Workload};
 use tenon_model::disruption::Eviction;
+use tenon_runtime::between;
 
 use super::memory::Memory;
 use super::observed::Unready;
 use crate::state::State;
 use crate::state::move_state::{BatchPod, MoveState, ReadyBefore};
+use crate::state::slow_start;
 use crate::writer::surge::Eligibility;
+
+/// A pod that has had no node, or no running container, for longer than this is taken to be broken.
+const LONGEST_PENDING: Duration = Duration::from_mins(5);
 
 /// A pod's owner and what that had before the eviction, if the pod was Ready.
 fn before(pod: &BatchPod) -> Option<(Arc<Workload>, ReadyCount)> {
@@ -39,6 +45,7 @@ pub(super) struct Batcher<'a> {
     pub(super) state: &'a State,
     pub(super) moved: &'a MoveState,
     pub(super) memory: &'a Memory,
+    pub(super) now: Timestamp,
 }
 
 impl Batcher<'_> {
@@ -78,8 +85,12 @@ impl Batcher<'_> {
         if awaited(self.moved) > 0 || has_shortfall {
             return Some(format!("the pods of {workload} that were moved before are not Ready"));
         }
-        if index.eviction_of(pod) == Eviction::NotYet {
-            return Some(format!("pod {pod} is the last Ready one of its Deployment"));
+        match index.eviction_of(pod) {
+            Eviction::NotYet => return Some(format!("pod {pod} is the last Ready one of its Deployment")),
+            Eviction::OfSoleReplica if self.has_starting_replica(pod, workload) => {
+                return Some(format!("pod {pod} is the last Ready one of {workload}, and another is starting"));
+            }
+            _ => {}
         }
 
         // All moves together take half of a workload's Ready pods at most, or one.
@@ -92,6 +103,16 @@ impl Batcher<'_> {
         let left =
             (index.ready_replicas(workload) as usize).saturating_sub(in_batches.iter().filter(is_still_ready).count());
         (taken >= ((left + taken) / 2).max(1)).then(|| format!("other pods of {workload} are being moved"))
+    }
+
+    /// Whether another of the workload's pods is too young to be Ready, as after an interruption or an expiry.
+    fn has_starting_replica(&self, pod: &PodInfo, workload: &Workload) -> bool {
+        let index = &self.state.index;
+        let usual = slow_start::allowance(index.start_time(pod));
+        index.starting_pod(workload).into_iter().chain(index.waiting_pod(workload)).any(|other| {
+            let is_pending = other.node.is_none() || other.has_not_started;
+            between(other.created_at, self.now) < if is_pending { usual.max(LONGEST_PENDING) } else { usual }
+        })
     }
 
     /// Other moves may be waiting for pods of the same workload, which count as its own already.

@@ -25,6 +25,7 @@ use super::action::{MoveAction, MoveStep};
 use super::observed::{Evicted, Inspection, MissingSuccessor, Observed, ReplacementStatus, Source, Unready};
 use super::undo_reason::UndoReason;
 use crate::state::move_state::{BatchPod, DrainState, MovePhase, MoveState};
+use crate::state::slow_start;
 
 /// kube-scheduler may bind a pod before it has seen the taint, and the watch takes a moment to show that.
 const TAINT_DELAY: Duration = Duration::from_secs(2);
@@ -225,7 +226,8 @@ impl Stepper<'_> {
         }
         // This is noted at once, since another move may take pods of the same workload at any moment.
         if self.state.drain.as_ref().is_some_and(|drain| drain.awaits_ready.len() > self.seen.unready.len()) {
-            return Ok(MoveStep::to(self.with_drain(|drain| drain.awaits_ready = self.still_unready())));
+            let next = self.with_drain(|drain| drain.awaits_ready = self.still_unready());
+            return Ok(MoveStep::to(MoveState { since: self.now, ..next }));
         }
         let Some(source) = self.source(index).filter(|source| source.remaining > 0 && !source.needs_force) else {
             return self.end_drain(index);
@@ -288,13 +290,18 @@ impl Stepper<'_> {
         }
         match self.seen.unready.iter().max_by_key(|it| it.start_time) {
             Some(slowest) => self.await_ready(index, slowest, Duration::ZERO),
-            None => Ok(self.reporting_later(self.stall(cause)?, index, format!("waiting, as {cause}"))),
+            None => {
+                // Time alone ends the wait for a replica that is starting.
+                let wait = MoveStep { requeue: Some(RECHECK), ..self.stall(cause)? };
+                Ok(self.reporting_later(wait, index, format!("waiting, as {cause}")))
+            }
         }
     }
 
     fn await_ready(&self, index: usize, unready: &Unready, more: Duration) -> Outcome {
         let Unready { pod, workload, node, start_time, .. } = unready.clone();
-        let within = READY_PATIENCE.saturating_add(start_time).min(self.seen.timeout).saturating_add(more);
+        let usual = READY_PATIENCE.saturating_add(start_time).min(self.seen.timeout);
+        let within = usual.max(slow_start::allowance(start_time)).saturating_add(more);
         let message = format!("waiting for pod {pod} to be Ready");
         let wait = self.wait(within, || UndoReason::NotReady { pod, workload, node, within })?;
         Ok(self.reporting_later(wait, index, message))

@@ -41,7 +41,7 @@ pub(super) fn may_surge(state: &State, moved: &MoveState, memory: &Memory) -> Op
     }
     for pod in to_surge(state, moved) {
         if *memory.eligibility.get(&pod.uid)? == Eligibility::Changing {
-            return Some(Err(UndoReason::Outdated(format!("the Deployment of pod {pod}"))));
+            return Some(Err(UndoReason::Unsettled(pod.to_string())));
         }
     }
     Some(Ok(()))
@@ -82,7 +82,8 @@ pub(super) fn observe(
         };
         let count = memory.counts.as_ref().and_then(|(_, counts)| counts.get(place).copied());
         let min_ready = Duration::from_secs(surge.min_ready_seconds);
-        surging.running.push(SurgedPod { deployment: surge.to_string(), count, min_ready, second });
+        let start_time = Duration::from_secs(pod.ready.as_ref().map_or(0, |before| before.start_seconds));
+        surging.running.push(SurgedPod { deployment: surge.to_string(), count, min_ready, start_time, second });
     }
     surging
 }

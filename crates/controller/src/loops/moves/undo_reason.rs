@@ -34,6 +34,9 @@ pub(crate) enum UndoReason {
     NotReady { pod: String, workload: String, node: String, within: Duration },
     #[error("pod {pod} cannot be surged: {cause}")]
     CannotSurge { pod: String, cause: String },
+    /// That can last, as under a full ResourceQuota.
+    #[error("pod {0} is the only one of its Deployment, whose pods have yet to follow its spec")]
+    Unsettled(String),
     #[error("{0} has been set back to one replica, as a GitOps tool would do")]
     SurgeReset(String),
     #[error("the surge of {deployment} has failed: {cause}")]
@@ -53,7 +56,12 @@ impl UndoReason {
     pub(super) fn is_failure(&self) -> bool {
         !matches!(
             self,
-            Self::Blocked(_) | Self::Outdated(_) | Self::Interrupted | Self::NoRoom(_) | Self::CannotSurge { .. }
+            Self::Blocked(_)
+                | Self::Outdated(_)
+                | Self::Interrupted
+                | Self::NoRoom(_)
+                | Self::CannotSurge { .. }
+                | Self::Unsettled(_)
         )
     }
 
@@ -81,7 +89,7 @@ impl UndoReason {
             | Self::ReplacementLate { .. }
             | Self::CannotSurge { .. }
             | Self::CrdLost(_) => 0,
-            Self::Blocked(_) | Self::NoRoom(_) | Self::PartlyDrained(_) | Self::CheckFailed => 1,
+            Self::Blocked(_) | Self::NoRoom(_) | Self::PartlyDrained(_) | Self::Unsettled(_) | Self::CheckFailed => 1,
             Self::TooExpensive { .. }
             | Self::SuccessorPending(_)
             | Self::SuccessorMissing { .. }

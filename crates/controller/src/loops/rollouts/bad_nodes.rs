@@ -37,7 +37,9 @@ pub(super) async fn reconcile(
     for (claim, is_old) in claims.filter(|(claim, _)| !claim.is_deleting()) {
         let Some(node) = services.state.lock().nodes_of(claim.name()).pop() else { continue };
         let bad = BadNode { services, claim, node };
-        if let Some(rollout) = rollout.filter(|_| !is_old && seen.closes(&services.cloud, claim)) {
+        // Where no other node can be had, a proven one is better than none.
+        let is_needed = |rollout: &Rollout| bad.is_proven(rollout) && bad.lacks_room(pool, rollout);
+        if let Some(rollout) = rollout.filter(|it| !is_old && seen.closes(&services.cloud, claim) && !is_needed(it)) {
             outcomes.push(bad.close(pool, rollout, evictor).await.map(|is_waiting| has_work |= is_waiting));
         } else if bad.node.has_taint(TAINT) {
             outcomes.push(bad.release(is_old).await);
@@ -70,8 +72,7 @@ impl BadNode<'_> {
         services.writer.edit(&**node, Subresource::Main, |node| node.add_taint(&written)).await?;
 
         // A node that was proven keeps its pods, which may only be starting.
-        let is_named = rollout.pause.as_ref().is_some_and(|it| it.node_claim.as_deref() == Some(claim.name()));
-        if claim.annotation(UNPROVEN).is_none() && !is_named {
+        if self.is_proven(rollout) {
             return Ok(false);
         }
         // Once its move has ended, the source is open again and has the room for them.
@@ -85,22 +86,27 @@ impl BadNode<'_> {
             pods.iter().filter(|pod| !pod.ready).filter(may_evict).map(|pod| (pod, Step::Evict)).collect();
         let labels = EvictionLabels { pool: claim.pool(), reason: DisruptionReason::Drifted.as_str() };
         evictor.send(&services.writer, &steps, labels).await;
-        if pods.is_empty() && self.is_in_the_way(pool, rollout) {
+        // It stays for a look at its fault, unless a working node could have its place.
+        if pods.is_empty() && self.lacks_room(pool, rollout) && !rollout.fallback().is_empty() {
             self.delete().await?;
         }
         Ok(!steps.is_empty())
     }
 
-    /// Whether it takes a place in its pool that a working node could have. Otherwise it stays for a look at its fault.
-    fn is_in_the_way(&self, pool: &NodePool, rollout: &Rollout) -> bool {
+    fn is_proven(&self, rollout: &Rollout) -> bool {
+        let is_named = rollout.pause.as_ref().is_some_and(|it| it.node_claim.as_deref() == Some(self.claim.name()));
+        self.claim.annotation(UNPROVEN).is_none() && !is_named
+    }
+
+    /// Whether its pool may be unable to launch a node beside it.
+    fn lacks_room(&self, pool: &NodePool, rollout: &Rollout) -> bool {
         let (state, now) = (self.services.state.lock(), self.services.clock.now());
         let has_lasted = rollout.pause.as_ref().is_some_and(|it| now >= after(it.since, state.rollouts.patience));
         let has_limits = pool.spec.limits.as_ref().is_some_and(|limits| !limits.is_empty()) || state.index.has_caps();
-        let is_wanted = pool.spec.replicas.is_some() || (has_limits && has_lasted && state.index.waiting_count() > 0);
-        is_wanted && !rollout.fallback().is_empty()
+        pool.spec.replicas.is_some() || (has_limits && has_lasted && state.index.waiting_count() > 0)
     }
 
-    /// For a node whose pause is over. One that never worked must not be the next canary, and one that has drifted in
+    /// For a node whose pause is over, or that is needed. One that never worked must not be the next canary, and one that has drifted in
     /// its turn stays closed until it is replaced.
     async fn release(&self, is_old: bool) -> Result<(), Error> {
         if (self.pods().is_empty() && self.delete().await?) || is_old {

@@ -104,8 +104,12 @@ fn remember(state: &mut State, pool: &NodePool, seen: &Assessment, now: Timestam
         let is_going = claim.is_deleting() || index.is_move_source(claim.name());
         for node in index.nodes_of_claim(claim.name()).iter().filter(|_| is_full || is_going) {
             let pods = index.pods_on(node).into_iter().filter(|pod| pod.is_active());
-            let judged = pods.filter(|pod| pod.ready || is_going || now >= after(pod.created_at, patience));
-            judged.for_each(|pod| memory.before.note(&pod));
+            for pod in pods {
+                let patience = memory.before.allowance(&pod).unwrap_or_default().max(patience);
+                if pod.ready || is_going || now >= after(pod.created_at, patience) {
+                    memory.before.note(&pod, index.start_time(&pod));
+                }
+            }
         }
     }
     let is_idle = rollout.pause.is_none() && rollout.remaining == 0 && rollout.in_flight == 0;

@@ -29,6 +29,8 @@ pub(crate) struct Assessment {
     pub(crate) proven: Claims,
     /// The new nodes that no move has, and whose verdict is awaited.
     pub(super) awaited: usize,
+    /// Whether any has the verdict `Doubtful`.
+    pub(super) has_doubtful: bool,
     /// The pool's drift moves.
     pub(super) moves: Vec<Arc<MoveState>>,
 }
@@ -49,8 +51,15 @@ impl Assessment {
         let is_own = |name: &String| state.claims.get(name).is_some_and(|claim| claim.pool() == pool.name());
         let moves = state.moves.values().map(|live| &live.state);
         let moves = moves.filter(|it| it.reason == DisruptionReason::Drifted && it.sources.iter().any(is_own));
-        let mut this =
-            Self { rollout: None, old, others, proven: Vec::new(), awaited: 0, moves: moves.cloned().collect() };
+        let mut this = Self {
+            rollout: None,
+            old,
+            others,
+            proven: Vec::new(),
+            awaited: 0,
+            has_doubtful: false,
+            moves: moves.cloned().collect(),
+        };
 
         // The record goes on for as long as the target is the same.
         let (request, stored) = (Request::of(pool), Rollout::of(pool));
@@ -99,6 +108,7 @@ impl Assessment {
         for claim in self.others.iter().filter(is_unproven).filter(is_free) {
             match verdict::judge(state, claim, rollout.since, now) {
                 Verdict::Awaited => self.awaited += 1,
+                Verdict::Doubtful => self.has_doubtful = true,
                 Verdict::Started if needs_pods => {}
                 Verdict::Started | Verdict::Proven => self.proven.push(claim.clone()),
                 Verdict::Failed(cause) => {

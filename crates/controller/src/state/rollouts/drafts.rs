@@ -24,7 +24,8 @@ pub(crate) fn mark_drafts(state: &State, cloud: &Cloud, drafts: &mut [NodeClaim]
     drafts.iter_mut().for_each(|draft| draft.annotations_mut().retain(|key, _| key != IMAGES && key != UNPROVEN));
     let pools: BTreeSet<String> = drafts.iter().map(|draft| draft.pool().into()).collect();
     for pool in pools.iter().filter_map(|name| state.pools.get(name)) {
-        let Some(Assessment { rollout: Some(rollout), moves, awaited, .. }) = Assessment::of(state, cloud, pool, now)
+        let Some(Assessment { rollout: Some(rollout), moves, awaited, has_doubtful, .. }) =
+            Assessment::of(state, cloud, pool, now)
         else {
             continue;
         };
@@ -32,7 +33,7 @@ pub(crate) fn mark_drafts(state: &State, cloud: &Cloud, drafts: &mut [NodeClaim]
         let replacements: Vec<_> = moves.iter().flat_map(|moved| &moved.replacements).collect();
         // An old node that has gone without a canary may have been a move's that terminates first.
         let is_due = rollout.replaced > 0 || now >= after(rollout.since, MOVE_BEGINS_WITHIN);
-        let mut needs_canary = is_due && awaited == 0 && replacements.is_empty();
+        let mut needs_canary = is_due && awaited == 0 && !has_doubtful && replacements.is_empty();
         for draft in drafts.iter_mut().filter(|draft| draft.pool() == pool.name()) {
             let is_replacement = replacements.iter().any(|name| *name == draft.name());
             let unproven = Some((UNPROVEN, rollout.target.id.clone()));

@@ -23,6 +23,8 @@ pub(super) enum Verdict {
     Awaited,
     /// Nothing speaks against it, but it has no pod that says more.
     Started,
+    /// None of its pods has become Ready, and none is known to be Ready on other nodes. Either may be at fault.
+    Doubtful,
     Proven,
     /// With a clause that follows "because".
     Failed(String),
@@ -39,21 +41,22 @@ pub(super) fn judge(state: &State, claim: &NodeClaim, since: Timestamp, now: Tim
     let before = state.rollouts.memories.get(claim.pool()).map(|memory| &memory.before);
     let was_ready = |pod: &PodInfo| before.and_then(|before| before.of(pod));
     let pods: Vec<_> = state.index.pods_on(&node).into_iter().filter(PodInfo::is_active).collect();
-    let has_workload = pods.iter().any(PodInfo::is_reschedulable);
     let has_ready = pods.iter().any(|pod| pod.is_reschedulable() && pod.ready);
 
-    // Daemons speak only for a node that has nothing else. A pod that was not Ready before says nothing.
+    // Daemons count too, as an image may break only a driver or an agent. A pod that was not Ready before says nothing.
     let is_new = |pod: &PodInfo| pod.created_at.as_second() >= since.as_second();
-    let counts = |pod: &&PodInfo| (pod.is_reschedulable() || !has_workload) && was_ready(pod) != Some(false);
+    let counts = |pod: &&PodInfo| was_ready(pod) != Some(false);
     let unready: Vec<_> = pods.iter().filter(|pod| !pod.ready && is_new(pod)).filter(counts).collect();
-    let is_overdue = |pod: &PodInfo| now >= after(pod.created_at.max(initialized), patience);
+    let allowed = |pod: &PodInfo| before.and_then(|before| before.allowance(pod)).unwrap_or_default().max(patience);
+    let is_overdue = |pod: &PodInfo| now >= after(pod.created_at.max(initialized), allowed(pod));
 
     // A leader that came later has not seen which of the moved pods were not Ready before.
     let has_seen_all = before.and_then(|it| it.looks).is_some_and(|(first, _)| first <= claim.created_at());
     let suspects: Vec<_> =
         unready.iter().filter(|pod| was_ready(pod) == Some(true) && (has_seen_all || !has_ready)).collect();
     if let Some(pod) = suspects.iter().find(|pod| is_overdue(pod)) {
-        return Verdict::Failed(format!("pod {pod} has not become Ready on the new node {node} within {patience:?}"));
+        let within = allowed(pod);
+        return Verdict::Failed(format!("pod {pod} has not become Ready on the new node {node} within {within:?}"));
     }
     let expects_pods = match claim.annotation(REPLACES) {
         Some(sources) => {
@@ -67,6 +70,8 @@ pub(super) fn judge(state: &State, claim: &NodeClaim, since: Timestamp, now: Tim
         Verdict::Awaited
     } else if has_ready {
         Verdict::Proven
+    } else if unready.iter().any(|pod| pod.is_reschedulable()) {
+        Verdict::Doubtful
     } else {
         Verdict::Started
     }

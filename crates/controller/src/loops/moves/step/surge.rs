@@ -12,6 +12,7 @@ use super::super::observed::{SecondReplica, SurgedPod};
 use super::super::undo_reason::UndoReason;
 use super::{Outcome, RECHECK, ROOM_PATIENCE, SUCCESSOR_PATIENCE, Stepper};
 use crate::state::move_state::MovePhase;
+use crate::state::slow_start;
 use crate::writer::surge::Count;
 
 /// A request to scale up that got no answer may still take effect for this long.
@@ -37,8 +38,9 @@ impl Stepper<'_> {
     }
 
     fn read_deployments(&self) -> Outcome {
-        // A surge may wait for the whole timeout, and then for `minReadySeconds`.
-        let patience = self.seen.surging.running.iter().map(|it| it.min_ready).max().unwrap_or_default();
+        // A surge may outlast the timeout by a slow start and by `minReadySeconds`.
+        let longer_by = |pod: &SurgedPod| slow_start::allowance(pod.start_time).saturating_add(pod.min_ready);
+        let patience = self.seen.surging.running.iter().map(longer_by).max().unwrap_or_default();
         let (cause, waited) = ("a Deployment could not be read".into(), self.seen.timeout.saturating_add(patience));
         self.wait(waited.saturating_add(READ_INTERVAL), || UndoReason::Stalled { cause, waited })?;
         Ok(MoveStep::act(MoveAction::ReadDeployments))
@@ -77,7 +79,9 @@ impl Stepper<'_> {
         if read_at < available_at {
             return self.read_deployments();
         }
-        self.evict_surged(index, after(available_at, self.seen.timeout))
+        // The waits of the eviction count from here, however long the start has taken.
+        let evicting = Stepper { current_since: self.current_since.max(available_at), ..*self };
+        evicting.evict_surged(index, after(available_at, self.seen.timeout))
     }
 
     /// Since when the second replica has been available, or else the wait for that.
@@ -103,14 +107,14 @@ impl Stepper<'_> {
         if self.now >= deadline {
             return Err(UndoReason::Stalled { cause: cause.into(), waited: self.seen.timeout });
         }
+        let recheck = MoveStep::wait_until(after(self.now, RECHECK), self.now);
         match &self.seen.refusal {
             // A deleted source is drained by termination.
-            _ if self.source(index).is_none_or(|source| source.remaining == 0) => {
-                Ok(MoveStep::wait_until(after(self.now, RECHECK), self.now))
-            }
+            _ if self.source(index).is_none_or(|source| source.remaining == 0) => Ok(recheck),
             // A budget refuses until its status has caught up with the second replica.
             Some(refusal) if self.now < refusal.retry_at => Ok(MoveStep::wait_until(refusal.retry_at, self.now)),
-            _ => Ok(self.await_inspection(index)?.unwrap_or_else(|| MoveStep::act(MoveAction::Evict(index)))),
+            // A pod that has become protected is passed over with no refusal, so the next try must not come at once.
+            _ => Ok(self.await_inspection(index)?.unwrap_or_else(|| recheck.and(MoveAction::Evict(index)))),
         }
     }
 
