@@ -294,6 +294,8 @@ impl<'t> Reader<'t> {
         };
         if let Some(host) = pod.value.get("spec").and_then(|spec| spec.get("nodeName"))
             && let Some(name) = host.text().filter(|name| !name.is_empty())
+            // A cluster has such pods for a moment after each node that goes.
+            && !self.is_live
         {
             self.hosts.entry(name.into()).or_insert_with(|| pod.file.place(Some(&pod.title), Some(host.offset)));
         }

@@ -3,12 +3,10 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use clap::builder::Resettable;
+use crate::input::INPUT;
 
 /// kubectl takes these before the command too. Each has a value.
 const GLOBAL_FLAGS: [&str; 5] = ["-n", "--namespace", "--context", "--kubeconfig", "--request-timeout"];
-/// The ID of `-f`.
-const FILES: &str = "sources";
 
 /// Whether the program was started under the name that kubectl looks for.
 pub(crate) fn is_called(arguments: &[OsString]) -> bool {
@@ -18,8 +16,8 @@ pub(crate) fn is_called(arguments: &[OsString]) -> bool {
 /// With no `-f`, a command reads the cluster.
 pub(crate) fn adapt(command: clap::Command) -> clap::Command {
     command.bin_name("kubectl tenon").mut_subcommands(|subcommand| {
-        subcommand
-            .mut_args(|arg| if arg.get_id() == FILES { arg.required_unless_present(Resettable::Reset) } else { arg })
+        let reads = subcommand.get_groups().any(|group| group.get_id() == INPUT);
+        if reads { subcommand.mut_group(INPUT, |group| group.required(false)) } else { subcommand }
     })
 }
 

@@ -83,7 +83,7 @@ fn waiting(surplus_for: Duration, seconds: u64) -> Vec<String> {
         let still = span(DisruptionInput::STILL_AFTER.as_secs());
         [
             format!(
-                "Its move waits up to {} for rollouts and scale-downs to empty it without evictions.",
+                "Its move waits up to {} for rollouts and scale-downs to empty it without evictions, and then up to a minute for the next search.",
                 span(seconds)
             ),
             format!(

@@ -162,9 +162,13 @@ fn place(input: &Input, plan: &Plan, pod: usize) -> String {
     let new = plan.claims.iter().filter(|claim| claim.pods.contains(&pod)).filter_map(|claim| {
         let cost = Cost::of_claim(claim);
         Some(format!(
-            "NodePool {} would launch a node for it and {}: {}, {}, in {}, at {}${} an hour{}",
+            "NodePool {} would launch a node for it{}: {}, {}, in {}, at {}${} an hour{}",
             claim.pool.name,
-            counted(claim.pods.len() - 1, "other pod"),
+            if claim.pods.len() > 1 {
+                format!(" and {}", counted(claim.pods.len() - 1, "other pod"))
+            } else {
+                String::new()
+            },
             claim.instance_types.first()?.name,
             claim.offering.capacity_type,
             claim.offering.zone,

@@ -29,11 +29,15 @@ use crate::providers::class_gates;
 use crate::scheduling::{FeatureGates, SchedulingArgs};
 use crate::words::grouped;
 
+/// The ID of the group of `-f` and `--from-cluster`.
+pub(crate) const INPUT: &str = "input";
+
 #[derive(Debug, clap::Args)]
+#[command(group = clap::ArgGroup::new(INPUT).args(["sources", "from_cluster"]).required(true).multiple(true))]
 pub(crate) struct InputArgs {
     /// Manifests in YAML or JSON, or a snapshot: a file, a directory, or - for standard input. May be repeated
     #[arg(short = 'f', long = "filename", value_name = "FILE|DIR|-", value_hint = ValueHint::AnyPath)]
-    #[arg(required_unless_present = "from_cluster", num_args = 1..)]
+    #[arg(num_args = 1..)]
     pub(crate) sources: Vec<Source>,
     /// Read the cluster that kubectl would, and lay any files over its objects. Nothing is written to it
     #[arg(long)]

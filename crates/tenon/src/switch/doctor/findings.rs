@@ -153,7 +153,8 @@ fn of_karpenter(state: &ClusterState, args: &Args) -> Vec<Finding> {
     let finding = |namespace: String| {
         let pods = state.karpenter_pods.iter().filter(|pod| pod.metadata.namespace.as_ref() == Some(&namespace));
         let fact = format!("Karpenter is live: {}", some_of(&pods.map(full_name).collect::<Vec<_>>()));
-        let scale = format!("kubectl scale deployment --namespace {namespace} --replicas 0 NAME");
+        let (key, value) = tenon_controller::KARPENTER_POD_LABEL;
+        let scale = format!("kubectl scale deployment --namespace {namespace} --selector {key}={value} --replicas 0");
         if args.karpenter_namespaces.contains(&namespace) || namespace == args.cluster.namespace {
             warning(fact, format!("Tenon stands by until it stops. To switch, run: {scale}"))
         } else {
