@@ -75,14 +75,15 @@ def run(program: Program) -> Outcome:
 
 
 def test_programs(messages: IO[str]) -> Iterator[Program]:
-    """Cargo may build a package's tests before its binary, so those that can run it wait for it."""
+    """Cargo may build a package's tests before its main binary, so those that can run it wait for it."""
     waiting: list[Program] = []
     with_binary: set[Path] = set()
     for message in map(json.loads, messages):
         if message["reason"] != "compiler-artifact":
             continue
         directory, kinds = Path(message["manifest_path"]).parent, message["target"]["kind"]
-        if kinds == ["bin"] and not message["profile"]["test"]:
+        is_main = Path(message["target"]["src_path"]) == directory / "src/main.rs"
+        if is_main and not message["profile"]["test"]:
             with_binary.add(directory)
             yield from [program for program in waiting if program.directory == directory]
             waiting = [program for program in waiting if program.directory != directory]

@@ -8,7 +8,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-KINDS = {"binary": "bin"}
+KINDS = {"binary": "bin", "launcher": "bin"}
 
 
 class RunTests(unittest.TestCase):
@@ -26,19 +26,24 @@ class RunTests(unittest.TestCase):
         return str(path)
 
     def run_tests(self, programs: dict[str, str], after_build: str = "", set_up: str = "") -> tuple[int, str]:
-        """The build reports each of `programs`, and a binary that is no test."""
+        """The build reports each of `programs`, and then two binaries that are no tests."""
         messages = [
             {
                 "reason": "compiler-artifact",
                 "manifest_path": str(self.directory / "Cargo.toml"),
-                "target": {"name": name, "src_path": f"{name}.rs", "test": True, "kind": [KINDS.get(name, "test")]},
-                "profile": {"test": name != "binary"},
+                "target": {
+                    "name": name,
+                    "src_path": str(self.directory / "src/main.rs") if name == "binary" else f"{name}.rs",
+                    "test": True,
+                    "kind": [KINDS.get(name, "test")],
+                },
+                "profile": {"test": name not in KINDS},
                 "executable": self.script(name, code),
             }
-            for name, code in {**programs, "binary": "exit 1"}.items()
+            for name, code in {**programs, "launcher": "exit 1", "binary": "exit 1"}.items()
         ]
         lines = [f"echo '{json.dumps(message)}'" for message in [*messages, {"reason": "build-finished"}]]
-        lines.insert(len(programs), "sleep 0.3; touch linked")
+        lines.insert(len(programs) + 1, "sleep 0.3; touch linked")
         build = self.script("build", "\n".join([f"cd '{self.directory}'", *lines, after_build]))
         command = [sys.executable, "-m", "hack.run_tests", "--set-up", self.script("set-up", set_up), build]
         root = Path(__file__).parents[1]
