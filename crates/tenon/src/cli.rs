@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::factory::{self, Provider};
+use crate::input::reading_the_cluster;
 use crate::{
     catalog, commitments, controller, crds, explain, history, output, plan, plugin, report, rollout, simulate,
     snapshot, switch,
@@ -85,6 +86,8 @@ pub fn run(providers: &[Provider]) -> ExitCode {
 
 fn command(providers: &[Provider]) -> clap::Command {
     let command = Cli::command().mut_subcommand(CONTROLLER, |controller| factory::add_flags(controller, providers));
+    // These answer questions about a cluster, as `history` does.
+    let command = command.mut_subcommand("explain", reading_the_cluster).mut_subcommand("rollout", reading_the_cluster);
     let controller = command.find_subcommand(CONTROLLER).cloned().unwrap_or_default();
     command.mut_subcommand("simulate", |simulate| simulate::with_controller_flags(simulate, &controller))
 }

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use crate::input::INPUT;
+use crate::input::reading_the_cluster;
 
 /// kubectl takes these before the command too. Each has a value.
 const GLOBAL_FLAGS: [&str; 5] = ["-n", "--namespace", "--context", "--kubeconfig", "--request-timeout"];
@@ -15,10 +15,7 @@ pub(crate) fn is_called(arguments: &[OsString]) -> bool {
 
 /// With no `-f`, a command reads the cluster.
 pub(crate) fn adapt(command: clap::Command) -> clap::Command {
-    command.bin_name("kubectl tenon").mut_subcommands(|subcommand| {
-        let reads = subcommand.get_groups().any(|group| group.get_id() == INPUT);
-        if reads { subcommand.mut_group(INPUT, |group| group.required(false)) } else { subcommand }
-    })
+    reading_the_cluster(command.bin_name("kubectl tenon"))
 }
 
 /// Moves the command in front of the flags that come before it.

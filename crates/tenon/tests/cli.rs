@@ -304,3 +304,11 @@ fn the_chart_has_the_crds_that_the_types_give() {
     printed.sort();
     assert!(in_chart == printed, "charts/tenon/crds is stale; run `make crds`");
 }
+
+#[test]
+fn explain_and_rollout_status_turn_to_the_cluster_when_they_are_given_no_file() {
+    for command in ["explain node/a", "rollout status"] {
+        let run = tenon(&format!("{command} --kubeconfig nowhere.yaml"), "");
+        assert!(run.code == Some(2) && run.stderr.contains("nowhere.yaml"), "{}", run.stderr);
+    }
+}

@@ -224,7 +224,10 @@ fn advice(input: &Input, blocker: &Blocker) -> Option<String> {
                 .into()
         }
         Blocker::Pdb { pdb, .. } => {
-            format!("Loosen spec.minAvailable or spec.maxUnavailable of {pdb}, or make more of its pods ready.")
+            format!(
+                "Loosen spec.minAvailable or spec.maxUnavailable of {pdb}, or make more of its pods ready. A \
+                 Deployment with one replica can consent to a surge, with tenon.sh/surge=true in its pod template."
+            )
         }
         Blocker::SeveralPdbs(_) => "Narrow the budgets' spec.selector so that only one covers the pod.".into(),
         Blocker::Never(pool) => format!("Set spec.disruption.consolidateAfter of NodePool {pool} to a duration."),

@@ -30,7 +30,7 @@ use crate::scheduling::{FeatureGates, SchedulingArgs};
 use crate::words::grouped;
 
 /// The ID of the group of `-f` and `--from-cluster`.
-pub(crate) const INPUT: &str = "input";
+const INPUT: &str = "input";
 
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new(INPUT).args(["sources", "from_cluster"]).required(true).multiple(true))]
@@ -168,6 +168,13 @@ impl Parsed {
     }
 }
 
+/// Lets a command, and those below it, read the cluster when they are given no input.
+pub(crate) fn reading_the_cluster(command: clap::Command) -> clap::Command {
+    let command = command.mut_subcommands(reading_the_cluster);
+    let has_input = command.get_groups().any(|group| group.get_id() == INPUT);
+    if has_input { command.mut_group(INPUT, |group| group.required(false)) } else { command }
+}
+
 impl InputArgs {
     /// Reads everything, and prints any warnings.
     pub(crate) fn load(&self, scheduling: &SchedulingArgs) -> Result<Input, Failure> {
@@ -199,7 +206,6 @@ impl InputArgs {
         if self.sources.iter().filter(|source| **source == Source::Stdin).count() > 1 {
             return Err(Failure::Input("standard input can be read only once, but -f - is given twice".into()));
         }
-        // Only the kubectl plug-in may be given neither.
         let reads_cluster = self.from_cluster || self.sources.is_empty();
         if self.cluster.names_a_cluster() && !reads_cluster {
             return Err(Failure::Input("--kubeconfig and --context need --from-cluster".into()));
