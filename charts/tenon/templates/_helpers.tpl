@@ -134,7 +134,7 @@ annotations: {{ toJson . }}
 {{- $_ = set $values "AWS_FEATURE_GATES" (include "tenon.gates" $settings.awsFeatureGates) }}
 
 {{- $irregular := dict "reservedENIs" "RESERVED_ENIS" }}
-{{- range $setting, $value := omit $settings "featureGates" "awsFeatureGates" "karpenterNamespaces" "holdOwners" "enableDRA" }}
+{{- range $setting, $value := omit $settings "featureGates" "awsFeatureGates" "karpenterNamespaces" "holdOwners" "enableDRA" "surge" }}
 {{- $_ = set $values (default (snakecase $setting | upper) (get $irregular $setting)) $value }}
 {{- end }}
 

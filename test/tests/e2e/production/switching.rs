@@ -22,10 +22,11 @@ fn karpenters_fleet(cluster: &Cluster) {
     cluster.apply(format!("{}{}", pool("default"), deployment("web", 3).one_per_node()));
     cluster.wait_for_running("web", 3);
     cluster.wait_for_ready_claims();
+    cluster.wait_for_rest();
     builder.kill();
     let stamp = format!("{NODE_POOL_HASH}=6821555240594823858 {NODE_POOL_HASH_VERSION}={KARPENTERS_VERSION}");
     cluster.kubectl(&format!("annotate nodepools,nodeclaims,nodes --all --overwrite {stamp}"));
-    cluster.kubectl("annotate nodeclaims --all tenon.sh/launch-token- tenon.sh/planned-pods-");
+    cluster.kubectl("annotate nodeclaims --all tenon.sh/launch-token- tenon.sh/planned-pods- tenon.sh/launched-for-");
     assert!(!has_marks(cluster));
 }
 
