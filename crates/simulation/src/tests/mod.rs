@@ -64,7 +64,7 @@ fn seeds_with_repairs_keep_every_rule() {
 /// Each has found a fault that the first seeds miss. A change to the controller's timing may give them other stories.
 #[test]
 fn rare_seeds_keep_every_rule_too() {
-    for seed in [288, 1039, 2352, 6178, 7018, 9817] {
+    for seed in [288, 1039, 2352, 6178, 7018, 7796, 9817] {
         assert_eq!(run(seed, Trace::Off).unwrap().verdict, Ok(()), "seed {seed}");
     }
 }

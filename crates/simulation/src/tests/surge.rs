@@ -131,16 +131,16 @@ fn a_second_replica_that_never_serves_undoes_the_move_and_leaves_the_first() {
 }
 
 #[test]
-fn a_tool_that_sets_the_count_back_is_not_fought() {
+fn a_tool_that_sets_the_count_back_gets_one_more_try_and_is_not_fought() {
     let story = moving(web());
-    let fewest = story.fewest_ready_until("web", "the move is undone", || {
-        if replicas(&story) == 2 {
-            story.scale("web", 1);
-        }
-        story.has_event("DisruptionFailed", "as a GitOps tool would do")
-    });
-    story.pass(6 * 60 * 60);
-    assert_eq!((fewest, scalings(&story), story.evicted()), (1, vec![2], vec![]));
+    for (tries, hours) in [(1, 1), (2, 6)] {
+        story.within(2 * 60 * 60, "it is scaled up", || replicas(&story) == 2);
+        story.scale("web", 1);
+        story.holds_for(60, "it stays up", || story.ready("web") == 1);
+        story.pass(hours * 60 * 60);
+        assert_eq!((scalings(&story), story.evicted()), (vec![2; tries], vec![]));
+    }
+    assert!(story.has_event("DisruptionFailed", "as a GitOps tool would do"));
 }
 
 #[test]

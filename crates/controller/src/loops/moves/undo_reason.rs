@@ -96,8 +96,8 @@ impl UndoReason {
             | Self::NotReady { .. }
             | Self::Stalled { .. } => 4,
             Self::CameBack(_) | Self::SurgeFailed { .. } => 8,
-            // Each further try would be one more round of a fight.
-            Self::SurgeReset(_) => 14,
+            // One reset may be a person's. After two, each further try would be one more round of a fight.
+            Self::SurgeReset(_) => 10,
         }
     }
 }
