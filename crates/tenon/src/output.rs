@@ -110,6 +110,14 @@ pub(crate) enum Format {
     Yaml,
 }
 
+/// The `-o` of a command that prints a table, or the same as data.
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub(crate) enum Output {
+    Table,
+    Json,
+    Yaml,
+}
+
 pub(crate) fn emit(value: &impl Serialize, format: Format) -> Result<(), Failure> {
     match format {
         Format::Json => print(|out| {

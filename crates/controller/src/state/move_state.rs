@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
@@ -184,6 +185,11 @@ impl BatchPod {
 
     pub(crate) fn uid(&self) -> Uid {
         self.uid.as_str().into()
+    }
+
+    /// How long it took to become Ready, if it was.
+    pub(crate) fn start_time(&self) -> Duration {
+        Duration::from_secs(self.ready.as_ref().map_or(0, |before| before.start_seconds))
     }
 
     /// `None` for a pod that nothing makes again.

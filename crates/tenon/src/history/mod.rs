@@ -13,7 +13,7 @@ use tenon_manifests::{Files, Printable, SAVED_HISTORY, Source, StoredHistory};
 
 use self::filter::{Moment, Topic};
 use crate::live::ClusterArgs;
-use crate::output::{self, Failure, Format, Outcome, Palette};
+use crate::output::{self, Failure, Format, Outcome, Output, Palette};
 use crate::subject::Subject;
 
 #[derive(Debug, clap::Args)]
@@ -52,13 +52,6 @@ pub(crate) struct Args {
 
     #[command(flatten)]
     cluster: ClusterArgs,
-}
-
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-enum Output {
-    Table,
-    Json,
-    Yaml,
 }
 
 /// What is printed for programs. `-f` reads it again.

@@ -12,7 +12,7 @@ use tenon_manifests::Printable;
 
 use crate::columns;
 use crate::input::InputArgs;
-use crate::output::{self, Failure, Format, Outcome, Palette};
+use crate::output::{self, Failure, Format, Outcome, Output, Palette};
 
 #[derive(Debug, clap::Args)]
 #[group(id = "status")]
@@ -22,13 +22,6 @@ pub(super) struct Args {
     output: Output,
     #[command(flatten)]
     input: InputArgs,
-}
-
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
-enum Output {
-    Table,
-    Json,
-    Yaml,
 }
 
 #[derive(Serialize)]

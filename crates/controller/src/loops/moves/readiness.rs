@@ -36,7 +36,7 @@ pub(super) fn describe(state: &State, workload: &Workload, evicted: &BatchPod) -
         workload: workload.to_string(),
         pod: pod.map_or_else(|| format!("{}/{}", evicted.namespace, evicted.name), ToString::to_string),
         node: pod.and_then(|pod| pod.node.as_deref()).unwrap_or("(none)").into(),
-        start_time: Duration::from_secs(evicted.ready.as_ref().map_or(0, |before| before.start_seconds)),
+        start_time: evicted.start_time(),
     }
 }
 

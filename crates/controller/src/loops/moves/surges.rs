@@ -82,7 +82,7 @@ pub(super) fn observe(
         };
         let count = memory.counts.as_ref().and_then(|(_, counts)| counts.get(place).copied());
         let min_ready = Duration::from_secs(surge.min_ready_seconds);
-        let start_time = Duration::from_secs(pod.ready.as_ref().map_or(0, |before| before.start_seconds));
+        let start_time = pod.start_time();
         surging.running.push(SurgedPod { deployment: surge.to_string(), count, min_ready, start_time, second });
     }
     surging
