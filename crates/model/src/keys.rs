@@ -22,6 +22,10 @@ pub const OS: &str = "kubernetes.io/os";
 pub const WINDOWS_BUILD: &str = "node.kubernetes.io/windows-build";
 /// A node's host name, which nobody knows before the node exists.
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
+/// The label in which a Deployment puts the suffix of a ReplicaSet's name.
+pub const POD_TEMPLATE_HASH: &str = "pod-template-hash";
+/// The same for an Argo Rollout.
+pub const ROLLOUT_TEMPLATE_HASH: &str = "rollouts-pod-template-hash";
 /// Stands for a node selector's `matchFields` on the node's name. No label can have this key in practice.
 pub const NODE_NAME_FIELD: &str = "field:metadata.name";
 /// `true` on a node that is planned or [new](crate::Node::is_new). No label can have this key in practice.

@@ -7,7 +7,7 @@ use crate::pod::PodProfile;
 
 /// Labels in which the replicas of one Deployment or StatefulSet differ.
 const PER_REPLICA_LABELS: [&str; 6] = [
-    "pod-template-hash",
+    keys::POD_TEMPLATE_HASH,
     "controller-revision-hash",
     "statefulset.kubernetes.io/pod-name",
     "apps.kubernetes.io/pod-index",

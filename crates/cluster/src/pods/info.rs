@@ -15,9 +15,8 @@ use crate::convert::annotation;
 use crate::uid::Uid;
 use crate::workload::Workload;
 
-/// On a pod: when `true`, a move may scale its Deployment from one replica to two before it evicts the pod.
+/// On a pod: when `true`, its Deployment may be scaled from one replica to two before the pod is evicted.
 pub const SURGE: &str = "tenon.sh/surge";
-const TEMPLATE_HASH: &str = "pod-template-hash";
 /// A pod that is this far past its deletion time is stuck, and is no longer waited for.
 const STUCK_AFTER: SignedDuration = SignedDuration::from_secs(60);
 
@@ -124,7 +123,7 @@ impl PodInfo {
     /// The name of its Deployment, which names each of its ReplicaSets after itself and the template's hash.
     pub fn deployment(&self) -> Option<&str> {
         let set = self.workload.as_ref().filter(|_| self.owner == OwnerKind::ReplicaSet)?;
-        set.name.strip_suffix(self.profile.labels.label(TEMPLATE_HASH)?)?.strip_suffix('-')
+        set.name.strip_suffix(self.profile.labels.label(keys::POD_TEMPLATE_HASH)?)?.strip_suffix('-')
     }
 
     /// The kind and the name of its workload as users know it: a Deployment in place of its ReplicaSet, and the pod

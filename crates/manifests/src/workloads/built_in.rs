@@ -4,9 +4,10 @@ use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet, StatefulSet};
 use k8s_openapi::api::batch::v1::{CronJob, Job, JobSpec};
 use k8s_openapi::api::core::v1::ReplicationController;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use tenon_model::keys;
 
 use super::in_force::is_finished;
-use super::pod_set::{DEPLOYMENT_HASH, Owner, PodSet};
+use super::pod_set::{Owner, PodSet};
 use crate::error::Problem;
 use crate::kinds::Kind;
 use crate::object::Object;
@@ -66,7 +67,7 @@ pub(super) fn pods(object: &Object<'_>, root: &Field<'_>) -> Result<PodSet, Prob
         }
         _ => {
             let spec = root.decode::<Deployment>()?.spec.unwrap_or_default();
-            let owner = Owner::Revisions { name: name.clone(), hash_label: DEPLOYMENT_HASH };
+            let owner = Owner::Revisions { name: name.clone(), hash_label: keys::POD_TEMPLATE_HASH };
             replicated(owner, spec.replicas, spec.selector, spec.template)
         }
     }

@@ -17,9 +17,6 @@ use crate::tree::{Field, Strictness};
 
 /// For [`PodSet::most`].
 pub(super) const UNBOUNDED: u64 = u64::MAX;
-/// The labels in which a Deployment and a Rollout put the suffix of a ReplicaSet's name.
-pub(super) const DEPLOYMENT_HASH: &str = "pod-template-hash";
-pub(super) const ROLLOUT_HASH: &str = "rollouts-pod-template-hash";
 
 pub(super) struct PodSet {
     /// The pods are named `STEM-0`, `STEM-1` and so on.
@@ -82,7 +79,8 @@ impl Owner {
                     let stem = pod.profile.labels.get(label).and_then(|hash| owner.name.strip_suffix(&**hash));
                     stem.and_then(|stem| stem.strip_suffix('-')).is_some_and(|stem| (stem, label) != (name, hash_label))
                 };
-                &*owner.kind == "ReplicaSet" && ![DEPLOYMENT_HASH, ROLLOUT_HASH].iter().any(is_anothers)
+                &*owner.kind == "ReplicaSet"
+                    && ![keys::POD_TEMPLATE_HASH, keys::ROLLOUT_TEMPLATE_HASH].iter().any(is_anothers)
             }
             Self::Named { kind, name } => (&*owner.kind, &*owner.name) == (kind, name),
             Self::Generated { kind, name } => {

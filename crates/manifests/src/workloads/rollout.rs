@@ -2,9 +2,11 @@
 
 use std::collections::HashSet;
 
+use tenon_model::keys;
+
 use super::built_in;
 use super::in_force::Workloads;
-use super::pod_set::{Owner, PodSet, ROLLOUT_HASH};
+use super::pod_set::{Owner, PodSet};
 use crate::error::{Error, Problem, Warnings, shortened};
 use crate::kinds::{Kind, OperatorKind};
 use crate::object::{Identity, Object};
@@ -51,7 +53,7 @@ pub(super) fn borrow(workload: &Object<'_>) -> Result<PodSet, Error> {
 }
 
 pub(super) fn pods(name: &str, root: &Field<'_>, borrowed: Option<PodSet>) -> Result<PodSet, Problem> {
-    let owner = Owner::Revisions { name: name.into(), hash_label: ROLLOUT_HASH };
+    let owner = Owner::Revisions { name: name.into(), hash_label: keys::ROLLOUT_TEMPLATE_HASH };
     let (template, count, selector) = (root.at("spec.template"), root.at("spec.replicas"), root.at("spec.selector"));
     let set = match borrowed {
         Some(set) => PodSet { stem: name.into(), owner, spec_field: "spec.workloadRef".into(), ..set },

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 use tenon_manifests::{Objects, WorkloadManifest};
 use tenon_model::Selector;
+use tenon_model::keys::{POD_TEMPLATE_HASH, ROLLOUT_TEMPLATE_HASH};
 
 use super::input::Timing;
 use super::templates;
@@ -12,9 +13,6 @@ use crate::engine::object::{LabelsOf, Object, items, key, owner_key, stamp, text
 use crate::engine::store::{Kind, REVISION};
 use crate::engine::workload::{Owner, PodTimes, Workload};
 use crate::engine::world::World;
-
-/// The labels in which a Deployment and an Argo Rollout put the suffix of a ReplicaSet's name.
-const HASH_LABELS: [&str; 2] = ["pod-template-hash", "rollouts-pod-template-hash"];
 
 /// The template of each workload's ReplicaSet or StatefulSet, where the input has that, by the workload's key.
 pub(super) type Declared = BTreeMap<String, Value>;
@@ -86,8 +84,11 @@ fn workload_of<'a>(
     let stem = |label: &&str| {
         Some(pod.label(label)).filter(|it| !it.is_empty()).and_then(|it| name.strip_suffix(it)?.strip_suffix('-'))
     };
-    let deployment =
-        HASH_LABELS.iter().find_map(stem).filter(|_| kind == "ReplicaSet").map(|stem| ["Deployment", namespace, stem]);
+    let deployment = [POD_TEMPLATE_HASH, ROLLOUT_TEMPLATE_HASH]
+        .iter()
+        .find_map(stem)
+        .filter(|_| kind == "ReplicaSet")
+        .map(|stem| ["Deployment", namespace, stem]);
     (kind != "Node").then(|| claimants.get(&own).copied().map(named).or(deployment).unwrap_or(own))
 }
 

@@ -1,12 +1,12 @@
 //! The Deployment controller, which moves replicas from one ReplicaSet to the next.
 
+use tenon_model::keys::POD_TEMPLATE_HASH;
+
 use super::alarm::{Alarms, Subject};
 use crate::engine::object::count_of;
 use crate::engine::store::PodSummary;
 use crate::engine::workload::{Owner, Update, Workload};
 use crate::engine::world::World;
-
-const HASH_LABEL: &str = "pod-template-hash";
 
 /// One ReplicaSet.
 struct Revision {
@@ -34,8 +34,11 @@ pub(super) fn sync(world: &mut World, key: &str, alarms: &mut Alarms) {
     let newest = workloads.by_key[key].status.children.last().and_then(|child| workloads.by_key.get(child));
     if newest.is_none_or(|set| set.revision != workloads.by_key[key].revision) {
         let Workload { name, revision, .. } = &workloads.by_key[key];
-        let set =
-            workloads.by_key[key].child(Owner::ReplicaSet, &format!("{name}-{revision}"), &[(HASH_LABEL, revision)]);
+        let set = workloads.by_key[key].child(
+            Owner::ReplicaSet,
+            &format!("{name}-{revision}"),
+            &[(POD_TEMPLATE_HASH, revision)],
+        );
         workloads.push(set);
     }
 
