@@ -147,7 +147,9 @@ fn described(input: &Input, found: &Move, has_known_price: bool) -> String {
         count => format!(" and its {} would move to {to}", counted(count, "pod")),
     };
     let reason = found.reason.as_str().to_lowercase();
-    if !has_known_price || found.launch.iter().any(|claim| Cost::of_claim(claim).is_guessed) {
+    // A node that must go anyway is not moved for a saving.
+    let saves_nothing = !found.reason.is_consolidation() && found.saving.nanos() == 0;
+    if saves_nothing || !has_known_price || found.launch.iter().any(|claim| Cost::of_claim(claim).is_guessed) {
         return format!("it is {reason}{pods}");
     }
     let (before, after) = Cost::of_move(input, found);

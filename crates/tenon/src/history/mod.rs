@@ -119,9 +119,11 @@ impl Args {
                 "-f takes the output of `tenon snapshot` or `tenon history -o json`, or the history's ConfigMaps";
             return Err(Failure::Input(format!("the input has no history\n  hint: {hint}")));
         } else if !stored.is_found {
-            output::note(
-                "the cluster has no history: no node has come or gone yet, or the controller may not write it",
-            );
+            let place = self.history_namespace.as_ref().map(|name| format!("namespace {}", Printable(name)));
+            let place = place.unwrap_or_else(|| "the cluster".into());
+            output::note(format_args!(
+                "{place} has no history: no node has come or gone yet, or the controller may not write it"
+            ));
         }
         // Whoever may create a ConfigMap anywhere can write what looks like a page.
         if stored.namespaces.len() > 1 && self.history_namespace.is_none() {
