@@ -20,7 +20,7 @@ enum Command {
     },
     /// Run one seed, and print each step and the controller's log
     Replay { seed: u64 },
-    /// Keep one controller busy, and print the series and this process's memory after each hour
+    /// Keep one controller busy, and print the series, the history's size and this process's memory after each hour
     Churn { hours: u32 },
 }
 
@@ -59,13 +59,14 @@ fn soak(first: u64, seeds: u64) -> io::Result<bool> {
 
 fn churn(hours: u32) -> io::Result<bool> {
     let mut churn = Churn::new(0)?;
-    println!("hour  launches  series  resident KiB");
+    println!("hour  launches  series  history KiB  resident KiB");
     for hour in 1..=hours {
         churn.hour().map_err(io::Error::other)?;
         let status = std::fs::read_to_string("/proc/self/status")?;
         let resident = status.split_once("VmRSS:").and_then(|(_, rest)| rest.split_whitespace().next());
         let (launches, series) = (churn.counters().launches, churn.series().len());
-        println!("{hour:4}  {launches:8}  {series:6}  {:>12}", resident.unwrap_or("unknown"));
+        let history = churn.history_pages().iter().sum::<usize>() >> 10;
+        println!("{hour:4}  {launches:8}  {series:6}  {history:11}  {:>12}", resident.unwrap_or("unknown"));
     }
     Ok(true)
 }

@@ -3,10 +3,12 @@
 use std::io;
 use std::time::Duration;
 
+use tenon_history::Size;
 use tenon_model::HoldMode;
 
 use super::{events, setup};
 use crate::engine::history::{Counters, Trace};
+use crate::engine::object::text;
 use crate::engine::replicas::Deployment;
 use crate::engine::rng::Rng;
 use crate::engine::store::Kind;
@@ -37,6 +39,7 @@ impl Churn {
         let mut deployment = Deployment::new(HoldMode::Auto);
         deployment.settings.disruption.patience = tenon_disruption::Settings::default().patience;
         deployment.settings.manages_deletion_costs = true;
+        deployment.settings.history.iter_mut().for_each(|history| history.size = Size::STANDARD);
         trial.simulation.start_controller(deployment);
         Ok(Self { trial, rng: Rng::new(!seed), names: 0 })
     }
@@ -69,12 +72,21 @@ impl Churn {
             world.workloads.push(Workload::new("last", 2, 500));
         });
         trial.pass(AFTERMATH)?;
-        trial.settle()
+        trial.settle()?;
+        let (pages, Size { pages: most, page_bytes }) = (self.history_pages(), Size::STANDARD);
+        let is_within = pages.len() <= most && pages.iter().all(|bytes| *bytes <= page_bytes);
+        if is_within { Ok(()) } else { Err(Violation::Stuck("the history".into(), "is over its size")) }
     }
 
     /// How much has happened so far.
     pub fn counters(&self) -> Counters {
         self.trial.simulation.read(|world| world.counters)
+    }
+
+    /// The bytes of records in each ConfigMap of the history.
+    pub fn history_pages(&self) -> Vec<usize> {
+        let bytes = |map: &serde_json::Value| text(&map["data"]["records"]).len();
+        self.trial.simulation.read(|world| world.config_maps.values().map(bytes).collect())
     }
 
     /// What a scrape gives now, without the values. A histogram counts once.
