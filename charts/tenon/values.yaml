@@ -96,7 +96,7 @@ settings:
   hold: auto
   # More owners whose pods may be steered, such as Workflow.argoproj.io.
   holdOwners: []
-  # Lets a move scale a Deployment from 1 replica to 2 and back, if its pods have tenon.sh/surge: "true".
+  # Lets Tenon scale a Deployment from 1 replica to 2 and back, if its pods have tenon.sh/surge: "true".
   # It adds the right to scale Deployments, and a policy that narrows it to that.
   surge: false
   # Only reports what it would launch and save, and gets no right to write.

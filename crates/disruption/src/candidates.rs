@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use tenon_model::disruption::{DisruptionInput, DisruptionReason, PoolDisruption, Settings, StaticPool, price_of};
+use tenon_model::disruption::{
+    AllowedDisruptions, DisruptionInput, DisruptionReason, PoolDisruption, Settings, StaticPool, price_of,
+};
 use tenon_model::{Node, NodeStage, Pod, Pool, PreferencePolicy, Price, Resources, Snapshot, Text};
 
 use crate::bill::RunningBill;
@@ -70,6 +72,7 @@ pub(crate) struct Candidates<'a> {
     /// Before any move.
     pub(crate) bill: RunningBill,
     pub(crate) totals: BTreeMap<&'a Text, Totals>,
+    has_moves: bool,
     unit_prices: BTreeMap<&'a Text, Vec<(Text, f64)>>,
     pools: FxHashMap<&'a str, (&'a Arc<Pool>, &'a PoolDisruption)>,
 }
@@ -84,6 +87,7 @@ impl<'a> Candidates<'a> {
             nodes: Vec::new(),
             bill: RunningBill::new(snapshot),
             totals: BTreeMap::new(),
+            has_moves: snapshot.nodes.iter().any(|node| node.in_move),
             unit_prices: BTreeMap::new(),
             pools: ruled.collect(),
         };
@@ -164,13 +168,28 @@ impl<'a> Candidates<'a> {
 
     /// Whether any pod may need a node though no further move is made.
     pub(crate) fn has_pending(&self) -> bool {
-        !self.snapshot.pending.is_empty() || self.snapshot.nodes.iter().any(|node| node.in_move)
+        !self.snapshot.pending.is_empty() || self.has_moves
     }
 
     /// Whether these nodes take no more from any pool than `most` says.
     pub(crate) fn takes_at_most(&self, nodes: &[usize], most: impl Fn(&Text) -> usize) -> bool {
         let pools = || nodes.iter().map(|&node| self.snapshot.nodes[node].pool.as_ref());
         pools().all(|pool| pool.is_some_and(|name| pools().filter(|other| *other == pool).count() <= most(name)))
+    }
+
+    /// Whether one consolidation may close these nodes together. The budget that moves use is about to be free again,
+    /// but a node that is unready or slow to drain may keep its share for long.
+    pub(crate) fn may_close_together(&self, nodes: &[usize]) -> bool {
+        self.takes_at_most(nodes, |pool| {
+            let allowed = self.input.pools.get(pool).map_or(AllowedDisruptions::NONE, |it| it.allowed_disruptions);
+            let reason = DisruptionReason::Underutilized;
+            if self.has_moves { allowed.size(reason) } else { allowed.free(reason).max(1) }
+        })
+    }
+
+    /// Whether they are too many for that, and can be closed one after another instead.
+    pub(crate) fn take_turns(&self, nodes: &[usize]) -> bool {
+        nodes.len() > 1 && is_one_pool(self.snapshot, nodes) && !self.may_close_together(nodes)
     }
 
     /// Their prices, whatever commitments cover.
@@ -186,4 +205,9 @@ impl<'a> Candidates<'a> {
     pub(crate) fn weight(&self, nodes: &[usize]) -> f64 {
         nodes.iter().map(|&node| self.nodes[node].weight).sum()
     }
+}
+
+/// Only nodes of one pool can take turns, since each hands its share of the budget to the next.
+pub(crate) fn is_one_pool(snapshot: &Snapshot, nodes: &[usize]) -> bool {
+    nodes.windows(2).all(|pair| snapshot.nodes[pair[0]].pool == snapshot.nodes[pair[1]].pool)
 }

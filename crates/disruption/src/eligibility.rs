@@ -44,6 +44,11 @@ pub fn can_disrupt(
     settings: &Settings,
 ) -> Result<(), Blocker> {
     check_protections(node, reason, settings)?;
+    check_pods(node, reason, pdbs)
+}
+
+/// The rest of [`can_disrupt`]: what its pods, and those that are waiting for it, say for the moment.
+fn check_pods(node: &Candidate, reason: DisruptionReason, pdbs: &[Pdb]) -> Result<(), Blocker> {
     // An unhealthy node is of no use to the pods that are waiting for it.
     let repair = node.repair.as_ref().filter(|_| reason == DisruptionReason::Unhealthy);
     let is_awaited = repair.is_none() && (node.is_nominated || node.is_held);
@@ -109,7 +114,7 @@ impl Candidates<'_> {
             let only_empty = rules.policy == ConsolidationPolicy::WhenEmpty;
             refuse_if(is_underutilized && only_empty, || Blocker::NotEmpty(pool.name.clone()))?;
         }
-        can_disrupt(candidate, reason, pdbs, self.settings)?;
+        check_pods(candidate, reason, pdbs)?;
         refuse_if(reason.is_consolidation() && candidate.within_consolidate_after, || Blocker::ConsolidateAfter)?;
         refuse_if(is_underutilized && self.nodes[index].price.is_none(), || Blocker::Unpriced)
     }

@@ -7,6 +7,8 @@ use tenon_model::disruption::{
 };
 use tenon_model::{Limit, Measure, Node, Quantity, Scope, Snapshot, Text, keys};
 
+use crate::candidates::is_one_pool;
+
 /// A setting, an annotation or a budget that can stand in a move's way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rule {
@@ -101,7 +103,8 @@ pub(crate) fn of_timers(snapshot: &Snapshot, present: &DisruptionInput, found: &
     let of_source = |&node: &usize| {
         let (source, pool) = (&present.nodes[node], pool_of(node)?);
         let nodes = found.remove.iter().filter(|&&other| pool_of(other) == Some(pool)).count();
-        let is_over_budget = nodes > present.pools.get(pool)?.allowed_disruptions.free(found.reason);
+        let at_once = if is_one_pool(snapshot, &found.remove) { 1 } else { nodes };
+        let is_over_budget = at_once > present.pools.get(pool)?.allowed_disruptions.free(found.reason);
         Some([
             (source.is_inherited && !found.launch.is_empty()).then(|| Rule::ReplaceInherited.of_controller()),
             is_over_budget.then(|| Rule::Budget.on(pool)),

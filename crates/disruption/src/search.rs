@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
 use rustc_hash::FxHashMap;
 use tenon_model::disruption::{DisruptionReason, Move, Score};
-use tenon_model::{LabelSource, Pod, Price, Taint, Text, keys};
+use tenon_model::{LabelSource, Pod, Price, Taint, keys};
 
 use crate::blocker::Blocker;
-use crate::candidates::Candidates;
+use crate::candidates::{Candidates, is_one_pool};
 use crate::evicted::Evicted;
 use crate::partitions::Partitions;
 use crate::price_floor::PriceFloor;
@@ -205,13 +205,6 @@ impl Search<'_, '_, '_> {
     /// Sets of nodes that might merge, and that have not been tried.
     fn sets(&mut self, nodes: &[usize]) -> Vec<Vec<usize>> {
         let (candidates, mut sets) = (self.what_if.candidates, Vec::new());
-        let size = |pool: &Text| {
-            candidates
-                .input
-                .pools
-                .get(pool)
-                .map_or(0, |it| it.allowed_disruptions.size(DisruptionReason::Underutilized))
-        };
         for mut group in groups(candidates, nodes) {
             group.sort_by_cached_key(|&node| Reverse(rank(self.what_if, &[node], Price::ZERO)));
             // The most wasteful nodes are tried in every pair and triple, and the rest only with their neighbours in rank.
@@ -222,7 +215,7 @@ impl Search<'_, '_, '_> {
             let runs = (2..=MOST_SOURCES).flat_map(|size| group.chunks_exact(size)).map(|run| (run.to_vec(), false));
             for (mut set, may_spill) in crossed.chain(runs) {
                 set.sort_unstable();
-                if candidates.takes_at_most(&set, size)
+                if (is_one_pool(candidates.snapshot, &set) || candidates.may_close_together(&set))
                     && self.tried.insert(set.clone())
                     && (may_spill || self.may_pay(&set))
                 {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use tenon_model::Text;
-use tenon_model::disruption::{AllowedDisruptions, DisruptionReason, Move, Pdb, Score};
+use tenon_model::disruption::{AllowedDisruptions, DisruptionReason, Move, Pdb, Score, Strategy};
 use tenon_replay::Schedulability;
 
 use crate::candidates::Candidates;
@@ -66,22 +66,30 @@ impl<'a> RemainingBudgets<'a> {
 
     fn allow(&self, candidates: &Candidates, sources: &[usize], reason: DisruptionReason) -> bool {
         let free = |pool: &Text| self.pools.get(pool).map_or(0, |left| left.free(reason));
-        (candidates.takes_at_most(sources, free) || !sources.iter().any(|&node| candidates.needs_budget(node)))
+        let closed = closed_at_once(candidates, sources);
+        (candidates.takes_at_most(closed, free) || !closed.iter().any(|&node| candidates.needs_budget(node)))
             && sources
                 .iter()
                 .all(|&node| !self.is_taken[node] && candidates.check_eligible(node, reason, &self.pdbs).is_ok())
     }
 
     fn spend(&mut self, candidates: &Candidates, sources: &[usize]) {
-        for &node in sources {
-            self.is_taken[node] = true;
+        for &node in closed_at_once(candidates, sources) {
             let pool = candidates.snapshot.nodes[node].pool.as_ref().and_then(|pool| self.pools.get_mut(pool));
             pool.into_iter().for_each(|left| left.take(candidates.needs_budget(node).into()));
+        }
+        for &node in sources {
+            self.is_taken[node] = true;
             for &pdb in candidates.input.nodes[node].pods_under_pdb.iter().flat_map(|under_pdb| &under_pdb.pdbs) {
                 self.pdbs.get_mut(pdb).into_iter().for_each(|left| left.allowed = left.allowed.saturating_sub(1));
             }
         }
     }
+}
+
+/// The sources whose budget a move needs.
+fn closed_at_once<'s>(candidates: &Candidates, sources: &'s [usize]) -> &'s [usize] {
+    if candidates.take_turns(sources) { &sources[..1] } else { sources }
 }
 
 /// The empty nodes that no pending pod and no placeholder needs, the dearest first. With them, the nodes that have
@@ -303,7 +311,8 @@ fn first_wave(
         {
             left.spend(candidates, &found.remove);
             evictions += found.evictions;
-            wave.push(Move { targets: what_if.start(&found), ..found });
+            let strategy = if candidates.take_turns(&found.remove) { Strategy::InTurn } else { found.strategy };
+            wave.push(Move { strategy, targets: what_if.start(&found), ..found });
         }
     }
     what_if.rewind(&before);

@@ -43,6 +43,10 @@ impl<'a> Sources<'a> {
             if planned.reason == DisruptionReason::Unhealthy && node.stage == NodeStage::Booting {
                 continue;
             }
+            // A source that waits for its turn takes over the budget of the first.
+            if planned.strategy == Strategy::InTurn && planned.remove.first() != Some(&index) {
+                continue;
+            }
             let removed = self.removed_by_pool.entry(pool).or_default();
             *removed += 1;
             if *removed > rules.allowed_disruptions.free(planned.reason) {
@@ -82,6 +86,10 @@ impl<'a> Sources<'a> {
         let back_off = repair.map_or(&candidate.back_off, |repair| &repair.back_off);
         let may_use_strategy = match planned.strategy {
             Strategy::LaunchFirst => true,
+            Strategy::InTurn => {
+                let is_of_pool = |&other: &usize| self.snapshot.nodes[other].pool == node.pool;
+                reason == DisruptionReason::Underutilized && planned.remove.iter().all(is_of_pool)
+            }
             Strategy::Static => rules.static_pool.is_some() && !launches,
             Strategy::TerminateFirst(_) => {
                 let frees_room = rules.static_pool.as_ref().is_none_or(|fixed| self.frees_room(fixed, node));

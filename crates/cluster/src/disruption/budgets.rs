@@ -8,7 +8,7 @@ use tenon_model::{NodeStage, Text};
 
 use crate::cluster::Cluster;
 use crate::nodes::{NodeAndClaim, NodeCounts};
-use crate::pods::Protection;
+use crate::pods::{PodInfo, Protection};
 
 /// Where a pool's disruption budgets stand.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,7 +28,10 @@ impl Cluster {
         for pair in self.nodes.pairs().filter(|pair| pair.is_initialized() || is_rebooting(pair)) {
             let (Some(pool), Some(node)) = (pair.pool(), pair.node) else { continue };
             if !pair.claim.is_some_and(|claim| claim.flags.is_terminating) {
-                let (counts, is_going) = (counts.entry(pool).or_default(), self.is_going(pair) || is_rebooting(&pair));
+                let is_open =
+                    pair.stage() != NodeStage::Leaving && pair.claim.is_some_and(|it| self.awaits_turn(&it.name));
+                let is_going = (self.is_going(pair) && !is_open) || is_rebooting(&pair);
+                let counts = counts.entry(pool).or_default();
                 counts.all += 1;
                 counts.going += usize::from(is_going && !self.is_kept_for_ever(pair));
                 counts.unready += usize::from(!is_going && !node.flags.is_ready);
@@ -49,7 +52,9 @@ impl Cluster {
         let node = pair.node.filter(|_| pair.stage() == NodeStage::Leaving && !has_deadline);
         let pods = node.into_iter().flat_map(|node| self.pods.on(&node.name)).map(|pod| &pod.info);
         let mut left = pods.filter(|pod| pod.is_reschedulable()).peekable();
-        left.peek().is_some() && left.all(|pod| pod.is_unowned || pod.protection == Protection::Always)
+        let stays =
+            |pod: &PodInfo| pod.is_unowned || pod.protection == Protection::Always || self.is_never_evicted(pod);
+        left.peek().is_some() && left.all(stays)
     }
 
     /// When the next window of any pool's budgets opens or closes.

@@ -13,6 +13,8 @@ use crate::workload::Workload;
 pub struct MoveRoom {
     /// The claims that it removes.
     pub sources: Vec<Text>,
+    /// Those of them that wait for their turn, and use no budget yet.
+    pub waiting: Vec<Text>,
     /// The claims that it launches.
     pub replacements: Vec<Text>,
     /// Whether it would rather be undone than have a node launched. Plans then see its sources as open.
@@ -74,6 +76,7 @@ impl MoveEntry {
 pub(crate) struct Moves {
     entries: BTreeMap<MoveId, MoveEntry>,
     sources: BTreeSet<Text>,
+    waiting: BTreeSet<Text>,
     replacements: BTreeSet<Text>,
 }
 
@@ -83,10 +86,12 @@ impl Moves {
         let (before, pods) = self.entries.remove(id).map(|entry| (entry.room, entry.pods)).unzip();
         if let Some(before) = &before {
             before.sources.iter().for_each(|claim| _ = self.sources.remove(claim));
+            before.waiting.iter().for_each(|claim| _ = self.waiting.remove(claim));
             before.replacements.iter().for_each(|claim| _ = self.replacements.remove(claim));
         }
         if let Some(room) = room {
             self.sources.extend(room.sources.iter().cloned());
+            self.waiting.extend(room.waiting.iter().cloned());
             self.replacements.extend(room.replacements.iter().cloned());
             self.entries.insert(id.clone(), MoveEntry { room, pods: pods.unwrap_or_default() });
         }
@@ -103,6 +108,10 @@ impl Moves {
 
     pub(crate) fn removes(&self, claim: &str) -> bool {
         self.sources.contains(claim)
+    }
+
+    pub(crate) fn removes_later(&self, claim: &str) -> bool {
+        self.waiting.contains(claim)
     }
 
     pub(crate) fn launches(&self, claim: &str) -> bool {

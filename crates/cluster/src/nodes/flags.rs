@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, NodeCondition};
+use serde_json::{Map, Value};
 use tenon_api::NodeClaim;
 use tenon_api::names::annotation::{
     DISKS_COUNTED, DO_NOT_DISRUPT, DO_NOT_REPAIR, DRAIN_NOW, SCALE_DOWN_DISABLED, TERMINATION_TIMESTAMP,
@@ -14,11 +15,14 @@ use tenon_model::keys::LAST_RESORT_TAINT;
 use super::PLANNED_PODS;
 use crate::convert::{annotation, items};
 use crate::intern::Interner;
+use crate::uid::Uid;
 
 /// The annotation on a NodeClaim that a move is about to remove.
 pub const MOVE: &str = "tenon.sh/move";
 /// The annotation on a NodeClaim that a move launched.
 pub const REPLACES: &str = "tenon.sh/replaces";
+/// The annotation on a deleted NodeClaim whose drain surges sole replicas: a JSON object with an entry for each pod's UID.
+pub const SURGES: &str = "tenon.sh/surges";
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct NodeFlags {
@@ -84,6 +88,23 @@ pub(crate) struct ClaimFlags {
     /// The later of its initialization and the last pod event that is recorded on it.
     pub(crate) last_pod_event: Option<Timestamp>,
     pub(crate) is_terminating: bool,
+    /// Those that its drain has under way.
+    pub(crate) surges: Vec<SurgedPod>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct SurgedPod {
+    pub(crate) pod: Uid,
+    pub(crate) replica_set: Uid,
+}
+
+fn surges_under_way(text: &str) -> Vec<SurgedPod> {
+    let entries = serde_json::from_str::<Map<String, Value>>(text).unwrap_or_default();
+    let read = |(pod, entry): (&String, &Value)| {
+        let replica_set = entry["replicaSet"].as_str().filter(|_| entry["failedAt"].is_null())?.into();
+        Some(SurgedPod { pod: pod.as_str().into(), replica_set })
+    };
+    entries.iter().filter_map(read).collect()
 }
 
 impl ClaimFlags {
@@ -107,6 +128,7 @@ impl ClaimFlags {
             has_termination_grace_period: claim.spec.termination_grace_period.is_some(),
             last_pod_event: true_since(condition::INITIALIZED).max(pod_event),
             is_terminating: true_since(condition::INSTANCE_TERMINATING).is_some(),
+            surges: annotation(metadata, SURGES).map(surges_under_way).unwrap_or_default(),
         }
     }
 }

@@ -22,6 +22,7 @@ use crate::nodes::{ExpectedNodes, NodeAndClaim, outstanding};
 use crate::optional::Kept;
 use crate::pods::PodRecord;
 use crate::storage::Purpose;
+use crate::workload::Workload;
 
 impl Cluster {
     /// The cluster as the planners see it at `now`.
@@ -312,7 +313,10 @@ impl<'a> Builder<'a> {
                 }
             }
         };
-        for record in cluster.pods.waiting().chain(cluster.nominated_in_vain()) {
+        let ending = cluster.ending_surges();
+        let is_spare = |set: &Workload| ending.contains(&set.uid) && cluster.bound_pods(set) > 0;
+        let waiting = cluster.pods.waiting().filter(|record| !record.info.workload.as_deref().is_some_and(is_spare));
+        for record in waiting.chain(cluster.nominated_in_vain()) {
             while let Some((older, pod)) = successors.next_if(|(other, _)| other.age < record.age) {
                 add(older, Ok(pod));
             }

@@ -1,13 +1,17 @@
 //! The pod that will take an evicted one's place.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use tenon_model::{Pod, PodProfile, PodShape, Reason};
 
 use crate::cluster::Cluster;
-use crate::pods::PodRecord;
+use crate::nodes::ClaimRecord;
+use crate::pods::{PodInfo, PodRecord};
 use crate::storage::Purpose;
+use crate::uid::Uid;
+use crate::workload::Workload;
 
 impl Cluster {
     /// The pod that will need a node once this one is evicted from a leaving node. No room is bought for an eviction
@@ -17,25 +21,53 @@ impl Cluster {
         if !info.is_reschedulable() || info.is_unowned || self.why_immovable(record).is_some() {
             return None;
         }
-        let claim = || self.nodes.claim_of(self.nodes.records.named(info.node.as_ref()?)?);
-        let has_deadline = || claim().is_some_and(|claim| claim.flags.has_deadline);
-        let is_never_evicted = info.is_active()
-            && !info.has_not_started
-            && match self.pdbs_of(info).as_slice() {
-                [] => false,
-                [only] => {
-                    (only.never_allows || (only.needs_all && !has_deadline())) && (info.ready || !only.evicts_unready)
-                }
-                // The Eviction API refuses a pod that several budgets cover.
-                _ => true,
-            };
-        let stays = (is_never_evicted || info.is_protected(now)) && !self.is_under_repair(info);
+        // The second replica of a surge is its successor.
+        let has_second = |workload: &Arc<Workload>| {
+            let count = self.ready_count(workload);
+            let is_surged = |claim: &ClaimRecord| claim.flags.surges.iter().any(|it| it.pod == info.uid);
+            self.claim_under(info).is_some_and(is_surged) && count.ready + count.unready > 1
+        };
+        if info.workload.as_ref().is_some_and(has_second) {
+            return None;
+        }
+        let stays = (self.is_never_evicted(info) || info.is_protected(now)) && !self.is_under_repair(info);
         let resolved = record.volumes(&self.storage, Purpose::Successor);
         (!stays && resolved.ignored_reason.is_none()).then(|| Pod {
             name: info.name.clone(),
             profile: self.resized_successor(record).unwrap_or_else(|| info.profile.clone()),
             volumes: resolved.needs,
         })
+    }
+
+    /// Whether its PodDisruptionBudgets keep a pod on a leaving node for as long as they and its workload stay as they are.
+    pub(crate) fn is_never_evicted(&self, pod: &PodInfo) -> bool {
+        let has_deadline = || self.claim_under(pod).is_some_and(|claim| claim.flags.has_deadline);
+        pod.is_active()
+            && !pod.has_not_started
+            && match self.pdbs_of(pod).as_slice() {
+                [] => false,
+                [only] => {
+                    (only.never_allows || (only.needs_all && !has_deadline())) && (pod.ready || !only.evicts_unready)
+                }
+                // The Eviction API refuses a pod that several budgets cover.
+                _ => true,
+            }
+    }
+
+    /// The ReplicaSets whose surge by a drain is over but for the scaling back. The pod that each has made in place of
+    /// the evicted one is about to be removed, and needs no node.
+    pub(super) fn ending_surges(&self) -> BTreeSet<&Uid> {
+        let mut ending = BTreeSet::new();
+        for node in self.nodes.leaving().iter().filter_map(|name| self.nodes.records.named(name)) {
+            let is_there = |uid: &Uid| self.pods.on(&node.name).any(|it| it.info.uid == *uid && it.info.is_active());
+            let surges = self.nodes.claim_of(node).into_iter().flat_map(|claim| &claim.flags.surges);
+            ending.extend(surges.filter(|it| !is_there(&it.pod)).map(|it| &it.replica_set));
+        }
+        ending
+    }
+
+    fn claim_under(&self, pod: &PodInfo) -> Option<&ClaimRecord> {
+        self.nodes.claim_of(self.nodes.records.named(pod.node.as_ref()?)?)
     }
 
     /// Why no node could be planned for the successor of a bound pod, its volumes aside.
@@ -45,15 +77,20 @@ impl Cluster {
 
     /// The successor of a pod that a move may evict, if it asks for something else than the pod does.
     pub(crate) fn differing_successor(&self, record: &PodRecord) -> Option<Pod> {
-        (self.resized_successor(record).is_some() || record.mounts.has_ephemeral()).then(|| self.like_successor(record))
+        let resized = self.resized_successor(record);
+        (resized.is_some() || record.mounts.has_ephemeral()).then(|| self.successor_with(record, resized))
     }
 
     /// The same, whether or not it does.
     pub(crate) fn like_successor(&self, record: &PodRecord) -> Pod {
+        self.successor_with(record, self.resized_successor(record))
+    }
+
+    fn successor_with(&self, record: &PodRecord, resized: Option<Arc<PodProfile>>) -> Pod {
         // Where nothing says where a new ephemeral volume would be, the present one is the best guess.
         let anew = Some(record.volumes(&self.storage, Purpose::Successor)).filter(|it| it.ignored_reason.is_none());
         let volumes = anew.unwrap_or_else(|| record.volumes(&self.storage, Purpose::Itself(self.source))).needs;
-        let profile = self.resized_successor(record).unwrap_or_else(|| record.info.profile.clone());
+        let profile = resized.unwrap_or_else(|| record.info.profile.clone());
         let pod = Pod { name: record.info.name.clone(), profile, volumes };
         self.counting.placed(self.resolver(), record, pod, record.info.node.as_deref().unwrap_or_default())
     }

@@ -30,6 +30,10 @@ pub(crate) enum MovePhase {
     Surging { source: usize },
     /// The claim of the source at this index is deleted.
     Deleting { source: usize },
+    /// In a move whose sources take turns, the one at this index is next, once the budget has room for it.
+    AwaitingBudget { source: usize },
+    /// That source is being closed to new pods.
+    Closing { source: usize },
     /// Its sources are opened again.
     Undoing,
 }
@@ -57,6 +61,9 @@ pub(crate) struct MoveState {
     /// Whether its source is deleted before any replacement can be launched.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) terminates_first: bool,
+    /// Whether each source is closed only when the one before it has gone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) takes_turns: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) repair: Option<RepairState>,
 }
@@ -124,7 +131,7 @@ impl ReadyBefore {
     }
 }
 
-/// A Deployment that a move scales from one replica to two, as it was before.
+/// A Deployment that a move or a drain scales from one replica to two, as it was before.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Surge {
@@ -133,13 +140,6 @@ pub struct Surge {
     pub(crate) uid: String,
     pub(crate) generation: i64,
     pub(crate) min_ready_seconds: u64,
-}
-
-impl Surge {
-    /// Those in the text of a `tenon.sh/move`.
-    pub fn all_in(record: &str) -> Vec<Self> {
-        serde_json::from_str::<MoveState>(record).map(|state| state.surges().cloned().collect()).unwrap_or_default()
-    }
 }
 
 /// Prints `Deployment namespace/name`.
@@ -238,6 +238,30 @@ impl MoveState {
         self.batch().iter().filter_map(|pod| pod.surge.as_ref())
     }
 
+    /// The sources that stay open until their turn comes.
+    pub(crate) fn waiting(&self) -> &[String] {
+        use MovePhase::{
+            AwaitingBudget, Closing, Deleting, Draining, Launching, Surging, Tainting, Undoing, Validating,
+        };
+        let present = match self.phase {
+            _ if !self.takes_turns => return &[],
+            Undoing => return &[],
+            Tainting | Validating | Launching => 0,
+            Draining { source } | Surging { source } | Deleting { source } => source,
+            AwaitingBudget { source } | Closing { source } => source,
+        };
+        self.sources.get(present.saturating_add(1)..).unwrap_or_default()
+    }
+
+    pub(crate) fn is_waiting(&self, source: &str) -> bool {
+        self.waiting().iter().any(|it| it == source)
+    }
+
+    /// Whether the sources whose turn it is may still be open.
+    pub(crate) fn is_closing(&self) -> bool {
+        matches!(self.phase, MovePhase::Tainting | MovePhase::AwaitingBudget { .. } | MovePhase::Closing { .. })
+    }
+
     /// Whether it has launched nothing and evicted nothing so far.
     pub(crate) fn is_beginning(&self) -> bool {
         matches!(self.phase, MovePhase::Tainting | MovePhase::Validating)
@@ -265,6 +289,7 @@ impl MoveState {
         let awaited = self.drain.iter().filter(|drain| is_draining && !drain.is_overdue).flat_map(|it| &it.batch);
         MoveRoom {
             sources: self.sources.iter().map(|claim| claim.as_str().into()).collect(),
+            waiting: self.waiting().iter().map(|claim| claim.as_str().into()).collect(),
             replacements: self.replacements.iter().map(|claim| claim.as_str().into()).collect(),
             gives_way: self.gives_way(),
             needs_more_nodes: is_draining && self.reason == DisruptionReason::Drifted,

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tenon_api::NodeClaim;
-use tenon_cluster::{REPLACES, TargetNode};
+use tenon_cluster::{PodInfo, REPLACES, TargetNode};
 use tenon_model::disruption::{Destination, Target};
 use tenon_model::{Node, Snapshot};
 
 use super::cluster_state::State;
 use super::live_move::{LiveMove, PlannedMove};
-use super::move_state::{MovePhase, MoveState};
+use super::move_state::{BatchPod, MovePhase, MoveState};
 use crate::objects::ObjectExt;
 
 impl State {
@@ -79,9 +79,19 @@ impl State {
         }
     }
 
+    /// The very pod, and not a later one of its name.
+    pub(crate) fn pod_of(&self, pod: &BatchPod) -> Option<PodInfo> {
+        self.index.pod(&pod.namespace, &pod.name).filter(|found| found.uid == pod.uid())
+    }
+
     /// The sources that have not been deleted yet.
     pub(crate) fn sources_of(&self, state: &MoveState) -> Vec<Arc<NodeClaim>> {
         state.sources.iter().filter_map(|name| self.not_deleting(name)).collect()
+    }
+
+    /// Those of them whose turn has come.
+    pub(crate) fn present_sources_of(&self, state: &MoveState) -> Vec<Arc<NodeClaim>> {
+        self.sources_of(state).into_iter().filter(|claim| !state.is_waiting(claim.name())).collect()
     }
 
     /// The replacements that exist, and are known to be this move's.

@@ -1,18 +1,22 @@
 //! Reads and scales the Deployment of a sole replica. The count is only ever changed from 1 to 2, and back if that 2 is
 //! still Tenon's own.
 
+use std::time::Duration;
+
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
+use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::api::{ListParams, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 use tenon_cluster::PodInfo;
-use tenon_runtime::{error_chain, status_code};
+use tenon_runtime::{Event, EventType, error_chain, status_code};
 
 use super::Writer;
 use crate::error::Error;
+use crate::objects::pod_reference;
 use crate::state::move_state::Surge;
 
 /// The API server notes who set the count last, which tells Tenon's 2 from anyone else's.
@@ -20,6 +24,10 @@ const FIELD_MANAGER: &str = "tenon-surge";
 const FORBIDDEN: u16 = 403;
 /// The Deployment's controller writes its status meanwhile, and each such write fails a conditional patch.
 const ATTEMPTS: usize = 5;
+/// A Deployment is read this often while its second replica starts.
+pub(crate) const READ_INTERVAL: Duration = Duration::from_secs(5);
+/// One that could not be surged is read again this often.
+pub(crate) const REFUSAL_RECHECK: Duration = Duration::from_mins(5);
 
 /// Whether a Deployment can be surged.
 #[derive(Clone, Debug, PartialEq)]
@@ -125,7 +133,7 @@ impl Surge {
         Api::namespaced(client.clone(), &self.namespace)
     }
 
-    pub(crate) async fn count(&self, client: &Client) -> kube::Result<Count> {
+    async fn count(&self, client: &Client) -> kube::Result<Count> {
         Ok(self.api(client).get_opt(&self.name).await?.map_or(Count::Foreign, |found| self.count_of(&found)))
     }
 
@@ -134,9 +142,10 @@ impl Surge {
         Ok(matches!(self.count(client).await?, Count::Scaled | Count::Edited))
     }
 
-    /// Says whether it changed the count.
-    pub(crate) async fn scale_up(&self, client: &Client) -> kube::Result<bool> {
-        self.scale(client, &[Count::Unscaled], 2).await
+    fn reference(&self) -> ObjectReference {
+        let [namespace, name, uid] = [&self.namespace, &self.name, &self.uid].map(|it| Some(it.clone()));
+        let (api_version, kind) = (Some("apps/v1".into()), Some("Deployment".into()));
+        ObjectReference { api_version, kind, namespace, name, uid, ..ObjectReference::default() }
     }
 
     /// Restores the one replica, unless someone else has set the count since. Says whether it did.
@@ -160,6 +169,40 @@ impl Surge {
     }
 }
 
+pub(crate) async fn count(writer: &Writer, surge: &Surge) -> Result<Count, Error> {
+    surge.count(&writer.client()).await.map_err(|error| Error::api::<Deployment>("read", &surge.name, error))
+}
+
+/// Gives the Deployment of this pod its second replica, unless it has changed. The inner error is the cause of a refusal
+/// by RBAC, a policy or a webhook.
+pub(crate) async fn scale_up(
+    writer: &Writer,
+    surge: &Surge,
+    pod: Option<&PodInfo>,
+) -> Result<Result<(), String>, Error> {
+    match surge.scale(&writer.client(), &[Count::Unscaled], 2).await {
+        Ok(false) => {}
+        Ok(true) => {
+            tracing::info!(deployment = %surge, "scaled a Deployment to two replicas");
+            writer.metrics.disruption.surges.inc();
+            let message = format!("{surge} has a second replica until this pod has been evicted");
+            let event = pod.map(|pod| Event::new(pod_reference(pod), EventType::Normal, "Surging", message));
+            event.into_iter().for_each(|event| _ = writer.events.publish(event));
+        }
+        Err(error) if matches!(status_code(&error), Some(400 | FORBIDDEN | 422)) => {
+            return Ok(Err(error_chain(&error)));
+        }
+        Err(error) => return Err(Error::api::<Deployment>("scale up", &surge.name, error)),
+    }
+    Ok(Ok(()))
+}
+
+/// Tells a pod that has consented why it gets no surge.
+pub(crate) fn report_refusal(writer: &Writer, pod: &PodInfo, cause: &str) {
+    let message = format!("it can be evicted only without a surge: {cause}");
+    writer.events.publish(Event::new(pod_reference(pod), EventType::Warning, "CannotSurge", message));
+}
+
 /// Scales back each of these. A right that has been taken away must not keep a claim or a move for ever.
 pub(crate) async fn scale_back<'a>(writer: &Writer, surges: impl IntoIterator<Item = &'a Surge>) -> Result<(), Error> {
     let mut outcomes = Vec::new();
@@ -169,6 +212,8 @@ pub(crate) async fn scale_back<'a>(writer: &Writer, surges: impl IntoIterator<It
             Ok(false) => {}
             Err(error) if status_code(&error) == Some(FORBIDDEN) => {
                 tracing::error!(deployment = %surge, error = error_chain(&error), "may not scale a Deployment back");
+                let message = "Tenon may no longer scale it, so a surge may have left it with 2 replicas in place of 1";
+                writer.events.publish(Event::new(surge.reference(), EventType::Warning, "CannotScaleBack", message));
             }
             Err(error) => outcomes.push(Err::<(), _>(Error::api::<Deployment>("scale back", &surge.name, error))),
         }

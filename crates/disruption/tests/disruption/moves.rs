@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tenon_disruption::{Blocker, consolidate, eligible_reason, validate};
-use tenon_model::disruption::{Candidate, ConsolidationPolicy, DisruptionReason, Pdb, PodUnderPdb, Score};
+use tenon_model::disruption::{Candidate, ConsolidationPolicy, DisruptionReason, Pdb, PodUnderPdb, Score, Strategy};
 use tenon_model::{
     CapacityType, InstanceType, Limits, MinValues, NodeStage, Offering, Pool, Preferred, Price, Quantity, keys,
 };
@@ -140,6 +140,20 @@ fn a_budget_paces_moves_and_the_nodes_to_come_are_listed() {
     assert_eq!(decision.moves.iter().map(|made| made.remove.len()).sum::<usize>(), 2);
     assert!(decision.next.len() >= 2 && decision.moves.iter().all(|made| !decision.next.contains(&made.remove[0])));
     assert_eq!(world.ruled(|rules| rules.allowed_disruptions = budget("0")).decide(), Default::default());
+}
+
+#[test]
+fn nodes_that_merge_take_turns_only_if_the_budget_has_no_room_for_all() {
+    let world = World::new().node("four", pods("a", 3, 1)).node("four", pods("b", 3, 1));
+    let strategies = |size, going| {
+        let mut allowed = budget(size);
+        allowed.take(going);
+        let moves = world.clone().ruled(|rules| rules.allowed_disruptions = allowed).decide().moves;
+        moves.iter().map(|made| made.strategy).collect::<Vec<_>>()
+    };
+    assert_eq!(strategies("2", 0), [Strategy::LaunchFirst]);
+    assert_eq!([strategies("1", 0), strategies("2", 1)], [[Strategy::InTurn]; 2]);
+    assert_eq!([strategies("0", 0), strategies("1", 1)], [[]; 2]);
 }
 
 #[test]

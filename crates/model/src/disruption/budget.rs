@@ -81,6 +81,11 @@ impl AllowedDisruptions {
         self.size(reason).saturating_sub(self.used(reason))
     }
 
+    /// How many more are going than may.
+    pub fn excess(&self, reason: DisruptionReason) -> usize {
+        self.used(reason).saturating_sub(self.size(reason))
+    }
+
     /// How many may be going at once.
     pub fn size(&self, reason: DisruptionReason) -> usize {
         self.sizes[reason as usize]

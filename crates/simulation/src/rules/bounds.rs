@@ -6,7 +6,7 @@ use std::time::Duration;
 pub(super) const LONGEST_WAIT_FOR_A_PLACE: Duration = Duration::from_secs(20);
 /// By choice, while nothing changes. About one seed in 700 passes 2, as when drift is followed by two consolidations.
 pub(super) const MOST_EVICTIONS_PER_REPLICA: f64 = 3.5;
-/// The bill at rest, over that of a fresh plan. Two small nodes that a budget keeps from merging give 1.65.
+/// The bill at rest, over that of a fresh plan.
 pub(super) const HIGHEST_BILL_RATIO: f64 = 1.7;
 
 /// The worst that was seen of each figure that has a bound.

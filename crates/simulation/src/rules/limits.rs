@@ -6,6 +6,7 @@ use serde_json::Value;
 use tenon_api::names::annotation::DO_NOT_DISRUPT;
 use tenon_model::keys;
 
+use super::record::MoveRecord;
 use super::violation::Violation;
 use crate::engine::history::Step;
 use crate::engine::object::{Object, millis};
@@ -28,6 +29,11 @@ impl Limits {
                 self.allowed_over_limit.extend((is_undone && has_protected_node(world, pool)).then(|| pool.into()));
                 Ok(())
             }
+            Step::Patch(Kind::Claim, before, after) if takes_turns(before) && !takes_turns(after) => {
+                let pool = after.label(keys::NODE_POOL);
+                self.allowed_over_limit.extend(has_protected_node(world, pool).then(|| pool.into()));
+                Ok(())
+            }
             Step::Wrote => {
                 self.allowed_over_limit.retain(|pool| is_over_limits(world, pool));
                 self.check(world)
@@ -43,7 +49,12 @@ impl Limits {
     }
 }
 
-/// A pool's instances and their millicores. One that is leaving, or that a move has closed, does not count.
+fn takes_turns(claim: &Value) -> bool {
+    MoveRecord::of(claim).is_some_and(|record| record.takes_turns)
+}
+
+/// A pool's instances and their millicores. One that is leaving, or that a move has closed or will close in its turn,
+/// does not count.
 pub(super) fn usage(world: &World, pool: &str) -> [i64; 2] {
     let mut used = [0, 0];
     for claim in world.store.all(Kind::Claim).filter(|it| it.label(keys::NODE_POOL) == pool && !it.is_deleting()) {
@@ -55,7 +66,7 @@ pub(super) fn usage(world: &World, pool: &str) -> [i64; 2] {
         let node = world.store.get(Kind::Node, claim.provider_id());
         let is_leaving =
             node.map_or(claim.is("Registered"), |it| it.is_deleting() || it.has_taint(keys::DISRUPTED_TAINT));
-        if let Some(machine) = machine.filter(|machine| machine.is_running() && !is_leaving) {
+        if let Some(machine) = machine.filter(|machine| machine.is_running() && !is_leaving && !takes_turns(claim)) {
             used = [used[0] + 1, used[1] + machine.instance.capacity.get(keys::CPU).millis()];
         }
     }

@@ -14,7 +14,7 @@ use crate::story::{Story, pool};
 
 const SET: &str = "ReplicaSet";
 
-fn web() -> Workload {
+pub(super) fn web() -> Workload {
     Workload::new("web", 1, 500).surging().starting_in(20).grace(3)
 }
 
@@ -24,28 +24,28 @@ fn moving(workload: Workload) -> Story {
     story
 }
 
-fn replicas(story: &Story) -> usize {
+pub(super) fn replicas(story: &Story) -> usize {
     story.read(|world| world.workloads.iter().find(|it| it.name == "web").unwrap().replicas)
 }
 
-fn scalings(story: &Story) -> Vec<u64> {
+pub(super) fn scalings(story: &Story) -> Vec<u64> {
     let granted = story.requests("PATCH deployments/scale").into_iter().filter(|it| it.code == 200);
     granted.map(|it| it.body["spec"]["replicas"].as_u64().unwrap()).collect()
 }
 
-fn until_surging(story: &Story) {
+pub(super) fn until_surging(story: &Story) {
     story.until("it has two pods", || story.pods("web").len() == 2);
 }
 
 /// The pods of its ReplicaSet that are made from now on.
-fn edit_new_pods(story: &Story, edit: impl FnOnce(Workload) -> Workload) {
+pub(super) fn edit_new_pods(story: &Story, edit: impl FnOnce(Workload) -> Workload) {
     let set =
         story.read(|world| world.workloads.iter().find(|it| it.kind() == SET && it.parent.is_some()).unwrap().key());
     story.edit_workload(&set, edit);
 }
 
 #[track_caller]
-fn is_moved_with_no_downtime(story: &Story) {
+pub(super) fn is_moved_with_no_downtime(story: &Story) {
     assert_eq!(story.fewest_ready_until("web", "the node has gone", || !story.has_instance("i-1")), 1);
     story.settle();
     assert_eq!((replicas(story), story.pods("web").len(), story.instances().len()), (1, 1, 1));

@@ -36,6 +36,24 @@ fn half_empty_nodes_merge_once_a_pod_budget_allows_and_no_pod_moves_twice() {
 }
 
 #[test]
+fn three_nodes_that_pay_only_together_take_turns_under_the_default_budget() {
+    let cluster = Cluster::start();
+    let _tenon = cluster.tenon().start();
+    cluster.apply(pool_of("compute-2"));
+    cluster.apply(deployment("web", 3).requests("cpu: 1"));
+    cluster.wait_for_running("web", 3);
+    cluster.apply(pool_of("compute-2, compute-4"));
+    consolidate(&cluster, "");
+    cluster.wait_until("one node is left", || {
+        let nodes = cluster.nodes();
+        assert!(nodes.iter().filter(|node| has_taint(node, DISRUPTED_TAINT)).count() <= 1, "the budget is one node");
+        nodes.len() == 1
+    });
+    cluster.wait_for_running("web", 3);
+    assert_eq!(evicted(&cluster).len(), 3);
+}
+
+#[test]
 fn a_move_stops_and_is_undone_when_a_successor_stays_pending() {
     let cluster = Cluster::start();
     let tenon = cluster.tenon().start();

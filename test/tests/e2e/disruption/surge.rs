@@ -69,6 +69,16 @@ fn a_sole_replica_under_min_available_1_is_moved_with_no_downtime_across_kills_a
     stays_up_until(&cluster, "the source has gone", || !names(&cluster.nodes()).contains(&source));
     assert_eq!((replicas(&cluster), cluster.pods("web").len(), evicted(&cluster).len()), (1, 1, 1));
 
+    // The drain of a deleted node surges too.
+    let second = node_name(&cluster.pods("web")[0]).unwrap().to_owned();
+    cluster.kubectl(&format!("delete node {second} --wait=false"));
+    stays_up_until(&cluster, "it is scaled up again", || replicas(&cluster) == 2);
+    drop(tenon);
+    let _tenon = start(&cluster);
+    stays_up_until(&cluster, "that node has gone too", || !names(&cluster.nodes()).contains(&second));
+    assert_eq!(replicas(&cluster), 1);
+    stays_up_until(&cluster, "one pod is left", || cluster.pods("web").len() == 1);
+
     let scale = cluster.try_kubectl(&format!("scale deployment web --replicas 0 {AS_TENON}"));
     assert!(scale.unwrap_err().contains("only from 1 replica to 2"));
 }

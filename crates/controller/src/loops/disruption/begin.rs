@@ -97,6 +97,7 @@ impl Prepared {
             since: services.clock.now(),
             drain: None,
             terminates_first: matches!(planned.strategy, Strategy::TerminateFirst(_)),
+            takes_turns: planned.strategy == Strategy::InTurn,
             repair: policy.map(|policy| RepairState {
                 fault: policy.to_string(),
                 condition: policy.metric_label.into(),

@@ -34,6 +34,7 @@ use crate::error::Error;
 use crate::services::Services;
 use crate::state::backoffs::NODE_BACKOFF;
 use crate::state::move_state::{MovePhase, MoveState};
+use crate::writer::surge::REFUSAL_RECHECK;
 use action::MoveStep;
 use memory::{BatchMemory, Memory};
 use perform::Performer;
@@ -150,7 +151,7 @@ impl<'a> Moves<'a> {
         if has_ended {
             self.queue.add_after(Key::Shortfalls, SHORTFALL_RECHECK);
             if memory.surge_refusal.is_some() {
-                self.queue.add_after(Key::RefusedSurges, surges::REFUSAL_RECHECK);
+                self.queue.add_after(Key::RefusedSurges, REFUSAL_RECHECK);
             }
         } else {
             lock(&self.memories).insert(id, memory);

@@ -44,6 +44,7 @@ pub(super) fn observe(services: &Services, moved: &MoveState, memory: &mut Memor
         has_plan: state.moves.get(&moved.id).is_some_and(|live| live.plan.is_some()),
         sources,
         uses_budget: moved.sources.iter().any(uses_budget),
+        full_pool: observer.full_pool(),
         is_finished: memory.is_finished,
         replacements: replacements.map(|name| observer.replacement(name, memory.has_created)).collect(),
         replay: None,
@@ -79,13 +80,8 @@ pub(super) fn unready<'a>(
     evicted.filter_map(|pod| short_owner(state, pod).map(|(workload, before)| (pod, workload, before)))
 }
 
-/// The very pod, and not a later one of its name.
-pub(super) fn find(state: &State, pod: &BatchPod) -> Option<PodInfo> {
-    state.index.pod(&pod.namespace, &pod.name).filter(|found| found.uid == pod.uid())
-}
-
 fn is_evicted(state: &State, pod: &BatchPod, memory: &BatchMemory) -> bool {
-    memory.evictor.has_removed(&pod.uid()) || !find(state, pod).is_some_and(|pod| pod.is_active())
+    memory.evictor.has_removed(&pod.uid()) || !state.pod_of(pod).is_some_and(|pod| pod.is_active())
 }
 
 struct Observer<'a> {
@@ -113,10 +109,11 @@ impl Observer<'_> {
         let came_back: Vec<_> = of_step(Step::CameBack).collect();
         let (next_batch, held) =
             Batcher { state, moved: self.moved, memory, now: self.now }.next_batch(of_step(Step::Evict));
+        // The condition is the last write of the tainting.
+        let needs_condition = self.moved.is_beginning() || self.moved.is_closing();
         Source {
-            // The condition is the last write of the tainting.
-            is_tainted: node.has_taint(keys::DISRUPTED_TAINT)
-                && (!self.moved.is_beginning() || claim.is(DISRUPTION_REASON)),
+            is_tainted: self.moved.is_waiting(claim.name())
+                || (node.has_taint(keys::DISRUPTED_TAINT) && (!needs_condition || claim.is(DISRUPTION_REASON))),
             is_healthy: candidate.repair.is_none(),
             is_wanted: candidate.is_nominated,
             protection: check_protections(&candidate, reason, &self.services.settings.disruption)
@@ -130,6 +127,13 @@ impl Observer<'_> {
             came_back: self.would_be_lost(&came_back).map(ToString::to_string),
             ..source
         }
+    }
+
+    fn full_pool(&self) -> Option<String> {
+        let MovePhase::AwaitingBudget { source } = self.moved.phase else { return None };
+        let claim = self.state.not_deleting(self.moved.sources.get(source)?)?;
+        let allowed = self.state.index.pool_budgets(self.now).get(claim.pool())?.allowed;
+        (allowed.excess(self.moved.reason) > 0).then(|| claim.pool().into())
     }
 
     /// Pods that tolerate the taint can only be deleted together, once their Node is gone, so their budgets must spare
@@ -168,7 +172,7 @@ impl Observer<'_> {
     fn evicted(&self, memory: &mut BatchMemory) -> Option<Evicted> {
         let (state, now) = (self.state, self.now);
         let evicted: Vec<_> = self.moved.batch().iter().filter(|pod| is_evicted(state, pod, memory)).collect();
-        let left: Vec<_> = evicted.iter().filter_map(|pod| find(state, pod)).filter(|pod| !pod.finished).collect();
+        let left: Vec<_> = evicted.iter().filter_map(|pod| state.pod_of(pod)).filter(|pod| !pod.finished).collect();
         if evicted.is_empty() {
             return None;
         }

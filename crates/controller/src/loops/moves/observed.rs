@@ -22,6 +22,8 @@ pub(super) struct Observed {
     pub(super) sources: Vec<Option<Source>>,
     /// Whether a deleted source still counts against its pool's budget.
     pub(super) uses_budget: bool,
+    /// The pool of a source whose turn has come, while its budgets have no room for that one.
+    pub(super) full_pool: Option<String>,
     /// Whether the move's success has been logged and counted.
     pub(super) is_finished: bool,
     pub(super) replacements: Vec<Replacement>,

@@ -109,7 +109,7 @@ impl Performer<'_> {
         let (services, moved) = (self.services, self.moved);
         if self.memory.reported != message {
             let claim = services.state.lock().not_deleting(replacement);
-            let sources = services.state.lock().sources_of(moved);
+            let sources = services.state.lock().present_sources_of(moved);
             let event = claim.map(|claim| claim.event(EventType::Normal, "DisruptionWaitingReadiness", &message));
             event.into_iter().for_each(|event| _ = services.events.publish(event));
             for source in sources {
@@ -161,7 +161,7 @@ impl Performer<'_> {
         // The replay has assumed this order, so a refusal holds up the pods behind it.
         let labels = EvictionLabels { pool: claim.pool(), reason: self.moved.reason.as_str() };
         for listed in self.moved.batch() {
-            let found = observe::find(&services.state.lock(), listed);
+            let found = services.state.lock().pod_of(listed);
             let Some(pod) = found.filter(PodInfo::is_active) else { continue };
             // The writes before this one may have taken a while.
             if !services.state.is_current() || pod.is_protected(services.clock.now()) || !self.may_evict(&pod) {
@@ -183,7 +183,7 @@ impl Performer<'_> {
             (index.eviction_of(pod), pod.consents_to_surge.then(|| index.why_no_surge(pod)).flatten())
         };
         if let Some(cause) = refusal.filter(|_| eviction == Eviction::OfSoleReplica) {
-            surges::report_refusal(self.services, pod, &cause);
+            surge::report_refusal(&self.services.writer, pod, &cause);
         }
         matches!(eviction, Eviction::Plain | Eviction::OfSoleReplica)
     }

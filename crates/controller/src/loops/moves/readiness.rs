@@ -95,10 +95,7 @@ impl Batcher<'_> {
 
         // All moves together take half of a workload's Ready pods at most, or one.
         let in_batches: Vec<_> = self.others().flat_map(MoveState::batch).chain(batch).filter(is_replica).collect();
-        let is_still_ready = |other: &&&BatchPod| {
-            let found = index.pod(&other.namespace, &other.name);
-            found.is_some_and(|it| it.uid == other.uid() && it.ready && it.is_active())
-        };
+        let is_still_ready = |other: &&&BatchPod| self.state.pod_of(other).is_some_and(|it| it.ready && it.is_active());
         let taken = in_batches.len() + self.others().map(awaited).sum::<usize>();
         let left =
             (index.ready_replicas(workload) as usize).saturating_sub(in_batches.iter().filter(is_still_ready).count());

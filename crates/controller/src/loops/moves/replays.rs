@@ -167,18 +167,17 @@ fn recount_budgets(services: &Services, moves: &[Arc<MoveState>]) -> Vec<(String
     let state = services.state.lock();
     let (budgets, mut given_back) = (state.index.pool_budgets(services.clock.now()), BTreeMap::<String, usize>::new());
     let judge = |moved: &Arc<MoveState>| {
-        let mut sources = state.sources_of(moved);
+        let mut sources = state.present_sources_of(moved);
         sources.retain(|claim| claim.is(INITIALIZED) || moved.repair.is_none());
         let is_over = |pool: &&str| {
             let (allowed, freed) = (budgets.get(*pool).map(|it| it.allowed), given_back.get(*pool).unwrap_or(&0));
-            allowed
-                .is_some_and(|allowed| allowed.used(moved.reason).saturating_sub(*freed) > allowed.size(moved.reason))
+            allowed.is_some_and(|allowed| allowed.excess(moved.reason) > *freed)
         };
         let Some(pool) = sources.iter().map(|claim| claim.pool()).find(is_over) else {
             return (moved.id.clone(), Ok(()));
         };
         sources.iter().for_each(|claim| *given_back.entry(claim.pool().into()).or_default() += 1);
-        (moved.id.clone(), Err(UndoReason::Outdated(format!("what the budgets of NodePool {pool} allow"))))
+        (moved.id.clone(), Err(UndoReason::of_budgets(pool)))
     };
     moves.iter().rev().map(judge).collect()
 }

@@ -7,12 +7,14 @@
 //! any of them ─▶ Undoing ─▶ the end
 //! ```
 //!
-//! The move of an empty or an unhealthy node skips `Draining`, and so does one that terminates first.
+//! The move of an empty or an unhealthy node skips `Draining`, and so does one that terminates first. Where the sources
+//! take turns, the way to the next one leads through `AwaitingBudget` and `Closing`.
 //!
 //! A move goes on only on evidence. It evicts more once it has seen the successors bound, and more of one workload once
 //! they are Ready. It does nothing while a watch is failing. Every wait has a deadline, which counts only time in which the watches worked.
 
 mod surge;
+mod turns;
 
 use std::time::Duration;
 
@@ -60,6 +62,8 @@ pub(super) fn step(state: &MoveState, seen: &Observed, now: Timestamp) -> MoveSt
         MovePhase::Draining { source } => stepper.check_sources().and_then(|()| stepper.drain(source)),
         MovePhase::Surging { source } => stepper.check_sources().and_then(|()| stepper.surge(source)),
         MovePhase::Deleting { source } => stepper.check_sources().and_then(|()| stepper.delete(source)),
+        MovePhase::AwaitingBudget { source } => stepper.check_sources().and_then(|()| stepper.await_budget(source)),
+        MovePhase::Closing { source } => stepper.check_sources().and_then(|()| stepper.close(source)),
     };
     outcome.unwrap_or_else(|reason| MoveStep::undo(state, reason, now))
 }
@@ -125,7 +129,7 @@ impl Stepper<'_> {
             if state.reason == DisruptionReason::Unhealthy && source.is_healthy {
                 return Err(UndoReason::Outdated("the health of its node".into()));
             }
-            if state.phase != MovePhase::Tainting && !source.is_tainted {
+            if !state.is_closing() && !source.is_tainted {
                 return Err(UndoReason::Outdated("the taint on its node".into()));
             }
         }
@@ -133,12 +137,17 @@ impl Stepper<'_> {
     }
 
     fn taint(&self) -> Outcome {
+        Ok(self.await_taints()?.unwrap_or_else(|| MoveStep::enter(self.state, MovePhase::Validating, self.now)))
+    }
+
+    /// `None` once the sources whose turn it is are closed.
+    fn await_taints(&self) -> Result<Option<MoveStep>, UndoReason> {
         if self.sources().all(|source| source.is_tainted) {
-            return Ok(MoveStep::enter(self.state, MovePhase::Validating, self.now));
+            return Ok(None);
         }
         let cause = "its nodes could not be tainted".into();
         self.wait(TAINT_TIMEOUT, || UndoReason::Stalled { cause, waited: TAINT_TIMEOUT })?;
-        Ok(MoveStep::act(MoveAction::Taint))
+        Ok(Some(MoveStep::act(MoveAction::Taint)))
     }
 
     fn validate(&self) -> Outcome {
@@ -422,7 +431,10 @@ impl Stepper<'_> {
             return Ok(self.await_inspection(index)?.unwrap_or_else(|| MoveStep::act(MoveAction::Delete(index))));
         }
         if let Some(next) = self.seen.sources.iter().position(Option::is_some) {
-            return Ok(self.next_source(next));
+            return Ok(match self.state.takes_turns {
+                true => MoveStep::enter(self.state, MovePhase::AwaitingBudget { source: next }, self.now),
+                false => self.next_source(next),
+            });
         }
         let release = after(self.state.since, BUDGET_RELEASE);
         Ok(match self.seen.is_finished {

@@ -3,24 +3,19 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use k8s_openapi::api::apps::v1::Deployment;
 use tenon_cluster::PodInfo;
 use tenon_model::disruption::Eviction;
-use tenon_runtime::{Event, EventType, Requeue, error_chain, status_code};
+use tenon_runtime::Requeue;
 
 use super::memory::{BatchMemory, Memory};
 use super::observed::{SecondReplica, SurgedPod, Surging};
 use super::readiness;
 use super::undo_reason::UndoReason;
 use crate::error::Error;
-use crate::objects::pod_reference;
 use crate::services::Services;
 use crate::state::State;
 use crate::state::move_state::{BatchPod, MovePhase, MoveState};
-use crate::writer::surge::{self, Eligibility};
-
-/// A Deployment that could not be surged is read again this often.
-pub(super) const REFUSAL_RECHECK: Duration = Duration::from_mins(5);
+use crate::writer::surge::{self, Eligibility, REFUSAL_RECHECK};
 
 /// The sole replicas that the move has yet to surge: those of all its sources before it begins, and then those of one.
 fn to_surge(state: &State, moved: &MoveState) -> Vec<PodInfo> {
@@ -92,7 +87,7 @@ pub(super) fn observe(
 pub(super) async fn read(services: &Services, moved: &MoveState, memory: &mut Memory) -> Result<(), Error> {
     let (client, began, mut counts) = (services.writer.client(), services.clock.now(), Vec::new());
     for surge in moved.surges() {
-        counts.push(surge.count(&client).await.map_err(|it| Error::api::<Deployment>("read", &surge.name, it))?);
+        counts.push(surge::count(&services.writer, surge).await?);
     }
     memory.counts = Some((began, counts));
     let pods = to_surge(&services.state.lock(), moved);
@@ -101,7 +96,7 @@ pub(super) async fn read(services: &Services, moved: &MoveState, memory: &mut Me
         if let Some((workload, Eligibility::Refused(cause))) = pod.workload.as_ref().zip(Some(&eligibility)) {
             // The move was weighed with a surge, so it is decided again without one.
             services.state.lock().index.set_surge_refusal(workload, Some(cause.clone()));
-            report_refusal(services, &pod, cause);
+            surge::report_refusal(&services.writer, &pod, cause);
             memory.surge_refusal = Some(UndoReason::CannotSurge { pod: pod.to_string(), cause: cause.clone() });
         }
         memory.eligibility.insert(pod.uid, eligibility);
@@ -109,32 +104,13 @@ pub(super) async fn read(services: &Services, moved: &MoveState, memory: &mut Me
     Ok(())
 }
 
-/// Tells a pod that has consented why it gets no surge.
-pub(super) fn report_refusal(services: &Services, pod: &PodInfo, cause: &str) {
-    let message = format!("a move can evict it only without a surge: {cause}");
-    services.events.publish(Event::new(pod_reference(pod), EventType::Warning, "CannotSurge", message));
-}
-
 pub(super) async fn scale_up(services: &Services, moved: &MoveState, memory: &mut Memory) -> Result<(), Error> {
     memory.counts = None;
     for (pod, surge) in moved.batch().iter().filter_map(|pod| Some((pod, pod.surge.as_ref()?))) {
-        match surge.scale_up(&services.writer.client()).await {
-            Ok(false) => {}
-            Ok(true) => {
-                tracing::info!(id = moved.id, deployment = %surge, "scaled a Deployment to two replicas");
-                services.metrics.disruption.surges.inc();
-                let message = format!("{surge} has a second replica until this pod has been evicted");
-                let found = services.state.lock().index.pod(&pod.namespace, &pod.name);
-                let event = found.map(|pod| Event::new(pod_reference(&pod), EventType::Normal, "Surging", message));
-                event.into_iter().for_each(|event| _ = services.events.publish(event));
-            }
-            // RBAC, a policy or a webhook has said no.
-            Err(error) if matches!(status_code(&error), Some(400 | 403 | 422)) => {
-                let (deployment, cause) = (surge.to_string(), error_chain(&error));
-                memory.batch.scale_refusal = Some(UndoReason::SurgeFailed { deployment, cause });
-                break;
-            }
-            Err(error) => return Err(Error::api::<Deployment>("scale up", &surge.name, error)),
+        let found = services.state.lock().pod_of(pod);
+        if let Err(cause) = surge::scale_up(&services.writer, surge, found.as_ref()).await? {
+            memory.batch.scale_refusal = Some(UndoReason::SurgeFailed { deployment: surge.to_string(), cause });
+            break;
         }
     }
     Ok(())

@@ -52,6 +52,11 @@ pub(crate) enum UndoReason {
 }
 
 impl UndoReason {
+    /// For a pool whose budgets no longer have room for the move.
+    pub(super) fn of_budgets(pool: &str) -> Self {
+        Self::Outdated(format!("what the budgets of NodePool {pool} allow"))
+    }
+
     /// As opposed to a change of mind.
     pub(super) fn is_failure(&self) -> bool {
         !matches!(

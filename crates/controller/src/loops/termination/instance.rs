@@ -18,6 +18,7 @@ use crate::error::Error;
 use crate::objects::{ClaimExt, NodeExt, ObjectExt};
 use crate::records;
 use crate::services::Services;
+use crate::state::drain_surges;
 use crate::state::history::{self, ClaimEnd};
 use crate::state::move_state::MoveState;
 use crate::writer::drain;
@@ -30,9 +31,11 @@ const LONGEST_LAG: Duration = Duration::from_mins(10);
 
 pub(super) async fn free_claim(services: &Services, claim: &NodeClaim) -> Result<(), Error> {
     if claim.has_finalizer() {
-        // The claim has the only record of a surge that an earlier leader began.
+        // The claim has the only record of a surge that its drain, or the move of an earlier leader, has left.
         let left = MoveState::of(claim).filter(|moved| !services.state.lock().moves.contains_key(&moved.id));
-        surge::scale_back(&services.writer, left.iter().flat_map(MoveState::surges)).await?;
+        let of_drain = drain_surges::of(claim.annotations());
+        let surges = left.iter().flat_map(MoveState::surges).chain(of_drain.values().map(|it| &it.deployment));
+        surge::scale_back(&services.writer, surges).await?;
         services.writer.remove_finalizer(claim).await?;
         tracing::info!(claim = claim.name(), provider_id = claim.provider_id(), "terminated a NodeClaim");
         let labels = [claim.pool(), claim.label(keys::CAPACITY_TYPE), claim.label(keys::ZONE)];

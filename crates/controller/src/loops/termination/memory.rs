@@ -1,12 +1,13 @@
 //! One termination, and what it remembers between its steps.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use tenon_api::NodeClaim;
-use tenon_cluster::PodInfo;
+use tenon_cluster::{PodInfo, Uid};
 use tenon_runtime::EventType;
 use tenon_runtime::conditions::ConditionStatus;
 use tokio::time::Instant;
@@ -40,8 +41,27 @@ pub(super) struct Memory {
     /// When the cloud was last asked about the instance, and whether it was running.
     pub(super) instance: Option<(Instant, bool)>,
     pub(super) evictor: Evictor,
+    /// By the pods that consent to one.
+    pub(super) surges: BTreeMap<Uid, SurgeMemory>,
     /// When the instance was found gone, and what stands for the record of that.
     pub(super) ended: Option<(Instant, Ticket)>,
+}
+
+/// What has been seen of one pod's surge.
+pub(super) struct SurgeMemory {
+    /// When the drain first wanted to evict the pod.
+    pub(super) asked_at: Timestamp,
+    /// When its Deployment was last read, and when that last ruled a surge out.
+    pub(super) read_at: Option<Timestamp>,
+    pub(super) refused_at: Option<Timestamp>,
+    pub(super) second_ready_since: Option<Timestamp>,
+    pub(super) evicted_at: Option<Timestamp>,
+}
+
+impl SurgeMemory {
+    pub(super) fn new(asked_at: Timestamp) -> Self {
+        Self { asked_at, read_at: None, refused_at: None, second_ready_since: None, evicted_at: None }
+    }
 }
 
 /// Whether the drain may begin.
@@ -64,6 +84,7 @@ impl Memory {
             lagging_since: None,
             instance: None,
             evictor: Evictor::default(),
+            surges: BTreeMap::new(),
             ended: None,
         }
     }

@@ -5,6 +5,7 @@ mod instance;
 mod memory;
 mod pacing;
 mod pods;
+mod surges;
 
 use std::collections::BTreeMap;
 use std::fmt;

@@ -188,8 +188,24 @@ impl Terminating<'_> {
     async fn drain(&mut self, deadline: Option<Timestamp>) -> Result<bool, Error> {
         let pods = self.pods();
         let steps = self.steps(&pods, deadline);
-        self.send(&steps).await;
+        // A surge takes requests of its own, which must not hold up the other pods.
+        let (consenting, others): (Vec<_>, Vec<_>) =
+            steps.iter().copied().partition(|(pod, step)| *step == Step::Evict && pod.consents_to_surge);
+        self.send(&others).await;
+        let consenting: Vec<_> = consenting.into_iter().map(|(pod, _)| pod).collect();
+        let (mut surging, mut released) = (self.end_surges(&consenting).await, Vec::new());
+        for pod in consenting {
+            match self.surge(pod).await {
+                Some(wait) => surging = Some(wait),
+                None => released.push((pod, Step::Evict)),
+            }
+        }
+        self.send(&released).await;
+
         let is_overdue = deadline.is_some_and(|deadline| self.services.clock.now() >= deadline);
+        if let Some(wait) = surging.filter(|_| !is_overdue) {
+            return self.set_conditions(&[(DRAINED, ConditionStatus::unknown("Draining", wait))]).await.map(|()| false);
+        }
         let blocker = steps.iter().find_map(|&(pod, step)| self.blocker(pod, step));
         let blocker = blocker.or_else(|| self.unspared_pod(&steps)).filter(|_| !is_overdue);
         let stopping = steps.iter().find(|(_, step)| !matches!(step, Step::Later | Step::CameBack));

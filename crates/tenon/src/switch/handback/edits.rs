@@ -9,7 +9,9 @@ use tenon_api::names::annotation::NODE_POOL_HASH_VERSION;
 use tenon_api::names::condition::DRIFTED;
 use tenon_api::rollout;
 use tenon_cluster::{CORDON_TAINT, HOLD_CORDON, MOVE};
+use tenon_controller::halt_condition;
 use tenon_ec2::names::annotation::HASH_VERSION as CLASS_HASH_VERSION;
+use tenon_model::disruption::DisruptionReason;
 use tenon_model::keys;
 
 use crate::switch::{CLASS, Kind, NODE, POOL};
@@ -137,12 +139,15 @@ pub(super) fn clear_drifted(_: Kind, claim: &DynamicObject, _: &Claims) -> Optio
     (!gone.is_empty()).then(|| Edit { patch, summary: format!("removed {DRIFTED}, for Karpenter to judge again") })
 }
 
-/// Karpenter would leave it on the pool for ever.
-pub(super) fn clear_rollout(_: Kind, pool: &DynamicObject, _: &Claims) -> Option<Edit> {
+/// Karpenter would leave Tenon's own on the pool for ever.
+pub(super) fn clear_conditions(_: Kind, pool: &DynamicObject, _: &Claims) -> Option<Edit> {
     let conditions = pool.data["status"]["conditions"].as_array()?.iter();
-    let (gone, kept): (Vec<_>, Vec<_>) = conditions.partition(|it| it["type"] == rollout::CONDITION);
+    let own: Vec<_> =
+        DisruptionReason::ALL.map(halt_condition).into_iter().chain([rollout::CONDITION.into()]).collect();
+    let (gone, kept): (Vec<_>, Vec<_>) = conditions.partition(|it| own.iter().any(|kind| it["type"] == **kind));
+    let gone: Vec<_> = gone.iter().filter_map(|it| it["type"].as_str()).collect();
     let patch = json!({"metadata": {"resourceVersion": pool.resource_version()}, "status": {"conditions": kept}});
-    (!gone.is_empty()).then(|| Edit { patch, summary: format!("removed {}", rollout::CONDITION) })
+    (!gone.is_empty()).then(|| Edit { patch, summary: format!("removed {}", gone.join(", ")) })
 }
 
 #[cfg(test)]
@@ -168,12 +173,12 @@ mod tests {
     }
 
     #[test]
-    fn a_pool_loses_its_rollouts_record_and_condition() {
+    fn a_pool_loses_its_rollouts_record_and_tenons_conditions() {
         let pool = object(
-            "{metadata: {annotations: {tenon.sh/rollout: x}}, status: {conditions: [{type: Ready}, {type: RolloutPaused}]}}",
+            "{metadata: {annotations: {tenon.sh/rollout: x}}, status: {conditions: [{type: Ready}, {type: RolloutPaused}, {type: DriftedMovesHalted}]}}",
         );
         let [record, condition] =
-            [edit, clear_rollout].map(|pass| pass(POOL, &pool, &Claims::default()).unwrap().patch);
+            [edit, clear_conditions].map(|pass| pass(POOL, &pool, &Claims::default()).unwrap().patch);
         assert_eq!(record["metadata"]["annotations"], json!({rollout::STATE: null}));
         assert_eq!(condition["status"]["conditions"], json!([{"type": "Ready"}]));
     }

@@ -12,7 +12,6 @@ use kube::api::{DynamicObject, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use tenon_api::names::condition::{DRIFTED, LAUNCHED};
 use tenon_api::rollout::{self, Rollout};
-use tenon_cluster::MOVE;
 use tenon_controller::{Surge, TENON_POD_LABEL};
 use tenon_runtime::{printable, status_code};
 
@@ -21,7 +20,7 @@ use super::{
     karpenter_pods, live_pods, object_name, some_of,
 };
 use crate::output::{self, Failure, Outcome};
-use edits::{Claims, Edit, clear_drifted, clear_rollout, edit};
+use edits::{Claims, Edit, clear_conditions, clear_drifted, edit};
 
 /// A kind of object, and one of the changes to it.
 type EditPass = (Kind, fn(Kind, &DynamicObject, &Claims) -> Option<Edit>);
@@ -61,8 +60,14 @@ pub(crate) fn run(args: &Args) -> Outcome {
             ));
         }
         // The claims go last: their marks say what is left to do to the others.
-        let sweeps: [EditPass; 6] =
-            [(NODE, edit), (POOL, edit), (POOL, clear_rollout), (CLASS, edit), (CLAIM, clear_drifted), (CLAIM, edit)];
+        let sweeps: [EditPass; 6] = [
+            (NODE, edit),
+            (POOL, edit),
+            (POOL, clear_conditions),
+            (CLASS, edit),
+            (CLAIM, clear_drifted),
+            (CLAIM, edit),
+        ];
         for sweep in sweeps {
             let cleaning = stream::iter(sweep.0.list(&client).await?);
             let cleaning = cleaning.map(|object| clean(&client, sweep, object, &facts, args.dry_run));
@@ -85,7 +90,7 @@ pub(crate) fn run(args: &Args) -> Outcome {
 /// Ends the surges that the claims record, before those records go. Names the Deployments.
 async fn scale_back(client: &Client, claims: &[DynamicObject], dry_run: bool) -> Result<BTreeSet<String>, Failure> {
     let mut changed = BTreeSet::new();
-    for surge in claims.iter().filter_map(|claim| claim.annotations().get(MOVE)).flat_map(|it| Surge::all_in(it)) {
+    for surge in claims.iter().flat_map(|claim| Surge::all_in(claim.annotations())) {
         let is_changed = if dry_run { surge.is_scaled(client).await } else { surge.scale_back(client).await };
         let name = printable(&surge.to_string(), LONGEST_MESSAGE).to_string();
         if is_changed.map_err(|error| cannot(format_args!("scale back {name}"), &error))?

@@ -13,12 +13,10 @@ use super::super::undo_reason::UndoReason;
 use super::{Outcome, RECHECK, ROOM_PATIENCE, SUCCESSOR_PATIENCE, Stepper};
 use crate::state::move_state::MovePhase;
 use crate::state::slow_start;
-use crate::writer::surge::Count;
+use crate::writer::surge::{Count, READ_INTERVAL};
 
 /// A request to scale up that got no answer may still take effect for this long.
 const LATE_WRITE: Duration = Duration::from_secs(5);
-/// The Deployments are read this often while their second replicas start.
-const READ_INTERVAL: Duration = Duration::from_secs(5);
 
 impl Stepper<'_> {
     pub(super) fn undo(&self) -> MoveStep {

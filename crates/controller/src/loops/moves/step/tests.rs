@@ -28,6 +28,7 @@ fn case(reason: DisruptionReason, phase: MovePhase) -> Case {
         since: at(0),
         drain: matches!(phase, Draining { .. }).then_some(drain),
         terminates_first: false,
+        takes_turns: false,
         repair: None,
     };
     let pod = BatchPod { namespace: "shop".into(), name: "web-1".into(), uid: "1".into(), ..BatchPod::default() };
