@@ -69,11 +69,6 @@ impl Cluster {
         self.moves.removes(claim)
     }
 
-    /// Whether that move leaves it open until other nodes have gone.
-    pub fn awaits_turn(&self, claim: &str) -> bool {
-        self.moves.removes_later(claim)
-    }
-
     /// Whether a move under way has launched this claim.
     pub fn is_move_replacement(&self, claim: &str) -> bool {
         self.moves.launches(claim)

@@ -126,6 +126,11 @@ pub(crate) trait NodeExt {
 
     fn remove_taint(&mut self, key: &str);
 
+    /// Whether it has either taint that a move gives its sources.
+    fn is_closed(&self) -> bool {
+        self.has_taint(keys::DISRUPTED_TAINT) || self.has_taint(tenon_cluster::AWAITING_TURN)
+    }
+
     fn is_ready(&self) -> bool;
 
     fn is_registered(&self) -> bool;

@@ -162,6 +162,9 @@ pub enum Blocker {
     /// Deleting it first would give its slot away.
     #[error("pending pods would take the reserved slot that its own pods need")]
     SlotWanted,
+    /// Its replacement would have the room that it lends, and be deleted again when the move is undone.
+    #[error("pods that the limits of NodePool {0} keep pending would take the room on its replacement")]
+    RoomWanted(Text),
     /// Deleting it first would start a drain that cannot end.
     #[error("it must go before its replacement, and PodDisruptionBudget {0} cannot spare its pods meanwhile")]
     PdbNeedsReplacement(Text),

@@ -177,9 +177,9 @@ impl<'a> Candidates<'a> {
         pools().all(|pool| pool.is_some_and(|name| pools().filter(|other| *other == pool).count() <= most(name)))
     }
 
-    /// Whether one consolidation may close these nodes together. The budget that moves use is about to be free again,
+    /// Whether one consolidation may have all these nodes count against their budgets. The budget that moves use is about to be free again,
     /// but a node that is unready or slow to drain may keep its share for long.
-    pub(crate) fn may_close_together(&self, nodes: &[usize]) -> bool {
+    pub(crate) fn may_go_together(&self, nodes: &[usize]) -> bool {
         self.takes_at_most(nodes, |pool| {
             let allowed = self.input.pools.get(pool).map_or(AllowedDisruptions::NONE, |it| it.allowed_disruptions);
             let reason = DisruptionReason::Underutilized;
@@ -187,9 +187,9 @@ impl<'a> Candidates<'a> {
         })
     }
 
-    /// Whether they are too many for that, and can be closed one after another instead.
+    /// Whether they are too many for that, and can be drained one after another instead.
     pub(crate) fn take_turns(&self, nodes: &[usize]) -> bool {
-        nodes.len() > 1 && is_one_pool(self.snapshot, nodes) && !self.may_close_together(nodes)
+        nodes.len() > 1 && is_one_pool(self.snapshot, nodes) && !self.may_go_together(nodes)
     }
 
     /// Their prices, whatever commitments cover.

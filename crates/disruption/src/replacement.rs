@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use tenon_check::{Violation, check};
 use tenon_model::disruption::{DisruptionReason, Move, Strategy};
 use tenon_model::{
@@ -23,6 +24,9 @@ const RESIZES: usize = 4;
 const EFFORT: u32 = 2;
 /// The work that one plan takes beside that for its pods, in the units of [`WhatIf::work`].
 const PLAN_WORK: usize = 60_000;
+/// So many pending pods stand for all in the question of who gets a replacement, and so many of one kind would fill it.
+const MOST_PENDING: usize = 1_000;
+const PENDING_OF_A_KIND: usize = 110;
 
 /// Plans the new nodes of moves.
 pub(crate) struct ReplacementPlanner {
@@ -101,10 +105,31 @@ impl ReplacementPlanner {
         if reason == DisruptionReason::Empty {
             return what_if.check_room_without(sources).map(|()| deletion);
         }
-        match what_if.first_unplaced(&[swap_of(&deletion)]) {
-            None => Ok(deletion),
-            Some(evicted) => self.replace(what_if, sources, reason, evicted),
+        let Some(evicted) = what_if.first_unplaced(&[swap_of(&deletion)]) else { return Ok(deletion) };
+        let found = self.replace(what_if, sources, reason, evicted)?;
+        // A broken node is of no use to its pods, so it goes whoever gets its replacement.
+        if reason != DisruptionReason::Unhealthy {
+            self.check_pending_under_limits(what_if, &found)?;
         }
+        Ok(found)
+    }
+
+    /// Pending pods that can get no node of their own are bound to a replacement as soon as it is ready. Only limits
+    /// let a move launch where they cannot, since its sources lend their room.
+    fn check_pending_under_limits(&mut self, what_if: &mut WhatIf, found: &Move) -> Result<(), Blocker> {
+        let limited = found.launch.iter().find(|claim| claim.pool.own_limits().next().is_some());
+        let Some(claim) = limited.filter(|_| !what_if.unplaced.is_empty()) else { return Ok(()) };
+        let mut of_kind = FxHashMap::<_, usize>::default();
+        let is_among_first = |pod: &&Pod| {
+            *of_kind.entry(Arc::as_ptr(&pod.profile)).and_modify(|count| *count += 1).or_default() < PENDING_OF_A_KIND
+        };
+        let pending = what_if.unplaced.iter().filter(is_among_first).take(MOST_PENDING).cloned().collect();
+        let snapshot = what_if.scheduler_input(&[], &[], pending);
+        what_if.work += PLAN_WORK + 200 * snapshot.pending.len();
+        let plan = self.plan_some(&snapshot, what_if.bill.without(&[]).as_ref());
+        let left = plan.unplaced.iter().flat_map(|left| &left.pods).filter_map(|&pod| snapshot.pending.get(pod));
+        let left: Vec<Pod> = left.cloned().collect();
+        if what_if.is_crowded_out(found, &left) { Err(Blocker::RoomWanted(claim.pool.name.clone())) } else { Ok(()) }
     }
 
     /// The move with new nodes for those of `evicted` that have no target.

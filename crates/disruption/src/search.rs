@@ -215,7 +215,7 @@ impl Search<'_, '_, '_> {
             let runs = (2..=MOST_SOURCES).flat_map(|size| group.chunks_exact(size)).map(|run| (run.to_vec(), false));
             for (mut set, may_spill) in crossed.chain(runs) {
                 set.sort_unstable();
-                if (is_one_pool(candidates.snapshot, &set) || candidates.may_close_together(&set))
+                if (is_one_pool(candidates.snapshot, &set) || candidates.may_go_together(&set))
                     && self.tried.insert(set.clone())
                     && (may_spill || self.may_pay(&set))
                 {

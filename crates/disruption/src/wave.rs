@@ -66,15 +66,15 @@ impl<'a> RemainingBudgets<'a> {
 
     fn allow(&self, candidates: &Candidates, sources: &[usize], reason: DisruptionReason) -> bool {
         let free = |pool: &Text| self.pools.get(pool).map_or(0, |left| left.free(reason));
-        let closed = closed_at_once(candidates, sources);
-        (candidates.takes_at_most(closed, free) || !closed.iter().any(|&node| candidates.needs_budget(node)))
+        let going = going_at_once(candidates, sources);
+        (candidates.takes_at_most(going, free) || !going.iter().any(|&node| candidates.needs_budget(node)))
             && sources
                 .iter()
                 .all(|&node| !self.is_taken[node] && candidates.check_eligible(node, reason, &self.pdbs).is_ok())
     }
 
     fn spend(&mut self, candidates: &Candidates, sources: &[usize]) {
-        for &node in closed_at_once(candidates, sources) {
+        for &node in going_at_once(candidates, sources) {
             let pool = candidates.snapshot.nodes[node].pool.as_ref().and_then(|pool| self.pools.get_mut(pool));
             pool.into_iter().for_each(|left| left.take(candidates.needs_budget(node).into()));
         }
@@ -88,7 +88,7 @@ impl<'a> RemainingBudgets<'a> {
 }
 
 /// The sources whose budget a move needs.
-fn closed_at_once<'s>(candidates: &Candidates, sources: &'s [usize]) -> &'s [usize] {
+fn going_at_once<'s>(candidates: &Candidates, sources: &'s [usize]) -> &'s [usize] {
     if candidates.take_turns(sources) { &sources[..1] } else { sources }
 }
 

@@ -46,6 +46,8 @@ pub(crate) struct WhatIf<'s, 'a> {
     usage: LimitedUsage,
     pub(crate) bill: RunningBill,
     pub(crate) room: KeptRoom,
+    /// The pending pods that fit on no node that there is.
+    pub(crate) unplaced: Vec<Pod>,
     /// That of a new node during its move.
     new_nodes: Schedulability,
     /// How many nodes a pod may go to.
@@ -77,6 +79,7 @@ impl<'s, 'a> WhatIf<'s, 'a> {
             usage: LimitedUsage::new(snapshot),
             bill: candidates.bill.clone(),
             room: KeptRoom::default(),
+            unplaced: Vec::new(),
             new_nodes: Schedulability::Schedulable,
             reach: snapshot.nodes.len(),
             work: 0,
@@ -103,6 +106,8 @@ impl<'s, 'a> WhatIf<'s, 'a> {
         let typical = snapshot.nodes.first().map(|node| node.allocatable.clone()).unwrap_or_default();
         pending.sort_by_cached_key(|pod| hardest_first(&pod.profile.shape, &typical));
         let targets = what_if.replay.place_in_order(&pending, 0);
+        let unplaced = pending.iter().zip(&targets).filter(|(_, target)| target.is_none());
+        what_if.unplaced = unplaced.map(|(pod, _)| pod.clone()).collect();
         what_if.record_pending(pending, targets);
 
         // A drain that has begun is not undone for a placeholder.
@@ -200,22 +205,36 @@ impl<'s, 'a> WhatIf<'s, 'a> {
         evicted.target.is_some_and(|node| node < self.changes.len())
     }
 
-    /// The pods of a move's nodes in the order of their eviction, each with the turn of its successor.
-    fn arrival_order(&self, sources: &[usize], jitter: &mut dyn FnMut(usize) -> f64) -> Vec<(f64, (Pod, Origin))> {
+    /// A node's pods in the order of their eviction.
+    fn in_eviction_order(&self, node: usize) -> Vec<(Pod, Origin)> {
+        let bound = self.candidates.nodes[node].reschedulable_pods.iter().map(|pod| (pod.clone(), Origin::Bound(node)));
+        let mut pods: Vec<_> = bound.chain(self.changes[node].arrivals.iter().cloned()).collect();
+        if !self.changes[node].arrivals.is_empty() {
+            let room = &self.candidates.snapshot.nodes[node].allocatable;
+            pods.sort_by_cached_key(|(pod, _)| eviction_order(&pod.profile.shape, room));
+        }
+        pods
+    }
+
+    /// Drains these nodes, each for the move at that index. The moves run side by side, so their pods arrive interleaved.
+    fn drain(&mut self, nodes: &[(usize, usize)], order: u64, jitter: &mut dyn FnMut(usize) -> f64) -> Vec<Evicted> {
         let mut line = Vec::new();
-        for &node in sources {
-            let bound =
-                self.candidates.nodes[node].reschedulable_pods.iter().map(|pod| (pod.clone(), Origin::Bound(node)));
-            let mut pods: Vec<_> = bound.chain(self.changes[node].arrivals.iter().cloned()).collect();
-            if !self.changes[node].arrivals.is_empty() {
-                let room = &self.candidates.snapshot.nodes[node].allocatable;
-                pods.sort_by_cached_key(|(pod, _)| eviction_order(&pod.profile.shape, room));
-            }
-            for (place, pod) in pods.into_iter().enumerate() {
-                line.push((line.len() as f64 + jitter(place), pod));
+        for of_move in nodes.chunk_by(|a, b| a.0 == b.0) {
+            let first = line.len();
+            for &(of, node) in of_move {
+                for (place, pod) in self.in_eviction_order(node).into_iter().enumerate() {
+                    line.push(((line.len() - first) as f64 + jitter(place), of, pod));
+                }
+                self.replay.set_schedulability(node, Schedulability::Draining);
             }
         }
-        line
+        line.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let (tags, pods): (Vec<_>, Vec<Pod>) =
+            line.into_iter().map(|(_, of, (pod, origin))| ((of, origin), pod)).unzip();
+        self.work += pods.len() * (self.reach.min(1000) + 50);
+        let targets = self.replay.place_in_order(&pods, order);
+        let placed = pods.into_iter().zip(tags).zip(targets);
+        placed.map(|((pod, (of, origin)), target)| Evicted { pod, origin, of, target }).collect()
     }
 
     /// Makes the moves side by side, those that wait for new nodes after the others. The replay is left as they leave
@@ -234,23 +253,21 @@ impl<'s, 'a> WhatIf<'s, 'a> {
             _ => JITTER * random.random::<f64>(),
         };
         for launches in [false, true] {
-            let mut line = Vec::new();
-            for (of, (sources, claims)) in moves.iter().enumerate().filter(|(_, it)| it.1.is_empty() != launches) {
-                for claim in *claims {
-                    let added = self.replay.add(claim);
-                    self.replay.set_schedulability(added, self.new_nodes);
-                }
-                line.extend(self.arrival_order(sources, &mut jitter).into_iter().map(|(turn, pod)| (turn, of, pod)));
-                sources.iter().for_each(|&node| self.replay.set_schedulability(node, Schedulability::Draining));
+            let group = || moves.iter().enumerate().filter(|(_, it)| it.1.is_empty() != launches);
+            for claim in group().flat_map(|(_, (_, claims))| *claims) {
+                let added = self.replay.add(claim);
+                self.replay.set_schedulability(added, self.new_nodes);
             }
-            // The drains run side by side, so their pods arrive interleaved.
-            line.sort_by(|a, b| a.0.total_cmp(&b.0));
-            let (tags, pods): (Vec<_>, Vec<Pod>) =
-                line.into_iter().map(|(_, of, (pod, origin))| ((of, origin), pod)).unzip();
-            self.work += pods.len() * (self.reach.min(1000) + 50);
-            let targets = self.replay.place_in_order(&pods, order);
-            let placed = pods.into_iter().zip(tags).zip(targets);
-            evicted.extend(placed.map(|((pod, (of, origin)), target)| Evicted { pod, origin, of, target }));
+            // A move drains one source at a time, and the pods on the later ones still count in spreads meanwhile. The
+            // shuffled orders mix the sources all the same, which keeps out the merges that only just fit.
+            let is_shuffled = !matches!(order, 0 | BACKWARDS);
+            let mut turns = BTreeMap::<usize, Vec<_>>::new();
+            for (of, (sources, _)) in group() {
+                for (turn, &node) in sources.iter().enumerate() {
+                    turns.entry(if is_shuffled { 0 } else { turn }).or_default().push((of, node));
+                }
+            }
+            turns.values().for_each(|nodes| evicted.append(&mut self.drain(nodes, order, &mut jitter)));
         }
         if !self.room.is_empty() {
             let sources = moves.iter().enumerate().flat_map(|(of, it)| it.0.iter().map(move |&node| (node, of)));
@@ -283,6 +300,19 @@ impl<'s, 'a> WhatIf<'s, 'a> {
             let evicted = self.try_out(moves, order);
             evicted.iter().any(|it| it.target.is_none()).then_some(evicted)
         })
+    }
+
+    /// Whether a pod of the move would have no place if these pending pods got to its new nodes first.
+    pub(crate) fn is_crowded_out(&mut self, planned: &Move, pending: &[Pod]) -> bool {
+        let checkpoint = self.replay.checkpoint();
+        for claim in &planned.launch {
+            let added = self.replay.add(claim);
+            self.replay.set_schedulability(added, self.new_nodes);
+        }
+        let has_taken = self.replay.place_in_order(pending, 0).iter().any(Option::is_some);
+        let is_crowded_out = has_taken && self.play(&[(&planned.remove, &[])], 0).iter().any(|it| it.target.is_none());
+        self.replay.undo(checkpoint);
+        is_crowded_out
     }
 
     /// Takes the nodes away, and finds the pending pods that had their place there another. `None` if one has none.

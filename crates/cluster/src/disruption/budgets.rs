@@ -28,9 +28,9 @@ impl Cluster {
         for pair in self.nodes.pairs().filter(|pair| pair.is_initialized() || is_rebooting(pair)) {
             let (Some(pool), Some(node)) = (pair.pool(), pair.node) else { continue };
             if !pair.claim.is_some_and(|claim| claim.flags.is_terminating) {
-                let is_open =
-                    pair.stage() != NodeStage::Leaving && pair.claim.is_some_and(|it| self.awaits_turn(&it.name));
-                let is_going = (self.is_going(pair) && !is_open) || is_rebooting(&pair);
+                let is_waiting = pair.stage() != NodeStage::Leaving
+                    && pair.claim.is_some_and(|it| self.moves.removes_later(&it.name));
+                let is_going = (self.is_going(pair) && !is_waiting) || is_rebooting(&pair);
                 let counts = counts.entry(pool).or_default();
                 counts.all += 1;
                 counts.going += usize::from(is_going && !self.is_kept_for_ever(pair));

@@ -8,6 +8,7 @@ use tenon_model::{LabelSource, Pod, PodAffinityTerm, PodProfile, PodShape, Requi
 
 use crate::cluster::Cluster;
 use crate::pods::{OwnerKind, PodInfo, PodRecord, ReadyCount};
+use crate::uid::Uid;
 use crate::workload::Workload;
 
 impl Cluster {
@@ -24,6 +25,13 @@ impl Cluster {
     /// The newest of a workload's pods that is bound and not Ready.
     pub fn starting_pod(&self, workload: &Workload) -> Option<&PodInfo> {
         Some(&self.pods.table.get(&workload.namespace, self.pods.workloads.newest_starting(workload)?)?.info)
+    }
+
+    /// Whether a pod of the workload, other than this one, is stopping and still has its room on a node.
+    pub fn has_other_stopping_pod(&self, workload: &Workload, pod: &Uid) -> bool {
+        let mut pods = self.pods.table.within(&workload.namespace).map(|(_, record)| &record.info);
+        let is_stopping = |it: &PodInfo| it.node.is_some() && !it.finished && !it.is_active();
+        pods.any(|it| is_stopping(it) && it.uid != *pod && it.workload.as_deref() == Some(workload))
     }
 
     /// How long a pod took from its creation until it last became Ready.
@@ -100,7 +108,7 @@ impl Cluster {
 
     /// The successor of a surged pod, if it has fewer places than it would have after an eviction. It is scheduled
     /// while the pod still runs, which counts for its rules about zones and the like. The pod's own node is closed anyway.
-    pub(super) fn surged_successor(&self, pod: &PodInfo, successor: Pod) -> Pod {
+    pub(crate) fn surged_successor(&self, pod: &PodInfo, successor: Pod) -> Pod {
         let Some(node) = pod.node.as_ref().and_then(|name| self.nodes.records.named(name)) else { return successor };
         let shape = &successor.profile.shape;
         let may_run_on = |labels| {

@@ -19,6 +19,8 @@ use crate::uid::Uid;
 
 /// The annotation on a NodeClaim that a move is about to remove.
 pub const MOVE: &str = "tenon.sh/move";
+/// The `NoSchedule` taint on a Node that a move will drain once others have gone. It uses no budget until then.
+pub const AWAITING_TURN: &str = "tenon.sh/awaiting-turn";
 /// The annotation on a NodeClaim that a move launched.
 pub const REPLACES: &str = "tenon.sh/replaces";
 /// The annotation on a deleted NodeClaim whose drain surges sole replicas: a JSON object with an entry for each pod's UID.
@@ -88,6 +90,8 @@ pub(crate) struct ClaimFlags {
     /// The later of its initialization and the last pod event that is recorded on it.
     pub(crate) last_pod_event: Option<Timestamp>,
     pub(crate) is_terminating: bool,
+    /// Whether its drain would have the time for a surge.
+    pub(crate) may_surge: bool,
     /// Those that its drain has under way.
     pub(crate) surges: Vec<SurgedPod>,
 }
@@ -128,6 +132,7 @@ impl ClaimFlags {
             has_termination_grace_period: claim.spec.termination_grace_period.is_some(),
             last_pod_event: true_since(condition::INITIALIZED).max(pod_event),
             is_terminating: true_since(condition::INSTANCE_TERMINATING).is_some(),
+            may_surge: annotation(metadata, DRAIN_NOW) != Some("true"),
             surges: annotation(metadata, SURGES).map(surges_under_way).unwrap_or_default(),
         }
     }

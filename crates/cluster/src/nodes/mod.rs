@@ -9,7 +9,7 @@ mod pool_disruption;
 mod records;
 mod unlaunched;
 
-pub use flags::{MOVE, REPLACES, SURGES};
+pub use flags::{AWAITING_TURN, MOVE, REPLACES, SURGES};
 pub(crate) use index::{Affected, Nodes};
 pub(crate) use node_and_claim::NodeAndClaim;
 pub use node_and_claim::StartTimeouts;

@@ -8,6 +8,7 @@ use tenon_model::{Effect, Expected, MoveId, Node, NodeStage, Pod, PodSource, Tai
 
 use crate::cluster::Cluster;
 use crate::expected::{MoveEntry, MovedPod, TargetNode};
+use crate::nodes::AWAITING_TURN;
 use crate::workload::Workload;
 
 /// The moves that a snapshot is taken to replay. The pods that they have yet to evict are on their sources.
@@ -51,7 +52,7 @@ impl<'a> MovesOverlay<'a> {
         for claim in &entry.room.sources {
             self.edit(claim, |node| {
                 node.in_move = false;
-                node.taints.retain(|taint| &*taint.key != keys::DISRUPTED_TAINT);
+                open(node);
             });
         }
         for claim in &entry.room.replacements {
@@ -67,7 +68,7 @@ impl<'a> MovesOverlay<'a> {
         for claim in &entry.room.sources {
             self.edit(claim, |node| {
                 node.in_move = true;
-                node.taints.retain(|taint| &*taint.key != keys::DISRUPTED_TAINT);
+                open(node);
                 if !entry.room.gives_way {
                     let (key, value) = (keys::DISRUPTED_TAINT.into(), Text::default());
                     node.taints.push(Taint { key, value, effect: Effect::NoSchedule });
@@ -178,6 +179,11 @@ impl<'a> MovesOverlay<'a> {
         let first = index.records.len();
         Some(first + self.nodes[first..].binary_search_by(|node| (*node.name).cmp(name)).ok()?)
     }
+}
+
+/// Takes a move's taints off its source.
+fn open(node: &mut Node) {
+    node.taints.retain(|taint| ![keys::DISRUPTED_TAINT, AWAITING_TURN].contains(&&*taint.key));
 }
 
 /// Counts a pod on a node that it is not bound to yet.

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use tenon_model::disruption::Eviction;
 use tenon_model::{Pod, PodProfile, PodShape, Reason};
 
 use crate::cluster::Cluster;
@@ -32,11 +33,15 @@ impl Cluster {
         }
         let stays = (self.is_never_evicted(info) || info.is_protected(now)) && !self.is_under_repair(info);
         let resolved = record.volumes(&self.storage, Purpose::Successor);
-        (!stays && resolved.ignored_reason.is_none()).then(|| Pod {
+        let successor = (!stays && resolved.ignored_reason.is_none()).then(|| Pod {
             name: info.name.clone(),
             profile: self.resized_successor(record).unwrap_or_else(|| info.profile.clone()),
             volumes: resolved.needs,
-        })
+        })?;
+        let will_surge = info.consents_to_surge
+            && self.eviction_of(info) == Eviction::AfterSurge
+            && self.claim_under(info).is_some_and(|claim| claim.flags.may_surge && !claim.flags.is_under_repair);
+        Some(if will_surge { self.surged_successor(info, successor) } else { successor })
     }
 
     /// Whether its PodDisruptionBudgets keep a pod on a leaving node for as long as they and its workload stay as they are.

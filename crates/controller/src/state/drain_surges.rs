@@ -29,11 +29,16 @@ pub(crate) fn of(annotations: &BTreeMap<String, String>) -> DrainSurges {
     annotations.get(SURGES).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
 }
 
+/// Those that have not been given up, and so may have a Deployment at two replicas.
+pub(crate) fn under_way(annotations: &BTreeMap<String, String>) -> DrainSurges {
+    of(annotations).into_iter().filter(|(_, surge)| surge.failed_at.is_none()).collect()
+}
+
 impl Surge {
     /// Those of the move and of the drain that a claim's annotations record.
     pub fn all_in(annotations: &BTreeMap<String, String>) -> Vec<Self> {
         let moved = annotations.get(MOVE).and_then(|text| serde_json::from_str::<MoveState>(text).ok());
-        let of_drain = of(annotations).into_values().map(|it| it.deployment);
+        let of_drain = under_way(annotations).into_values().map(|it| it.deployment);
         moved.iter().flat_map(MoveState::surges).cloned().chain(of_drain).collect()
     }
 }

@@ -32,8 +32,6 @@ pub(crate) enum MovePhase {
     Deleting { source: usize },
     /// In a move whose sources take turns, the one at this index is next, once the budget has room for it.
     AwaitingBudget { source: usize },
-    /// That source is being closed to new pods.
-    Closing { source: usize },
     /// Its sources are opened again.
     Undoing,
 }
@@ -61,7 +59,7 @@ pub(crate) struct MoveState {
     /// Whether its source is deleted before any replacement can be launched.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) terminates_first: bool,
-    /// Whether each source is closed only when the one before it has gone.
+    /// Whether each source is drained only when the one before it has gone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) takes_turns: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -238,17 +236,14 @@ impl MoveState {
         self.batch().iter().filter_map(|pod| pod.surge.as_ref())
     }
 
-    /// The sources that stay open until their turn comes.
+    /// The sources whose turn has yet to come.
     pub(crate) fn waiting(&self) -> &[String] {
-        use MovePhase::{
-            AwaitingBudget, Closing, Deleting, Draining, Launching, Surging, Tainting, Undoing, Validating,
-        };
+        use MovePhase::{AwaitingBudget, Deleting, Draining, Launching, Surging, Tainting, Undoing, Validating};
         let present = match self.phase {
             _ if !self.takes_turns => return &[],
             Undoing => return &[],
             Tainting | Validating | Launching => 0,
-            Draining { source } | Surging { source } | Deleting { source } => source,
-            AwaitingBudget { source } | Closing { source } => source,
+            Draining { source } | Surging { source } | Deleting { source } | AwaitingBudget { source } => source,
         };
         self.sources.get(present.saturating_add(1)..).unwrap_or_default()
     }
@@ -257,9 +252,9 @@ impl MoveState {
         self.waiting().iter().any(|it| it == source)
     }
 
-    /// Whether the sources whose turn it is may still be open.
+    /// Whether the sources whose turn it is may still lack their taint.
     pub(crate) fn is_closing(&self) -> bool {
-        matches!(self.phase, MovePhase::Tainting | MovePhase::AwaitingBudget { .. } | MovePhase::Closing { .. })
+        matches!(self.phase, MovePhase::Tainting | MovePhase::AwaitingBudget { .. })
     }
 
     /// Whether it has launched nothing and evicted nothing so far.

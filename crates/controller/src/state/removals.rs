@@ -8,6 +8,7 @@ use tenon_cluster::PodInfo;
 use tenon_history::{EvictedPod, Record, Workloads};
 
 use super::cluster_state::State;
+use super::drain_surges;
 use super::history::{ClaimEnd, Eviction, Note};
 use super::move_state::{MovePhase, MoveState};
 use super::removal::Removal;
@@ -84,6 +85,7 @@ impl State {
             (None, _) => Removal::of_orphan(now),
         };
         let has_surged = |moved: &&MoveState| moved.batch().iter().any(|it| it.surge.is_some() && it.uid() == pod.uid);
+        let of_drain = || drain_surges::under_way(claim.as_ref()?.annotations()).remove(&pod.uid.to_string());
         let eviction = || Eviction {
             pod: EvictedPod {
                 name: pod.name.to_string(),
@@ -95,7 +97,7 @@ impl State {
             claim: claim.as_ref().map(|claim| claim.name_any()),
             pool: claim.as_ref().map(|claim| claim.pool().to_owned()).filter(|pool| !pool.is_empty()),
             removal: removal.clone(),
-            surged_since: moved.filter(has_surged).map(|moved| moved.began),
+            surged_since: moved.filter(has_surged).map(|moved| moved.began).or_else(|| Some(of_drain()?.began)),
         };
         // A daemon has no successor elsewhere.
         self.changes.history |= !pod.owner.is_tied_to_node() && self.history.add(|| Note::Evicted(eviction().into()));

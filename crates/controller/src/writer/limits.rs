@@ -17,7 +17,6 @@ use tokio::sync::MutexGuard;
 use super::handle::Writer;
 use crate::error::Error;
 use crate::objects::{ClaimExt, NodeExt, ObjectExt};
-use crate::state::move_state::MovePhase;
 
 /// Claims by name, each with a limit that has no room for it.
 type Surplus = BTreeMap<String, Arc<Limit>>;
@@ -113,15 +112,11 @@ fn nodes_of(cluster: &Snapshot, pool: &str, reopened: Option<&str>) -> Vec<Arc<N
     cluster.nodes.iter().filter(is_counted).cloned().collect()
 }
 
-/// A node that a move has closed, or will close in its turn, lends its room to others.
+/// A node that a move has closed lends its room to others.
 fn without_lent(writer: &Writer, mut nodes: Vec<Arc<Node>>, reopened: Option<&str>) -> Vec<Arc<Node>> {
     let state = writer.state.lock();
-    let in_turn =
-        state.moves.values().map(|live| &live.state).filter(|it| it.takes_turns && it.phase != MovePhase::Undoing);
-    let in_turn: BTreeSet<&str> = in_turn.flat_map(|moved| &moved.sources).map(String::as_str).collect();
     nodes.retain(|node| {
-        let is_closed = state.nodes.get(&node.name).is_some_and(|node| node.has_taint(keys::DISRUPTED_TAINT))
-            || node.claim.as_deref().is_some_and(|claim| in_turn.contains(claim));
+        let is_closed = state.nodes.get(&node.name).is_some_and(|node| node.is_closed());
         !is_closed
             || node.claim.as_deref().is_none_or(|claim| Some(claim) == reopened || !state.index.is_move_source(claim))
     });

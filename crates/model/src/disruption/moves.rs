@@ -38,7 +38,7 @@ pub struct Move {
 pub enum Strategy {
     /// [`Move::launch`] comes first, if they need any new node.
     LaunchFirst,
-    /// The same for more sources than their pool's budget allows at once. Each is closed only when the one before it has
+    /// The same for more sources than their pool's budget allows at once. Each is drained only when the one before it has
     /// gone, so the move uses the budget of one node.
     InTurn,
     /// The source's static pool launches one node first, whatever they need.

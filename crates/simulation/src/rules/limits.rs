@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 use tenon_api::names::annotation::DO_NOT_DISRUPT;
+use tenon_cluster::AWAITING_TURN;
 use tenon_model::keys;
 
-use super::record::MoveRecord;
 use super::violation::Violation;
 use crate::engine::history::Step;
 use crate::engine::object::{Object, millis};
@@ -25,13 +25,8 @@ impl Limits {
         match step {
             Step::Patch(Kind::Node, before, after) => {
                 let pool = after.label(keys::NODE_POOL);
-                let is_undone = before.has_taint(keys::DISRUPTED_TAINT) && !after.has_taint(keys::DISRUPTED_TAINT);
+                let is_undone = is_closed(before) && !is_closed(after);
                 self.allowed_over_limit.extend((is_undone && has_protected_node(world, pool)).then(|| pool.into()));
-                Ok(())
-            }
-            Step::Patch(Kind::Claim, before, after) if takes_turns(before) && !takes_turns(after) => {
-                let pool = after.label(keys::NODE_POOL);
-                self.allowed_over_limit.extend(has_protected_node(world, pool).then(|| pool.into()));
                 Ok(())
             }
             Step::Wrote => {
@@ -49,12 +44,11 @@ impl Limits {
     }
 }
 
-fn takes_turns(claim: &Value) -> bool {
-    MoveRecord::of(claim).is_some_and(|record| record.takes_turns)
+fn is_closed(node: &Value) -> bool {
+    node.has_taint(keys::DISRUPTED_TAINT) || node.has_taint(AWAITING_TURN)
 }
 
-/// A pool's instances and their millicores. One that is leaving, or that a move has closed or will close in its turn,
-/// does not count.
+/// A pool's instances and their millicores. One that is leaving, or that a move has closed, does not count.
 pub(super) fn usage(world: &World, pool: &str) -> [i64; 2] {
     let mut used = [0, 0];
     for claim in world.store.all(Kind::Claim).filter(|it| it.label(keys::NODE_POOL) == pool && !it.is_deleting()) {
@@ -64,9 +58,8 @@ pub(super) fn usage(world: &World, pool: &str) -> [i64; 2] {
             .get(claim.provider_id())
             .or_else(|| world.cloud.running().find(|it| it.claim_uid == claim.uid()));
         let node = world.store.get(Kind::Node, claim.provider_id());
-        let is_leaving =
-            node.map_or(claim.is("Registered"), |it| it.is_deleting() || it.has_taint(keys::DISRUPTED_TAINT));
-        if let Some(machine) = machine.filter(|machine| machine.is_running() && !is_leaving && !takes_turns(claim)) {
+        let is_leaving = node.map_or(claim.is("Registered"), |it| it.is_deleting() || is_closed(it));
+        if let Some(machine) = machine.filter(|machine| machine.is_running() && !is_leaving) {
             used = [used[0] + 1, used[1] + machine.instance.capacity.get(keys::CPU).millis()];
         }
     }

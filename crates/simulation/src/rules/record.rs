@@ -14,15 +14,13 @@ pub(super) struct MoveRecord {
     pub(super) id: String,
     pub(super) reason: String,
     pub(super) has_replacements: bool,
-    pub(super) takes_turns: bool,
 }
 
 impl MoveRecord {
     pub(super) fn of(claim: &Value) -> Option<Self> {
         let record: Value = serde_json::from_str(claim.annotation(MOVE)).ok()?;
         let has_replacements = !items(&record["replacements"]).is_empty();
-        let (id, reason) = (text(&record["id"]).into(), text(&record["reason"]).into());
-        Some(Self { id, reason, has_replacements, takes_turns: record["takesTurns"] == true })
+        Some(Self { id: text(&record["id"]).into(), reason: text(&record["reason"]).into(), has_replacements })
     }
 
     pub(super) fn is_consolidation(&self) -> bool {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use http::StatusCode;
 use serde_json::json;
 use tenon_api::names::annotation::DRAIN_NOW;
+use tenon_model::keys;
 
 use super::surge::{edit_new_pods, is_moved_with_no_downtime, replicas, scalings, until_surging, web};
 use crate::engine::injector::Interception;
@@ -63,6 +64,38 @@ fn the_surge_of_a_drain_outlives_a_restart_after_any_write() {
 }
 
 #[test]
+fn a_second_replica_that_became_ready_while_the_drain_stood_still_is_not_given_up() {
+    let story = deleted(web().min_available(1));
+    until_surging(&story);
+    // No drain goes on while the CRDs cannot be read.
+    story.intercept(|call, _| {
+        (call.kind() == Some(Kind::Crd)).then_some(Interception::Refused(StatusCode::SERVICE_UNAVAILABLE))
+    });
+    story.until("two are Ready", || story.ready("web") == 2);
+    story.pass(20 * 60);
+    assert_eq!(story.evicted(), [""; 0]);
+    story.intercept(|_, _| None);
+    story.kill_controller();
+    is_moved_with_no_downtime(&story);
+    assert_eq!(story.events("CannotSurge"), [""; 0]);
+}
+
+#[test]
+fn the_node_for_a_second_replica_that_must_be_in_another_zone_is_launched_there_at_an_expiry() {
+    let term = json!({"topologyKey": keys::ZONE, "labelSelector": web().selector()});
+    let apart = json!({"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}});
+    let story =
+        Story::with_pool(merged(pool(&["general-2"]), json!({"spec": {"template": {"spec": {"expireAfter": "20m"}}}})));
+    story.run(web().spec(apart));
+    let mut requirements = crate::story::requirements(&["general-2"]);
+    requirements[1]["values"] = json!(["fake-1a", "fake-1b"]);
+    story.edit_pool(json!({"template": {"spec": {"requirements": requirements}}}));
+    story.pass(19 * 60);
+    assert_eq!(story.fewest_ready_until("web", "the node has gone", || !story.has_instance("i-1")), 1);
+    assert_eq!((story.node_of("web").label(keys::ZONE), story.counters().launches), ("fake-1b", 2));
+}
+
+#[test]
 fn the_node_goes_in_the_end_though_the_second_replica_never_serves() {
     let story = running(web());
     edit_new_pods(&story, |set| Workload { startup: Startup::NeverReady, ..set });
@@ -71,6 +104,18 @@ fn the_node_goes_in_the_end_though_the_second_replica_never_serves() {
     story.until("the node has gone", || !story.has_instance("i-1"));
     assert_eq!((scalings(&story), replicas(&story)), (vec![2, 1], 1));
     assert!(story.has_event("CannotSurge", "has not been available"));
+}
+
+#[test]
+fn a_pod_that_was_pending_for_long_does_not_make_the_drain_wait_as_long_for_one_that_is_pending_too() {
+    let story = Story::with_pool(merged(pool(&["general-2"]), json!({"spec": {"limits": {"nodes": "0"}}})));
+    story.deploy(large_web());
+    story.pass(40 * 60);
+    story.edit_pool(json!({"limits": {"nodes": "1"}}));
+    story.until("it is Ready", || story.ready("web") == 1);
+    story.edit_pool(json!({"limits": {"nodes": "0"}}));
+    story.delete(Kind::Node, "i-1");
+    story.within(5 * 60, "it is evicted", || story.evicted().len() == 1);
 }
 
 #[test]

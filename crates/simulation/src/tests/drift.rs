@@ -116,3 +116,21 @@ fn the_moves_of_a_static_pool_and_of_the_planner_share_one_pdb() {
     story.settle();
     assert_eq!((story.evicted().len(), story.metric("tenon_plan_faults_total", &[])), (2, 0.0));
 }
+
+#[test]
+fn no_replacement_is_launched_that_pods_which_a_limit_keeps_pending_would_take() {
+    let story = Story::with_pool(pool(&["general-2"]));
+    story.edit_pool(json!({"limits": {"nodes": "2"}}));
+    story.run(Workload::new("web", 2, 1_500));
+    story.scale("web", 3);
+    story.pass(30);
+    story.drift();
+    story.until_event("DisruptionBlocked", "pending");
+    story.pass(30 * 60);
+    assert_eq!((story.counters().launches, story.evicted()), (2, vec![]));
+
+    // A pending pod that would not fit on it holds nothing up.
+    story.scale("web", 2);
+    story.deploy(Workload::new("large", 1, 3_000));
+    story.until("both are replaced", || story.instances() == ["i-3", "i-4"]);
+}

@@ -277,7 +277,7 @@ fn a_node_that_went_while_no_history_was_kept_is_closed() {
     assert_complete(&story);
 }
 
-/// `crates/history` has a month at the real size.
+/// `tenon-simulation churn 720` runs a month at the real size.
 #[test]
 fn churn_keeps_the_history_within_its_size_and_a_launch_that_has_left_it_does_not_come_back() {
     const SIZE: Size = Size { pages: 3, page_bytes: 4_000 };

@@ -1,4 +1,4 @@
-//! A merge of more nodes than the budget allows at once closes them one after another.
+//! A merge of more nodes than the budget allows at once drains them one after another.
 
 use serde_json::json;
 use tenon_model::keys;
@@ -68,13 +68,44 @@ fn the_turns_outlive_a_restart_after_any_write() {
 }
 
 #[test]
-fn no_further_node_is_closed_once_the_budget_has_closed() {
+fn no_pod_goes_to_a_node_that_waits_for_its_turn_though_that_is_emptier_than_the_replacement() {
+    // Each node has 4 of its 12 pods and one that fits on no other. The replacement ends nearly full.
+    let story = Story::with_pool(pool(&["general-2"]));
+    story.run(Workload::new("large", 3, 1_000));
+    story.run(Workload::new("web", 12, 70));
+    story.pass(180);
+    story.allow_types(&["general-2", "general-4"]);
+    set_budget(&story, "1");
+    let pods = [story.pods("large"), story.pods("web")].concat();
+    story.consolidate();
+    are_merged_one_at_a_time(&story);
+    assert_eq!(story.evicted().iter().filter(|pod| !pods.contains(pod)).count(), 0);
+}
+
+#[test]
+fn two_moves_that_take_turns_go_on_one_after_the_other_when_the_budget_shrinks() {
+    let story = Story::with_pool(pool(&["general-2"]));
+    story.run(Workload::new("web", 6, 1_000));
+    story.pass(180);
+    story.allow_types(&["general-2", "general-4"]);
+    set_budget(&story, "2");
+    story.consolidate();
+    story.until("two nodes are closed", || going(&story) == 2);
+    story.until("a pod is evicted", || !story.evicted().is_empty());
+    set_budget(&story, "1");
+    story.within(180, "two nodes are left", || story.instances().len() == 2);
+    assert_eq!((story.events("ConsolidationRejected"), story.evicted().len()), (vec![], 6));
+}
+
+#[test]
+fn no_further_node_is_drained_once_the_budget_has_closed() {
     let story = three_small_nodes();
     story.consolidate();
     story.until("a pod is evicted", || !story.evicted().is_empty());
     set_budget(&story, "0");
     story.until("its node has gone", || story.instances().len() == 3);
-    story.holds_for(15 * 60, "the others stay open", || going(&story) == 0);
+    story.holds_for(15 * 60, "no other is drained", || going(&story) == 0);
+    assert!(story.all(Kind::Node).iter().all(|node| node.taints().is_empty()));
     assert!(story.has_event("ConsolidationRejected", "budget") && story.evicted().len() == 1);
 
     set_budget(&story, "1");

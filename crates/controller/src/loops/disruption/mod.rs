@@ -235,18 +235,14 @@ impl Decider<'_> {
         Ok((decision, faults.iter().filter_map(tenon_check::Fault::move_index).collect()))
     }
 
-    /// Gives these Nodes the last-resort taint, and takes it off all others but those that moves under way have given it.
+    /// Gives these Nodes the last-resort taint, and takes it off all others but the replacements of moves under way.
     /// The taint only saves evictions and money, so a failure stops nothing.
     async fn taint_next(&self, next: &BTreeSet<Text>) {
         let nodes = {
             let state = self.services.state.lock();
-            let is_of_move = |claim: Text| state.index.is_move_replacement(&claim) || state.index.awaits_turn(&claim);
-            state
-                .nodes
-                .iter()
-                .filter(|node| !state.index.claim_of_node(node.name()).is_some_and(is_of_move))
-                .cloned()
-                .collect()
+            let is_replacement =
+                |node: &str| state.index.claim_of_node(node).is_some_and(|it| state.index.is_move_replacement(&it));
+            state.nodes.iter().filter(|node| !is_replacement(node.name())).cloned().collect()
         };
         if let Err(error) = last_resort::set(&self.services.writer, nodes, Some(self.services.clock.now()), |node| {
             next.contains(node.name())

@@ -112,8 +112,10 @@ impl Observer<'_> {
         // The condition is the last write of the tainting.
         let needs_condition = self.moved.is_beginning() || self.moved.is_closing();
         Source {
-            is_tainted: self.moved.is_waiting(claim.name())
-                || (node.has_taint(keys::DISRUPTED_TAINT) && (!needs_condition || claim.is(DISRUPTION_REASON))),
+            is_tainted: match self.moved.is_waiting(claim.name()) {
+                true => node.is_closed(),
+                false => node.has_taint(keys::DISRUPTED_TAINT) && (!needs_condition || claim.is(DISRUPTION_REASON)),
+            },
             is_healthy: candidate.repair.is_none(),
             is_wanted: candidate.is_nominated,
             protection: check_protections(&candidate, reason, &self.services.settings.disruption)
@@ -133,7 +135,15 @@ impl Observer<'_> {
         let MovePhase::AwaitingBudget { source } = self.moved.phase else { return None };
         let claim = self.state.not_deleting(self.moved.sources.get(source)?)?;
         let allowed = self.state.index.pool_budgets(self.now).get(claim.pool())?.allowed;
-        (allowed.excess(self.moved.reason) > 0).then(|| claim.pool().into())
+        // Such sources of other moves count as going too. If the budget has shrunk, the oldest move goes first.
+        let waits_behind = |other: &&Arc<MoveState>| {
+            let MovePhase::AwaitingBudget { source } = other.phase else { return false };
+            let next = other.sources.get(source).and_then(|name| self.state.not_deleting(name));
+            next.is_some_and(|it| it.pool() == claim.pool())
+                && (other.began, &other.id) > (self.moved.began, &self.moved.id)
+        };
+        let behind = self.state.moves.values().map(|live| &live.state).filter(waits_behind).count();
+        (allowed.excess(self.moved.reason) > behind).then(|| claim.pool().into())
     }
 
     /// Pods that tolerate the taint can only be deleted together, once their Node is gone, so their budgets must spare

@@ -65,6 +65,8 @@ pub(super) struct Surging {
     pub(super) is_eviction_seen: bool,
     pub(super) scale_refusal: Option<UndoReason>,
     pub(super) is_scaled_back: bool,
+    /// Whether a pod that a ReplicaSet has made in place of the evicted one still takes up room.
+    pub(super) has_third_pod: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -1,10 +1,10 @@
 //! What a move writes on the claims that it removes and on their Nodes, and how that is taken off again.
 
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::core::v1::{Node, Taint};
 use kube::ResourceExt;
 use tenon_api::NodeClaim;
 use tenon_api::names::condition::DISRUPTION_REASON;
-use tenon_cluster::MOVE;
+use tenon_cluster::{AWAITING_TURN, MOVE};
 use tenon_model::keys;
 use tenon_runtime::conditions;
 
@@ -13,7 +13,7 @@ use crate::objects::{ClaimExt, NodeExt, OUT_OF_LOAD_BALANCERS, ObjectExt, disrup
 use crate::services::Services;
 use crate::state::Subresource;
 use crate::state::move_state::MoveState;
-use crate::writer::{last_resort, limits, surge};
+use crate::writer::{limits, surge};
 
 /// Writes the move on those of its sources that have not been deleted, in their order.
 pub(super) async fn record(services: &Services, moved: &MoveState) -> Result<(), Error> {
@@ -25,19 +25,26 @@ pub(super) async fn record(services: &Services, moved: &MoveState) -> Result<(),
     Ok(())
 }
 
-/// Closes the sources to new pods, and makes those that wait for their turn the last resort. The record goes first, or
-/// provisioning would take them for nodes that are leaving.
+/// Closes the sources to new pods. The record goes first, or provisioning would take them for nodes that are leaving.
 pub(super) async fn taint(services: &Services, moved: &MoveState) -> Result<(), Error> {
     record(services, moved).await?;
-    let waiting = moved.waiting().iter().flat_map(|claim| services.state.lock().nodes_of(claim)).collect();
-    last_resort::set(&services.writer, waiting, None, |_| true).await?;
-    let claims = services.state.lock().present_sources_of(moved);
+    let claims = services.state.lock().sources_of(moved);
     for claim in claims {
-        let nodes = services.state.lock().nodes_of(claim.name());
+        let (nodes, is_waiting) = (services.state.lock().nodes_of(claim.name()), moved.is_waiting(claim.name()));
+        let taint =
+            if is_waiting { Taint { key: AWAITING_TURN.into(), ..disrupted_taint() } } else { disrupted_taint() };
+        let close = |node: &mut Node| {
+            if !is_waiting {
+                node.remove_taint(AWAITING_TURN);
+            }
+            node.add_taint(&taint);
+        };
         for node in nodes {
-            services.writer.edit(&*node, Subresource::Main, |node| node.add_taint(&disrupted_taint())).await?;
+            services.writer.edit(&*node, Subresource::Main, close).await?;
         }
-        report(services, moved, &claim, "").await?;
+        if !is_waiting {
+            report(services, moved, &claim, "").await?;
+        }
     }
     Ok(())
 }
@@ -56,32 +63,30 @@ pub(super) async fn report(
 /// Takes all that a move leaves off a claim and its Node, whoever's move it was. The taint goes before the record, or
 /// provisioning would take the node for one that is leaving.
 pub(super) async fn untaint(services: &Services, claim: &NodeClaim) -> Result<(), Error> {
-    let is_tainted = |node: &Node| !node.is_deleting() && node.has_taint(keys::DISRUPTED_TAINT);
+    let is_tainted = |node: &Node| !node.is_deleting() && node.is_closed();
     // The write of the taint may have got no answer, and the watch may not have shown it yet.
     let seen = services.state.lock().nodes_of(claim.name());
     for node in seen.iter().filter(|node| claim.annotation(MOVE).is_some() && !is_tainted(node)) {
         services.writer.refresh(&**node).await?;
     }
     let nodes = services.state.lock().nodes_of(claim.name());
-    // Other claims may have used the node's room under the pool's limits since it was closed, or began to wait for that.
-    let moved = MoveState::of(claim);
-    let has_lent = nodes.iter().any(|node| is_tainted(node)) || moved.as_ref().is_some_and(|it| it.takes_turns);
-    let chosen = conditions::find(claim.conditions(), DISRUPTION_REASON).map(|it| it.last_transition_time.0);
-    let since = moved.as_ref().map(|it| it.began).or(chosen).filter(|_| has_lent);
-    let lock = limits::reclaim_limits(&services.writer, claim, since).await?;
     for node in nodes.iter().filter(|node| is_tainted(node)) {
+        // Other claims may have used the node's room under the pool's limits since it was closed.
+        let chosen = conditions::find(claim.conditions(), DISRUPTION_REASON).map(|it| it.last_transition_time.0);
+        let _lock =
+            limits::reclaim_limits(&services.writer, claim, MoveState::of(claim).map(|it| it.began).or(chosen)).await?;
         let open = |node: &mut Node| {
             if is_tainted(node) {
                 node.remove_taint(keys::DISRUPTED_TAINT);
+                node.remove_taint(AWAITING_TURN);
                 let (key, value) = OUT_OF_LOAD_BALANCERS;
                 node.labels_mut().retain(|own_key, own_value| own_key != key || own_value != value);
             }
         };
         services.writer.edit(&**node, Subresource::Main, open).await?;
     }
-    drop(lock);
     services.writer.remove_condition(claim, DISRUPTION_REASON).await?;
-    surge::scale_back(&services.writer, moved.iter().flat_map(MoveState::surges)).await?;
+    surge::scale_back(&services.writer, MoveState::of(claim).iter().flat_map(MoveState::surges)).await?;
     if claim.annotation(MOVE).is_some() {
         services.writer.edit(claim, Subresource::Main, |claim| drop(claim.annotations_mut().remove(MOVE))).await?;
     }

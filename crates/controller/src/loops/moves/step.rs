@@ -8,13 +8,12 @@
 //! ```
 //!
 //! The move of an empty or an unhealthy node skips `Draining`, and so does one that terminates first. Where the sources
-//! take turns, the way to the next one leads through `AwaitingBudget` and `Closing`.
+//! take turns, the way to the next one leads through `AwaitingBudget`.
 //!
 //! A move goes on only on evidence. It evicts more once it has seen the successors bound, and more of one workload once
 //! they are Ready. It does nothing while a watch is failing. Every wait has a deadline, which counts only time in which the watches worked.
 
 mod surge;
-mod turns;
 
 use std::time::Duration;
 
@@ -63,7 +62,6 @@ pub(super) fn step(state: &MoveState, seen: &Observed, now: Timestamp) -> MoveSt
         MovePhase::Surging { source } => stepper.check_sources().and_then(|()| stepper.surge(source)),
         MovePhase::Deleting { source } => stepper.check_sources().and_then(|()| stepper.delete(source)),
         MovePhase::AwaitingBudget { source } => stepper.check_sources().and_then(|()| stepper.await_budget(source)),
-        MovePhase::Closing { source } => stepper.check_sources().and_then(|()| stepper.close(source)),
     };
     outcome.unwrap_or_else(|reason| MoveStep::undo(state, reason, now))
 }
@@ -137,17 +135,12 @@ impl Stepper<'_> {
     }
 
     fn taint(&self) -> Outcome {
-        Ok(self.await_taints()?.unwrap_or_else(|| MoveStep::enter(self.state, MovePhase::Validating, self.now)))
-    }
-
-    /// `None` once the sources whose turn it is are closed.
-    fn await_taints(&self) -> Result<Option<MoveStep>, UndoReason> {
         if self.sources().all(|source| source.is_tainted) {
-            return Ok(None);
+            return Ok(MoveStep::enter(self.state, MovePhase::Validating, self.now));
         }
         let cause = "its nodes could not be tainted".into();
         self.wait(TAINT_TIMEOUT, || UndoReason::Stalled { cause, waited: TAINT_TIMEOUT })?;
-        Ok(Some(MoveStep::act(MoveAction::Taint)))
+        Ok(MoveStep::act(MoveAction::Taint))
     }
 
     fn validate(&self) -> Outcome {
@@ -220,6 +213,18 @@ impl Stepper<'_> {
         let fresh = DrainState { began: self.now, ..DrainState::default() };
         let drain = Some(self.state.drain.clone().unwrap_or(fresh));
         MoveStep::to(MoveState { phase: MovePhase::Draining { source }, since: self.now, drain, ..self.state.clone() })
+    }
+
+    /// The source before this one uses the budget until its instance is ending, and a window may have opened meanwhile.
+    fn await_budget(&self, index: usize) -> Outcome {
+        if self.sources().all(|source| source.is_tainted) {
+            return Ok(self.next_source(index));
+        }
+        let Some(pool) = &self.seen.full_pool else {
+            return self.stall("its next node could not be tainted").map(|_| MoveStep::act(MoveAction::Taint));
+        };
+        self.wait(self.seen.timeout, || UndoReason::of_budgets(pool))?;
+        Ok(MoveStep::wait_until(after(self.now, RECHECK), self.now))
     }
 
     fn with_drain(&self, change: impl FnOnce(&mut DrainState)) -> MoveState {

@@ -62,6 +62,8 @@ pub(super) fn observe(
         let (workload, pods) = (&successor.workload, state.index.ready_count(&successor.workload));
         if is_evicted(pod, &memory.batch) {
             surging.is_eviction_seen &= pods.ready + pods.unready > 1;
+            surging.has_third_pod |= surging.is_scaled_back
+                && (state.index.bound_pods(workload) > 1 || state.index.has_other_stopping_pod(workload, &pod.uid()));
             continue;
         }
         let since = &mut memory.batch.second_ready_since;

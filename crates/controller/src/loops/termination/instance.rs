@@ -33,7 +33,7 @@ pub(super) async fn free_claim(services: &Services, claim: &NodeClaim) -> Result
     if claim.has_finalizer() {
         // The claim has the only record of a surge that its drain, or the move of an earlier leader, has left.
         let left = MoveState::of(claim).filter(|moved| !services.state.lock().moves.contains_key(&moved.id));
-        let of_drain = drain_surges::of(claim.annotations());
+        let of_drain = drain_surges::under_way(claim.annotations());
         let surges = left.iter().flat_map(MoveState::surges).chain(of_drain.values().map(|it| &it.deployment));
         surge::scale_back(&services.writer, surges).await?;
         services.writer.remove_finalizer(claim).await?;

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use kube::ResourceExt;
 use tenon_api::NodeClaim;
 use tenon_api::names::annotation::DRAIN_NOW;
@@ -23,13 +24,18 @@ use crate::state::successor_room::SuccessorRoom;
 use crate::state::{Subresource, slow_start};
 use crate::writer::surge::{self, Count, Eligibility, READ_INTERVAL, REFUSAL_RECHECK};
 
-/// A ReplicaSet that had not seen the eviction would take its two pods for one too many, and remove the new one.
-const EVICTION_SEEN: Duration = Duration::from_secs(2);
+/// Between an eviction and the scaling back, in either order. A ReplicaSet that had seen only the second would remove the
+/// other pod too.
+const CHANGE_SEEN: Duration = Duration::from_secs(2);
 /// For a pod that its PodDisruptionBudget still keeps. To try sooner would be to fight a GitOps tool.
 const RETRY_AFTER: Duration = Duration::from_hours(12);
 
 /// Why a pod is not evicted yet, in a sentence.
 type Wait = Option<String>;
+
+fn ending(pod: &PodInfo) -> Wait {
+    Some(format!("the surge of pod {pod} is being given up"))
+}
 
 impl Terminating<'_> {
     /// Takes the next step for a pod that consents to a surge, and whose turn it is to be evicted.
@@ -41,12 +47,18 @@ impl Terminating<'_> {
         let began = recorded.as_ref().map_or(self.surge_memory(pod).asked_at, |it| it.began);
         let min_ready = Duration::from_secs(recorded.as_ref().map_or(0, |it| it.deployment.min_ready_seconds));
         let patience = self.patience_for(pod).saturating_add(min_ready);
-        let is_overdue = now >= after(began, patience);
+        // A second replica that is Ready gets the time for an eviction, however long no controller has run.
+        let ready_since = self.second_ready_since(pod).filter(|_| recorded.is_some());
+        let is_overdue = now >= after(ready_since.unwrap_or(began).max(began), patience);
         let outcome = match recorded {
-            Some(DrainSurge { failed_at: Some(_), .. }) => Ok(None),
+            Some(DrainSurge { failed_at: Some(at), .. }) => Ok(ending(pod).filter(|_| between(at, now) < CHANGE_SEEN)),
             Some(surge) if is_overdue => {
-                self.give_up(pod, surge, &format!("its second replica has not been available within {patience:?}"))
-                    .await
+                self.give_up(
+                    pod,
+                    surge,
+                    &format!("its second replica has not been available, or its eviction allowed, within {patience:?}"),
+                )
+                .await
             }
             _ if !self.has_time_to_surge(&claim) => Ok(None),
             Some(surge) => self.follow(pod, surge).await,
@@ -64,11 +76,11 @@ impl Terminating<'_> {
     pub(super) async fn end_surges(&mut self, to_evict: &[&PodInfo]) -> Wait {
         let (claim, now, mut wait) = (self.newest_claim()?, self.services.clock.now(), None);
         let is_there = |uid: &str| to_evict.iter().any(|pod| pod.uid == uid.into());
-        let under_way = drain_surges::of(claim.annotations()).into_iter().filter(|(_, it)| it.failed_at.is_none());
+        let under_way = drain_surges::under_way(claim.annotations()).into_iter();
         for (uid, DrainSurge { deployment, .. }) in under_way.filter(|(uid, _)| !is_there(uid)) {
             let memory = self.memory.surges.entry(uid.as_str().into()).or_insert(SurgeMemory::new(now));
             let since_eviction = between(*memory.evicted_at.get_or_insert(now), now);
-            if since_eviction >= EVICTION_SEEN {
+            if since_eviction >= CHANGE_SEEN {
                 let end = async {
                     surge::scale_back(&self.services.writer, [&deployment]).await?;
                     self.record(|surges| drop(surges.remove(&uid))).await
@@ -96,18 +108,28 @@ impl Terminating<'_> {
             && self.nodes.iter().all(|node| node.is_ready() && !is_abandoned(node.name()))
     }
 
+    /// A slow start counts only once another replica has a node to start on.
     fn patience_for(&self, pod: &PodInfo) -> Duration {
-        let start_time = self.services.state.lock().index.start_time(pod);
-        self.services.settings.move_timeout.saturating_add(slow_start::allowance(start_time))
+        let index = &self.services.state.lock().index;
+        let is_starting = pod.workload.as_ref().is_some_and(|workload| index.starting_pod(workload).is_some());
+        let for_start = if is_starting { slow_start::allowance(index.start_time(pod)) } else { Duration::ZERO };
+        self.services.settings.move_timeout.saturating_add(for_start)
     }
 
     fn surge_memory(&mut self, pod: &PodInfo) -> &mut SurgeMemory {
         self.memory.surges.entry(pod.uid.clone()).or_insert(SurgeMemory::new(self.services.clock.now()))
     }
 
+    fn second_ready_since(&mut self, pod: &PodInfo) -> Option<Timestamp> {
+        let (services, memory) = (self.services, self.surge_memory(pod));
+        let is_ready = pod.workload.as_ref().is_some_and(|it| services.state.lock().index.ready_count(it).ready > 1);
+        memory.second_ready_since = is_ready.then(|| memory.second_ready_since.unwrap_or(services.clock.now()));
+        memory.second_ready_since
+    }
+
     fn has_surge(&self, pod: &PodInfo) -> bool {
-        let surges = self.newest_claim().map(|claim| drain_surges::of(claim.annotations())).unwrap_or_default();
-        surges.get(&pod.uid.to_string()).is_some_and(|it| it.failed_at.is_none())
+        let surges = self.newest_claim().map(|claim| drain_surges::under_way(claim.annotations()));
+        surges.is_some_and(|surges| surges.contains_key(&pod.uid.to_string()))
     }
 
     async fn begin(&mut self, pod: &PodInfo) -> Result<Wait, Error> {
@@ -158,15 +180,13 @@ impl Terminating<'_> {
 
     async fn follow(&mut self, pod: &PodInfo, surge: DrainSurge) -> Result<Wait, Error> {
         let (services, now, deployment) = (self.services, self.services.clock.now(), &surge.deployment);
-        let is_ready = pod.workload.as_ref().is_some_and(|it| services.state.lock().index.ready_count(it).ready > 1);
-        let memory = self.surge_memory(pod);
-        memory.second_ready_since = is_ready.then(|| memory.second_ready_since.unwrap_or(now));
-        let min_ready = Duration::from_secs(deployment.min_ready_seconds);
-        let is_available = memory.second_ready_since.is_some_and(|since| now >= after(since, min_ready));
-        let wait = Some(format!("waiting for a second replica of {deployment} before pod {pod} is evicted"));
+        let (memory, min_ready) = (self.surge_memory(pod), Duration::from_secs(deployment.min_ready_seconds));
+        let available_at = memory.second_ready_since.map(|since| after(since, min_ready)).filter(|at| *at <= now);
         // A pod that is no longer Ready has no service to keep up.
-        let wait = wait.filter(|_| !is_available && pod.ready);
-        if wait.is_some() && memory.read_at.is_some_and(|at| between(at, now) < READ_INTERVAL) {
+        let wait = (available_at.is_none() && pod.ready)
+            .then(|| format!("waiting for a second replica of {deployment} before pod {pod} is evicted"));
+        let is_recent = |at: Timestamp| between(at, now) < READ_INTERVAL && Some(at) >= available_at;
+        if memory.read_at.is_some_and(is_recent) {
             return Ok(wait);
         }
 
@@ -192,7 +212,7 @@ impl Terminating<'_> {
         let failed = DrainSurge { failed_at: Some(self.services.clock.now()), ..surge };
         self.record(|surges| drop(surges.insert(pod.uid.to_string(), failed.clone()))).await?;
         surge::report_refusal(writer, pod, cause);
-        Ok(None)
+        Ok(ending(pod))
     }
 
     fn newest_claim(&self) -> Option<Arc<NodeClaim>> {

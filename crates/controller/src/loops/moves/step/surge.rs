@@ -129,6 +129,11 @@ impl Stepper<'_> {
                 MoveStep::act(MoveAction::ScaleBack)
             });
         }
+        // The other pods would be placed around the third, and not as the move was replayed.
+        let (gone_by, has_more) = (after(evicted.at, SUCCESSOR_PATIENCE), self.sources().any(|it| it.remaining > 0));
+        if self.seen.surging.has_third_pod && has_more && self.now < gone_by {
+            return Ok(MoveStep::wait_until(gone_by, self.now));
+        }
         let next = self.with_drain(|drain| drain.batch.iter_mut().for_each(|pod| pod.surge = None));
         Ok(MoveStep::enter(&next, MovePhase::Draining { source: index }, self.now))
     }
