@@ -6,10 +6,10 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 use tenon_api::names::annotation::{
-    CONSUME_REQUEST, DISKS_COUNTED, DISRUPTION_COST, DO_NOT_DISRUPT, DO_NOT_REPAIR, MAX_DOLLARS_PER_HOUR,
+    CONSUME_REQUEST, DISKS_COUNTED, DISRUPTION_COST, DO_NOT_DISRUPT, DO_NOT_REPAIR, DRAIN_NOW, MAX_DOLLARS_PER_HOUR,
     OLD_CONSUME_REQUEST, PLACEHOLDERS, POD_DELETION_COST, REQUESTED_DRA_DRIVERS, SAFE_TO_EVICT, SCALE_DOWN_DISABLED,
 };
-use tenon_cluster::{HOLD_CORDON, MOVE, PLANNED_PODS, REPLACES, SURGE};
+use tenon_cluster::{HOLD_CORDON, MOVE, PLANNED_PODS, REPLACES, SURGE, SURGES};
 
 const ANNOTATIONS: &[&str] = &[
     tenon_api::rollout::REQUEST,
@@ -19,6 +19,7 @@ const ANNOTATIONS: &[&str] = &[
     DISRUPTION_COST,
     DO_NOT_DISRUPT,
     DO_NOT_REPAIR,
+    DRAIN_NOW,
     HOLD_CORDON,
     MAX_DOLLARS_PER_HOUR,
     MOVE,
@@ -31,6 +32,7 @@ const ANNOTATIONS: &[&str] = &[
     SAFE_TO_EVICT,
     SCALE_DOWN_DISABLED,
     SURGE,
+    SURGES,
     "deprecated.daemonset.template.generation",
     "kubernetes.io/config.mirror",
     "pv.kubernetes.io/bind-completed",
@@ -155,7 +157,10 @@ pub(crate) fn volume() -> Value {
 }
 
 pub(crate) fn budget() -> Value {
-    with("spec", json!({"status": only("disruptionsAllowed expectedPods observedGeneration")}))
+    with(
+        "spec",
+        json!({"status": only("currentHealthy desiredHealthy disruptionsAllowed expectedPods observedGeneration")}),
+    )
 }
 
 pub(crate) fn limit_range() -> Value {

@@ -43,6 +43,16 @@ fn only_what_decides_a_plan_is_kept() {
 }
 
 #[test]
+fn what_decides_a_surge_is_kept() {
+    let status = json!({"currentHealthy": 1, "desiredHealthy": 1, "expectedPods": 1});
+    let budget = text(&file("PodDisruptionBudget", vec![json!({"metadata": {"name": "web"}, "status": status})]));
+    assert_mentions(&budget, &["currentHealthy", "desiredHealthy"]);
+    let annotations = json!({"tenon.sh/surges": "{}", "tenon.sh/drain-now": "true"});
+    let claim = text(&file("NodeClaim", vec![json!({"metadata": {"name": "old", "annotations": annotations}})]));
+    assert_mentions(&claim, &["tenon.sh/surges", "tenon.sh/drain-now"]);
+}
+
+#[test]
 fn a_file_is_laid_over_pods_that_keep_the_meaning_they_had_in_the_cluster() {
     let base = file("Pod", vec![pod("stuck", "Unschedulable"), pod("gated", "SchedulingGated")]);
     let overlay = tempfile::NamedTempFile::new().unwrap();

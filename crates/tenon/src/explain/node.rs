@@ -5,7 +5,8 @@ use std::time::Duration;
 use serde::Serialize;
 use tenon_api::NodeClaim;
 use tenon_api::names::condition::DRIFTED;
-use tenon_cluster::{PLANNED_PODS, REPLACES};
+use tenon_cluster::{AWAITING_TURN, PLANNED_PODS, REPLACES};
+use tenon_controller::Surge;
 use tenon_disruption::Settings;
 use tenon_manifests::Printable;
 use tenon_model::disruption::DisruptionInput;
@@ -56,7 +57,7 @@ pub(super) fn explain(input: &Input, settings: &Settings, name: &str) -> Result<
     let wait_seconds = wait.as_secs();
     Ok(Explanation {
         wait_seconds,
-        waiting: waiting(surplus_for, wait_seconds),
+        waiting: [waiting(surplus_for, wait_seconds), leaving(node, claim)].concat(),
         node: node.name.clone(),
         node_pool: node.pool.clone(),
         stays,
@@ -92,6 +93,16 @@ fn waiting(surplus_for: Duration, seconds: u64) -> Vec<String> {
         ]
     });
     surplus.into_iter().chain(wait.into_iter().flatten()).collect()
+}
+
+/// What a node that is on its way out is waiting for, as far as a snapshot tells.
+fn leaving(node: &Node, claim: Option<&NodeClaim>) -> Vec<String> {
+    let awaits_turn = node.taints.iter().any(|taint| &*taint.key == AWAITING_TURN);
+    let turn = awaits_turn
+        .then(|| "Its move drains other nodes first, one at a time. It uses no budget until its turn.".into());
+    let surges = claim.iter().flat_map(|claim| &claim.metadata.annotations).flat_map(Surge::all_in);
+    let surges = surges.map(|surge| format!("{surge} has a second replica until its pod here has been evicted."));
+    turn.into_iter().chain(surges).collect()
 }
 
 fn without_claim(node: &Node) -> &'static str {

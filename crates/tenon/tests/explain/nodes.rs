@@ -23,6 +23,20 @@ fn the_time_that_a_node_has_been_surplus_is_taken_off_its_wait() {
 }
 
 #[test]
+fn a_leaving_node_says_that_it_waits_for_its_turn_or_for_a_surge() {
+    let taint = json!({"key": "tenon.sh/awaiting-turn", "effect": "NoSchedule"});
+    let deployment = json!({"namespace": "shop", "name": "web", "uid": "d", "generation": 1, "minReadySeconds": 0});
+    let surges = json!({"pod": {"deployment": deployment, "replicaSet": "r", "began": "2026-01-02T09:00:00Z"}});
+    let claim = json!({"metadata": {"annotations": {"tenon.sh/surges": surges.to_string()}}});
+    for (case, words) in [
+        (json!({"node": {"spec": {"taints": [taint]}}}), "It uses no budget until its turn"),
+        (json!({"claim": claim}), "Deployment shop/web has a second replica"),
+    ] {
+        assert!(text("explain node/node-1", &objects::running(&case)).contains(words), "{case}");
+    }
+}
+
+#[test]
 fn a_node_is_found_by_its_claim_and_judged_without_one() {
     let mut objects = objects::running(&json!({}));
     for kind in ["nodeclaim", "nodeclaim.karpenter.sh"] {
