@@ -10,7 +10,9 @@ use rand::{Rng, SeedableRng};
 use tenon_api::ParsedBudget;
 use tenon_check::check_moves;
 use tenon_disruption::{Scope, Settings, decide};
-use tenon_model::disruption::{Candidate, DisruptionInput, DisruptionReason, Pdb, PodUnderPdb, PoolDisruption};
+use tenon_model::disruption::{
+    Candidate, DisruptionInput, DisruptionReason, Pdb, PodUnderPdb, PoolDisruption, Strategy,
+};
 use tenon_model::{Node, NodeStage, PlannedClaim, Pod, Price, Snapshot, Text};
 use tenon_replay::{Replay, Schedulability};
 use tenon_scheduler::{Progress, Scheduler};
@@ -41,6 +43,8 @@ struct Week {
     tainted: BTreeSet<Text>,
     /// The nodes that are going, and the minute at which each is gone.
     going: BTreeMap<Text, u32>,
+    /// When those of them that take turns begin to use the budget.
+    turns: BTreeMap<Text, u32>,
     launched: usize,
     removed: usize,
 }
@@ -74,6 +78,7 @@ impl Week {
             services,
             tainted: BTreeSet::new(),
             going: BTreeMap::new(),
+            turns: BTreeMap::new(),
             launched: 0,
             removed: 0,
         }
@@ -133,6 +138,10 @@ impl Week {
         (self.minute / 60).is_multiple_of(3)
     }
 
+    fn using_budget(&self) -> usize {
+        self.going.keys().filter(|node| self.turns.get(*node).is_none_or(|turn| *turn <= self.minute)).count()
+    }
+
     fn input(&self) -> DisruptionInput {
         let office = Some(("0 9 * * mon-fri", Duration::from_hours(8)));
         let budgets = [
@@ -144,7 +153,7 @@ impl Week {
             &budgets.map(Result::unwrap),
             now,
             self.cluster.nodes.len(),
-            self.going.len(),
+            self.using_budget(),
             0,
         );
         let describe = |node: &Arc<Node>| {
@@ -181,15 +190,21 @@ impl Week {
             );
             assert!(made.saving > Price::ZERO);
             made.launch.iter().for_each(|claim| self.launch(claim));
+            let mut turn = minute;
             for &index in &made.remove {
                 let node = self.cluster.nodes[index].clone();
                 assert!(!node.pods.iter().any(|pod| is_of(pod, PROTECTED)), "a protected pod at minute {minute}");
                 assert!(!(self.is_pdb_spent() && node.pods.iter().any(|pod| is_of(pod, UNDER_PDB))), "minute {minute}");
                 self.cluster.pending.extend(node.pods.iter().cloned());
                 self.cluster.nodes[index] = Arc::new(Node { stage: NodeStage::Leaving, ..vacated(&node) });
-                self.going.insert(node.name.clone(), minute + STEP_MINUTES * self.random.random_range(1..=3));
+                let gone = turn + STEP_MINUTES * self.random.random_range(1..=3);
+                self.going.insert(node.name.clone(), gone);
+                self.turns.insert(node.name.clone(), turn);
+                if made.strategy == Strategy::InTurn {
+                    turn = gone;
+                }
                 self.removed += 1;
-                assert!(self.going.len() <= most, "{} of at most {most} at minute {minute}", self.going.len());
+                assert!(self.using_budget() <= most, "{} of at most {most} at minute {minute}", self.using_budget());
             }
         }
     }

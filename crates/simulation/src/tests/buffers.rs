@@ -114,7 +114,8 @@ fn no_move_sends_pods_into_a_buffers_room_only_to_buy_it_again() {
     until_ready(&story, 1);
     story.consolidate();
     story.settle();
-    assert_eq!(story.counters().launches, 3);
+    // Only a merge onto a new node leaves the buffer its room. A deletion would end with three nodes again.
+    assert_eq!((story.counters().launches, story.instances().len()), (4, 2));
 }
 
 #[test]
