@@ -7,7 +7,10 @@ use serde_json::json;
 use tenon_api::names::annotation::DRAIN_NOW;
 use tenon_model::keys;
 
-use super::surge::{edit_new_pods, is_moved_with_no_downtime, replicas, scalings, until_surging, web};
+use super::surge::{
+    edit_new_pods, is_moved_with_no_downtime, outlives_a_restart_after_any_write, replicas, scalings, until_surging,
+    web,
+};
 use crate::engine::injector::Interception;
 use crate::engine::object::Object;
 use crate::engine::store::Kind;
@@ -51,16 +54,7 @@ fn an_expiry_or_a_deletion_takes_no_sole_replica_down_and_launches_one_node() {
 
 #[test]
 fn the_surge_of_a_drain_outlives_a_restart_after_any_write() {
-    let begin = || deleted(large_web().min_available(1));
-    let story = begin();
-    let before = story.counters().writes;
-    story.until("the node has gone", || !story.has_instance("i-1"));
-    for writes in 1..=story.counters().writes - before {
-        let story = begin();
-        story.kill_controller_after(writes);
-        is_moved_with_no_downtime(&story);
-        assert_eq!((scalings(&story), story.counters().launches), (vec![2, 1], 2), "after write {writes}");
-    }
+    outlives_a_restart_after_any_write(|| deleted(large_web().min_available(1)));
 }
 
 #[test]

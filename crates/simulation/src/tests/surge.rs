@@ -80,7 +80,11 @@ fn the_third_pod_causes_no_launch_though_it_fits_nowhere() {
 
 #[test]
 fn a_surge_outlives_a_restart_after_any_write() {
-    let begin = || moving(web().min_available(1));
+    outlives_a_restart_after_any_write(|| moving(web().min_available(1)));
+}
+
+#[track_caller]
+pub(super) fn outlives_a_restart_after_any_write(begin: impl Fn() -> Story) {
     let story = begin();
     let before = story.counters().writes;
     story.until("the node has gone", || !story.has_instance("i-1"));

@@ -136,16 +136,17 @@ impl Terminating<'_> {
         let (services, now) = (self.services, self.services.clock.now());
         let unsettled =
             || Some(format!("pod {pod} is the last Ready one of its Deployment, which is rolling or scaling"));
-        let (eviction, refusal, is_in_move) = {
+        let (eviction, is_in_move) = {
             let state = services.state.lock();
             let mut batches = state.moves.values().flat_map(|live| live.newest().batch());
             let is_in_move = batches.any(|it| it.uid() == pod.uid && it.surge.is_some());
-            (state.index.eviction_of(pod), state.index.why_no_surge(pod), is_in_move)
+            (state.index.eviction_of(pod), is_in_move)
         };
         match eviction {
             Eviction::AfterSurge if !is_in_move => {}
             Eviction::AfterSurge | Eviction::NotYet => return Ok(unsettled()),
             Eviction::OfSoleReplica => {
+                let refusal = services.state.lock().index.why_no_surge(pod);
                 refusal.iter().for_each(|cause| surge::report_refusal(&services.writer, pod, cause));
                 return Ok(None);
             }
