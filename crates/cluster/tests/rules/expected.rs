@@ -59,6 +59,18 @@ fn a_moves_pod_counts_on_its_target_and_holds_its_room_on_the_source_until_the_m
 }
 
 #[test]
+fn a_moves_pod_stays_on_its_source_while_other_pods_have_its_room() {
+    let mut world = moving(to_other());
+    let on_other = |name| pod(name, "spec: {nodeName: other}");
+    world.add(on_other("a")).add(on_other("b")).add(on_other("c"));
+    assert_eq!(loads(&world.snapshot()), [(0, 1), (4, 4)]);
+    world.add(on_other("d"));
+    assert_eq!(loads(&world.snapshot()), [(1, 1), (4, 4)]);
+    world.0.set_move(&id(), MoveRoom { needs_more_nodes: true, ..room() });
+    assert!(world.pending().is_empty(), "only a replay can say that it needs a new node");
+}
+
+#[test]
 fn an_evicted_pod_keeps_its_room_and_stands_for_one_pending_pod_until_its_workload_is_whole() {
     let mut world = moving(to_other());
     evict(&mut world);

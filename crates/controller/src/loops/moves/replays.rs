@@ -185,7 +185,8 @@ fn recount_budgets(services: &Services, moves: &[Arc<MoveState>]) -> Vec<(String
 /// Replays the rest of all the drains side by side, with the nodes that there really are.
 async fn drains(services: &Services) -> Result<Vec<(String, Verdict)>, JoinError> {
     let mut moves: Vec<_> = services.state.lock().moves.values().map(|live| live.state.clone()).collect();
-    moves.retain(|state| is_draining(&state.phase));
+    // A drain that is between two batches goes on too, and its pods will take any room that kube-scheduler sees.
+    moves.retain(|state| state.drain.is_some() && state.phase != MovePhase::Undoing);
     let ids: Vec<_> = moves.iter().map(|state| state.id()).collect();
     let input = Arc::new(services.decision_input(Replaying::Drains(&ids)));
     let places = places(&input.snapshot);
