@@ -13,7 +13,7 @@ use tenon_model::{DemandKind, Node, NodeStage, PodSource, Snapshot, Text};
 use super::pdbs::Pdbs;
 use crate::cluster::Cluster;
 use crate::nodes::{NodeAndClaim, NodeRecord};
-use crate::pods::{PodRecord, Protection, UnsafeToEvict};
+use crate::pods::{PodInfo, PodRecord, Protection, UnsafeToEvict};
 
 /// A node that a move launched counts as a recent replacement for this long.
 const RECENT_REPLACEMENT: Duration = Duration::from_secs(30 * 60);
@@ -123,10 +123,14 @@ impl<'a> InputBuilder<'a> {
         }
         let mut candidate = self.candidate(pair, record);
         candidate.is_nominated |= node.expected.iter().any(|expected| expected.source != PodSource::Plan);
-        // The snapshot has taken a move's pods off its source, and the indexes would name others.
-        if node.in_move && node.pods.len() < self.cluster.pods.on(&record.name).filter(|it| it.info.is_active()).count()
-        {
-            candidate.reschedulable_pods.clear();
+        // The snapshot has taken some of a move's pods off its source, so the others have moved up.
+        if node.in_move {
+            let bound: Vec<_> = self.cluster.pods.on(&record.name).filter(|it| it.info.is_active()).collect();
+            candidate.reschedulable_pods.retain_mut(|listed| {
+                let PodInfo { namespace, name, .. } = &bound[listed.pod].info;
+                let place = node.pods.iter().position(|it| it.name == *name && it.profile.namespace == *namespace);
+                place.inspect(|place| listed.pod = *place).is_some()
+            });
         }
         candidate
     }

@@ -105,9 +105,9 @@ impl<'a> MovesOverlay<'a> {
         // The pods of a source that has begun to leave are pending already.
         let Some(source) = self.staying(self.of_node(source)) else { return };
         match self.target(moved) {
-            Some(target) if self.has_room(moved) => self.expect(id, moved, target),
             // Other pods have taken its room. On its source, it counts as a pod that other moves must leave a place for.
-            Some(_) => return,
+            Some(target) if self.nodes[target].stage == NodeStage::Initialized && !self.has_room(moved) => return,
+            Some(target) => self.expect(id, moved, target),
             None if entry.room.needs_more_nodes => self.unplaced.push(moved.successor.clone()),
             None => return,
         }

@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::{Node, Pod};
 use tenon_api::NodeClaim;
-use tenon_cluster::{AwaitedSuccessor, MoveRoom, Replaying, TargetNode};
+use tenon_cluster::{AwaitedSuccessor, MoveRoom, Replaying, TargetNode, Timers};
 use tenon_model::{MoveId, NodeStage, Snapshot, UsageKind, keys};
 
 use crate::claims::{LAUNCHED, claim, reached};
@@ -68,6 +68,15 @@ fn a_moves_pod_stays_on_its_source_while_other_pods_have_its_room() {
     assert_eq!(loads(&world.snapshot()), [(1, 1), (4, 4)]);
     world.0.set_move(&id(), MoveRoom { needs_more_nodes: true, ..room() });
     assert!(world.pending().is_empty(), "only a replay can say that it needs a new node");
+}
+
+#[test]
+fn a_source_lists_those_of_its_pods_that_count_on_no_target() {
+    let mut world = moving(to_other());
+    let snapshot = world.add(bound("early", &replica())).add(bound("worker", &replica())).snapshot();
+    let (input, _) = world.0.disruption_input(&snapshot, NOW, Timers::Heeded);
+    let listed: Vec<_> = input.nodes[0].pods(&snapshot.nodes[0]).map(|(_, pod)| &*pod.name).collect();
+    assert_eq!(listed, ["early", "worker"]);
 }
 
 #[test]
