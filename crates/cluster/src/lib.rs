@@ -55,7 +55,9 @@ pub use device_queries::DeviceCount;
 pub use disruption::{PoolBudget, PoolHealth, Timers};
 pub use expected::{AwaitedSuccessor, MoveRoom, TargetNode};
 pub use kinds::Indexed;
-pub use nodes::{AWAITING_TURN, MOVE, PLANNED_PODS, REPLACES, SURGES, StartTimeouts, planned_pods};
+pub use nodes::{
+    AWAITING_TURN, DrainSurge, DrainSurges, MOVE, PLANNED_PODS, REPLACES, SURGES, StartTimeouts, Surge, planned_pods,
+};
 pub use observe::{NodeView, PodView, Sum};
 pub use optional::{Kept, Objects, Unreadable};
 pub use overlays::IgnoredOverlay;

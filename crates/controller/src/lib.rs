@@ -47,5 +47,6 @@ mod writer;
 pub use hold_owner::HoldOwner;
 pub use settings::{HistoryStore, NodeRepair, Settings};
 pub use state::halts::halt_condition;
-pub use state::move_state::Surge;
+pub use state::move_state::surges_in;
 pub use wiring::{Controller, Dependencies, KARPENTER_POD_LABEL, Shadow, TENON_POD_LABEL};
+pub use writer::surge::SurgeScaler;

@@ -2,7 +2,6 @@
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, NodeCondition};
-use serde_json::{Map, Value};
 use tenon_api::NodeClaim;
 use tenon_api::names::annotation::{
     DISKS_COUNTED, DO_NOT_DISRUPT, DO_NOT_REPAIR, DRAIN_NOW, SCALE_DOWN_DISABLED, TERMINATION_TIMESTAMP,
@@ -12,7 +11,7 @@ use tenon_model::Text;
 use tenon_model::disruption::DisruptionReason;
 use tenon_model::keys::LAST_RESORT_TAINT;
 
-use super::PLANNED_PODS;
+use super::{DrainSurge, PLANNED_PODS};
 use crate::convert::{annotation, items};
 use crate::intern::Interner;
 use crate::uid::Uid;
@@ -23,8 +22,6 @@ pub const MOVE: &str = "tenon.sh/move";
 pub const AWAITING_TURN: &str = "tenon.sh/awaiting-turn";
 /// The annotation on a NodeClaim that a move launched.
 pub const REPLACES: &str = "tenon.sh/replaces";
-/// The annotation on a deleted NodeClaim whose drain surges sole replicas: a JSON object with an entry for each pod's UID.
-pub const SURGES: &str = "tenon.sh/surges";
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct NodeFlags {
@@ -102,20 +99,15 @@ pub(crate) struct SurgedPod {
     pub(crate) replica_set: Uid,
 }
 
-fn surges_under_way(text: &str) -> Vec<SurgedPod> {
-    let entries = serde_json::from_str::<Map<String, Value>>(text).unwrap_or_default();
-    let read = |(pod, entry): (&String, &Value)| {
-        let replica_set = entry["replicaSet"].as_str().filter(|_| entry["failedAt"].is_null())?.into();
-        Some(SurgedPod { pod: pod.as_str().into(), replica_set })
-    };
-    entries.iter().filter_map(read).collect()
-}
-
 impl ClaimFlags {
     pub(super) fn read(claim: &NodeClaim) -> Self {
         let (metadata, status) = (&claim.metadata, claim.status.as_ref());
         let if_true = |kind: &str| status?.conditions.iter().find(|it| it.type_ == kind && it.status == "True");
         let true_since = |kind: &str| Some(if_true(kind)?.last_transition_time.0);
+        let surged = |(pod, surge): (String, DrainSurge)| SurgedPod {
+            pod: (*pod).into(),
+            replica_set: (*surge.replica_set).into(),
+        };
         let pod_event = status.and_then(|status| status.last_pod_event_time.as_ref()).map(|time| time.0);
         Self {
             is_in_move: annotation(metadata, MOVE).is_some(),
@@ -133,7 +125,7 @@ impl ClaimFlags {
             last_pod_event: true_since(condition::INITIALIZED).max(pod_event),
             is_terminating: true_since(condition::INSTANCE_TERMINATING).is_some(),
             may_surge: annotation(metadata, DRAIN_NOW) != Some("true"),
-            surges: annotation(metadata, SURGES).map(surges_under_way).unwrap_or_default(),
+            surges: metadata.annotations.iter().flat_map(DrainSurge::under_way).map(surged).collect(),
         }
     }
 }

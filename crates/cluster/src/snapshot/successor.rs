@@ -25,10 +25,10 @@ impl Cluster {
         // The second replica of a surge is its successor.
         let has_second = |workload: &Arc<Workload>| {
             let count = self.ready_count(workload);
-            let is_surged = |claim: &ClaimRecord| claim.flags.surges.iter().any(|it| it.pod == info.uid);
-            self.claim_under(info).is_some_and(is_surged) && count.ready + count.unready > 1
+            count.ready + count.unready > 1
         };
-        if info.workload.as_ref().is_some_and(has_second) {
+        let is_surged = |claim: &ClaimRecord| claim.flags.surges.iter().any(|it| it.pod == info.uid);
+        if self.claim_under(info).is_some_and(is_surged) && info.workload.as_ref().is_some_and(has_second) {
             return None;
         }
         let stays = (self.is_never_evicted(info) || info.is_protected(now)) && !self.is_under_repair(info);

@@ -7,7 +7,6 @@ mod changes;
 mod cluster_state;
 pub(crate) mod decision_input;
 pub(crate) mod demand;
-pub(crate) mod drain_surges;
 pub(crate) mod halts;
 pub(crate) mod history;
 pub(crate) mod holds;

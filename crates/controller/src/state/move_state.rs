@@ -1,6 +1,6 @@
 //! A move as data. It is written on the claims that the move removes, so any leader can take the next step.
 
-use std::fmt;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 use tenon_api::NodeClaim;
-use tenon_cluster::{AwaitedSuccessor, MOVE, MoveRoom, PodInfo, ReadyCount, Uid, Workload};
+use tenon_cluster::{AwaitedSuccessor, DrainSurge, MOVE, MoveRoom, PodInfo, ReadyCount, Surge, Uid, Workload};
 use tenon_model::MoveId;
 use tenon_model::disruption::DisruptionReason;
 
@@ -126,24 +126,6 @@ pub(crate) struct ReadyBefore {
 impl ReadyBefore {
     pub(crate) fn count(&self) -> ReadyCount {
         ReadyCount { ready: self.ready, unready: self.unready }
-    }
-}
-
-/// A Deployment that a move or a drain scales from one replica to two, as it was before.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Surge {
-    pub(crate) namespace: String,
-    pub(crate) name: String,
-    pub(crate) uid: String,
-    pub(crate) generation: i64,
-    pub(crate) min_ready_seconds: u64,
-}
-
-/// Prints `Deployment namespace/name`.
-impl fmt::Display for Surge {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Deployment {}/{}", self.namespace, self.name)
     }
 }
 
@@ -292,6 +274,13 @@ impl MoveState {
             is_surging: matches!(self.phase, MovePhase::Surging { .. }),
         }
     }
+}
+
+/// The surges of the move and of the drain that a claim's annotations record.
+pub fn surges_in(annotations: &BTreeMap<String, String>) -> Vec<Surge> {
+    let moved = annotations.get(MOVE).and_then(|text| serde_json::from_str::<MoveState>(text).ok());
+    let of_drain = DrainSurge::under_way(annotations).into_values().map(|it| it.deployment);
+    moved.iter().flat_map(MoveState::surges).cloned().chain(of_drain).collect()
 }
 
 #[cfg(test)]

@@ -4,11 +4,10 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use tenon_api::NodeClaim;
 use tenon_api::names::annotation::DRAIN_NOW;
-use tenon_cluster::PodInfo;
+use tenon_cluster::{DrainSurge, PodInfo};
 use tenon_history::{EvictedPod, Record, Workloads};
 
 use super::cluster_state::State;
-use super::drain_surges;
 use super::history::{ClaimEnd, Eviction, Note};
 use super::move_state::{MovePhase, MoveState};
 use super::removal::Removal;
@@ -85,7 +84,7 @@ impl State {
             (None, _) => Removal::of_orphan(now),
         };
         let has_surged = |moved: &&MoveState| moved.batch().iter().any(|it| it.surge.is_some() && it.uid() == pod.uid);
-        let of_drain = || drain_surges::under_way(claim.as_ref()?.annotations()).remove(&pod.uid.to_string());
+        let of_drain = || DrainSurge::under_way(claim.as_ref()?.annotations()).remove(&pod.uid.to_string());
         let eviction = || Eviction {
             pod: EvictedPod {
                 name: pod.name.to_string(),

@@ -11,13 +11,12 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::api::{ListParams, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
-use tenon_cluster::PodInfo;
+use tenon_cluster::{PodInfo, Surge};
 use tenon_runtime::{Event, EventType, error_chain, status_code};
 
 use super::Writer;
 use crate::error::Error;
 use crate::objects::pod_reference;
-use crate::state::move_state::Surge;
 
 /// The API server notes who set the count last, which tells Tenon's 2 from anyone else's.
 const FIELD_MANAGER: &str = "tenon-surge";
@@ -110,57 +109,64 @@ fn judge(pod: &PodInfo, deployment: &Deployment, autoscalers: &[HorizontalPodAut
     Eligibility::Eligible(Surge { namespace, name, uid, generation, min_ready_seconds })
 }
 
-impl Surge {
-    fn count_of(&self, deployment: &Deployment) -> Count {
-        let sets_count = |entry: &ManagedFieldsEntry| {
-            entry.fields_v1.as_ref().is_some_and(|fields| fields.0.pointer("/f:spec/f:replicas").is_some())
-        };
-        let mut managers = deployment.managed_fields().iter().filter(|entry| sets_count(entry));
-        let is_own = managers.all(|entry| entry.manager.as_deref() == Some(FIELD_MANAGER));
-        match (replicas(deployment), deployment.metadata.generation.unwrap_or(0).saturating_sub(self.generation)) {
-            _ if deployment.metadata.uid.as_ref() != Some(&self.uid) => Count::Foreign,
-            (1, 0) => Count::Unscaled,
-            // One change cannot have been to 2 and back, so it was an edit that came first.
-            (1, 1) => Count::Foreign,
-            (1, _) => Count::Reset,
-            (2, 1) if is_own => Count::Scaled,
-            (2, _) if is_own => Count::Edited,
-            _ => Count::Foreign,
-        }
+fn count_of(surge: &Surge, deployment: &Deployment) -> Count {
+    let sets_count = |entry: &ManagedFieldsEntry| {
+        entry.fields_v1.as_ref().is_some_and(|fields| fields.0.pointer("/f:spec/f:replicas").is_some())
+    };
+    let mut managers = deployment.managed_fields().iter().filter(|entry| sets_count(entry));
+    let is_own = managers.all(|entry| entry.manager.as_deref() == Some(FIELD_MANAGER));
+    match (replicas(deployment), deployment.metadata.generation.unwrap_or(0).saturating_sub(surge.generation)) {
+        _ if deployment.metadata.uid.as_ref() != Some(&surge.uid) => Count::Foreign,
+        (1, 0) => Count::Unscaled,
+        // One change cannot have been to 2 and back, so it was an edit that came first.
+        (1, 1) => Count::Foreign,
+        (1, _) => Count::Reset,
+        (2, 1) if is_own => Count::Scaled,
+        (2, _) if is_own => Count::Edited,
+        _ => Count::Foreign,
+    }
+}
+
+fn reference(surge: &Surge) -> ObjectReference {
+    let [namespace, name, uid] = [&surge.namespace, &surge.name, &surge.uid].map(|it| Some(it.clone()));
+    let (api_version, kind) = (Some("apps/v1".into()), Some("Deployment".into()));
+    ObjectReference { api_version, kind, namespace, name, uid, ..ObjectReference::default() }
+}
+
+/// Reads and sets the count of a surge's Deployment.
+pub struct SurgeScaler<'a> {
+    api: Api<Deployment>,
+    surge: &'a Surge,
+}
+
+impl<'a> SurgeScaler<'a> {
+    /// It makes no request yet.
+    pub fn new(client: Client, surge: &'a Surge) -> Self {
+        Self { api: Api::namespaced(client, &surge.namespace), surge }
     }
 
-    fn api(&self, client: &Client) -> Api<Deployment> {
-        Api::namespaced(client.clone(), &self.namespace)
-    }
-
-    async fn count(&self, client: &Client) -> kube::Result<Count> {
-        Ok(self.api(client).get_opt(&self.name).await?.map_or(Count::Foreign, |found| self.count_of(&found)))
+    async fn count(&self) -> kube::Result<Count> {
+        Ok(self.api.get_opt(&self.surge.name).await?.map_or(Count::Foreign, |found| count_of(self.surge, &found)))
     }
 
     /// Whether the Deployment has the second replica that Tenon gave it.
-    pub async fn is_scaled(&self, client: &Client) -> kube::Result<bool> {
-        Ok(matches!(self.count(client).await?, Count::Scaled | Count::Edited))
-    }
-
-    fn reference(&self) -> ObjectReference {
-        let [namespace, name, uid] = [&self.namespace, &self.name, &self.uid].map(|it| Some(it.clone()));
-        let (api_version, kind) = (Some("apps/v1".into()), Some("Deployment".into()));
-        ObjectReference { api_version, kind, namespace, name, uid, ..ObjectReference::default() }
+    pub async fn is_scaled(&self) -> kube::Result<bool> {
+        Ok(matches!(self.count().await?, Count::Scaled | Count::Edited))
     }
 
     /// Restores the one replica, unless someone else has set the count since. Says whether it did.
-    pub async fn scale_back(&self, client: &Client) -> kube::Result<bool> {
-        self.scale(client, &[Count::Scaled, Count::Edited], 1).await
+    pub async fn scale_back(&self) -> kube::Result<bool> {
+        self.scale(&[Count::Scaled, Count::Edited], 1).await
     }
 
-    async fn scale(&self, client: &Client, from: &[Count], replicas: i32) -> kube::Result<bool> {
+    async fn scale(&self, from: &[Count], replicas: i32) -> kube::Result<bool> {
         let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
-        let (api, mut attempts) = (self.api(client), 0);
-        while let Some(found) = api.get_opt(&self.name).await?.filter(|it| from.contains(&self.count_of(it))) {
+        let (Self { api, surge }, mut attempts) = (self, 0);
+        while let Some(found) = api.get_opt(&surge.name).await?.filter(|it| from.contains(&count_of(surge, it))) {
             attempts += 1;
             let patch =
                 json!({"metadata": {"resourceVersion": found.resource_version()}, "spec": {"replicas": replicas}});
-            match api.patch_scale(&self.name, &params, &Patch::Merge(patch)).await {
+            match api.patch_scale(&surge.name, &params, &Patch::Merge(patch)).await {
                 Err(error) if status_code(&error) == Some(409) && attempts < ATTEMPTS => {}
                 answer => return answer.map(|_| true),
             }
@@ -170,7 +176,10 @@ impl Surge {
 }
 
 pub(crate) async fn count(writer: &Writer, surge: &Surge) -> Result<Count, Error> {
-    surge.count(&writer.client()).await.map_err(|error| Error::api::<Deployment>("read", &surge.name, error))
+    SurgeScaler::new(writer.client(), surge)
+        .count()
+        .await
+        .map_err(|error| Error::api::<Deployment>("read", &surge.name, error))
 }
 
 /// Gives the Deployment of this pod its second replica, unless it has changed. The inner error is the cause of a refusal
@@ -180,7 +189,7 @@ pub(crate) async fn scale_up(
     surge: &Surge,
     pod: Option<&PodInfo>,
 ) -> Result<Result<(), String>, Error> {
-    match surge.scale(&writer.client(), &[Count::Unscaled], 2).await {
+    match SurgeScaler::new(writer.client(), surge).scale(&[Count::Unscaled], 2).await {
         Ok(false) => {}
         Ok(true) => {
             tracing::info!(deployment = %surge, "scaled a Deployment to two replicas");
@@ -207,13 +216,13 @@ pub(crate) fn report_refusal(writer: &Writer, pod: &PodInfo, cause: &str) {
 pub(crate) async fn scale_back<'a>(writer: &Writer, surges: impl IntoIterator<Item = &'a Surge>) -> Result<(), Error> {
     let mut outcomes = Vec::new();
     for surge in surges {
-        match surge.scale_back(&writer.client()).await {
+        match SurgeScaler::new(writer.client(), surge).scale_back().await {
             Ok(true) => tracing::info!(deployment = %surge, "scaled a Deployment back to one replica"),
             Ok(false) => {}
             Err(error) if status_code(&error) == Some(FORBIDDEN) => {
                 tracing::error!(deployment = %surge, error = error_chain(&error), "may not scale a Deployment back");
                 let message = "Tenon may no longer scale it, so a surge may have left it with 2 replicas in place of 1";
-                writer.events.publish(Event::new(surge.reference(), EventType::Warning, "CannotScaleBack", message));
+                writer.events.publish(Event::new(reference(surge), EventType::Warning, "CannotScaleBack", message));
             }
             Err(error) => outcomes.push(Err::<(), _>(Error::api::<Deployment>("scale back", &surge.name, error))),
         }
@@ -245,7 +254,7 @@ mod tests {
             let fields: Vec<_> = of_count.chain([of_status]).collect();
             let metadata = json!({"uid": uid, "generation": generation, "managedFields": fields});
             let deployment = serde_json::from_value(json!({"metadata": metadata, "spec": {"replicas": replicas}}));
-            assert_eq!(surge.count_of(&deployment.unwrap()), expected, "{replicas} at {generation} by {managers:?}");
+            assert_eq!(count_of(&surge, &deployment.unwrap()), expected, "{replicas} at {generation} by {managers:?}");
         }
     }
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use tenon_api::NodeClaim;
 use tenon_api::names::condition::DRIFTED;
 use tenon_cluster::{AWAITING_TURN, PLANNED_PODS, REPLACES};
-use tenon_controller::Surge;
+use tenon_controller::surges_in;
 use tenon_disruption::Settings;
 use tenon_manifests::Printable;
 use tenon_model::disruption::DisruptionInput;
@@ -100,7 +100,7 @@ fn leaving(node: &Node, claim: Option<&NodeClaim>) -> Vec<String> {
     let awaits_turn = node.taints.iter().any(|taint| &*taint.key == AWAITING_TURN);
     let turn = awaits_turn
         .then(|| "Its move drains other nodes first, one at a time. It uses no budget until its turn.".into());
-    let surges = claim.iter().flat_map(|claim| &claim.metadata.annotations).flat_map(Surge::all_in);
+    let surges = claim.iter().flat_map(|claim| &claim.metadata.annotations).flat_map(surges_in);
     let surges = surges.map(|surge| format!("{surge} has a second replica until its pod here has been evicted."));
     turn.into_iter().chain(surges).collect()
 }

@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use tenon_api::NodeClaim;
 use tenon_api::names::condition::INSTANCE_TERMINATING;
 use tenon_cloudprovider::{CloudError, Termination};
-use tenon_cluster::{PodInfo, Uid};
+use tenon_cluster::{DrainSurge, PodInfo, Uid};
 use tenon_model::keys;
 use tenon_runtime::conditions::ConditionStatus;
 use tenon_runtime::{EventType, Requeue};
@@ -18,7 +18,6 @@ use crate::error::Error;
 use crate::objects::{ClaimExt, NodeExt, ObjectExt};
 use crate::records;
 use crate::services::Services;
-use crate::state::drain_surges;
 use crate::state::history::{self, ClaimEnd};
 use crate::state::move_state::MoveState;
 use crate::writer::drain;
@@ -33,7 +32,7 @@ pub(super) async fn free_claim(services: &Services, claim: &NodeClaim) -> Result
     if claim.has_finalizer() {
         // The claim has the only record of a surge that its drain, or the move of an earlier leader, has left.
         let left = MoveState::of(claim).filter(|moved| !services.state.lock().moves.contains_key(&moved.id));
-        let of_drain = drain_surges::under_way(claim.annotations());
+        let of_drain = DrainSurge::under_way(claim.annotations());
         let surges = left.iter().flat_map(MoveState::surges).chain(of_drain.values().map(|it| &it.deployment));
         surge::scale_back(&services.writer, surges).await?;
         services.writer.remove_finalizer(claim).await?;

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use tenon_api::NodeClaim;
 use tenon_api::names::annotation::DRAIN_NOW;
-use tenon_cluster::{PodInfo, SURGES};
+use tenon_cluster::{DrainSurge, DrainSurges, PodInfo, SURGES};
 use tenon_model::disruption::Eviction;
 use tenon_runtime::{after, between, error_chain};
 
@@ -18,7 +18,6 @@ use super::memory::{SurgeMemory, Terminating};
 use super::pacing::Cause;
 use crate::error::Error;
 use crate::objects::{NodeExt, ObjectExt};
-use crate::state::drain_surges::{self, DrainSurge, DrainSurges};
 use crate::state::move_state::MoveState;
 use crate::state::successor_room::SuccessorRoom;
 use crate::state::{Subresource, slow_start};
@@ -43,7 +42,7 @@ impl Terminating<'_> {
         let now = self.services.clock.now();
         let claim = self.newest_claim()?;
         let is_current = |it: &DrainSurge| it.failed_at.is_none_or(|at| between(at, now) < RETRY_AFTER);
-        let recorded = drain_surges::of(claim.annotations()).remove(&pod.uid.to_string()).filter(is_current);
+        let recorded = DrainSurge::all_in(claim.annotations()).remove(&pod.uid.to_string()).filter(is_current);
         let began = recorded.as_ref().map_or(self.surge_memory(pod).asked_at, |it| it.began);
         let min_ready = Duration::from_secs(recorded.as_ref().map_or(0, |it| it.deployment.min_ready_seconds));
         let patience = self.patience_for(pod).saturating_add(min_ready);
@@ -76,7 +75,7 @@ impl Terminating<'_> {
     pub(super) async fn end_surges(&mut self, to_evict: &[&PodInfo]) -> Wait {
         let (claim, now, mut wait) = (self.newest_claim()?, self.services.clock.now(), None);
         let is_there = |uid: &str| to_evict.iter().any(|pod| pod.uid == uid.into());
-        let under_way = drain_surges::under_way(claim.annotations()).into_iter();
+        let under_way = DrainSurge::under_way(claim.annotations()).into_iter();
         for (uid, DrainSurge { deployment, .. }) in under_way.filter(|(uid, _)| !is_there(uid)) {
             let memory = self.memory.surges.entry(uid.as_str().into()).or_insert(SurgeMemory::new(now));
             let since_eviction = between(*memory.evicted_at.get_or_insert(now), now);
@@ -128,7 +127,7 @@ impl Terminating<'_> {
     }
 
     fn has_surge(&self, pod: &PodInfo) -> bool {
-        let surges = self.newest_claim().map(|claim| drain_surges::under_way(claim.annotations()));
+        let surges = self.newest_claim().map(|claim| DrainSurge::under_way(claim.annotations()));
         surges.is_some_and(|surges| surges.contains_key(&pod.uid.to_string()))
     }
 
@@ -223,7 +222,7 @@ impl Terminating<'_> {
     async fn record(&self, change: impl Fn(&mut DrainSurges)) -> Result<(), Error> {
         let Some(claim) = &self.claim else { return Ok(()) };
         let annotate = |claim: &mut NodeClaim| {
-            let mut surges = drain_surges::of(claim.annotations());
+            let mut surges = DrainSurge::all_in(claim.annotations());
             change(&mut surges);
             match serde_json::to_string(&surges).ok().filter(|_| !surges.is_empty()) {
                 Some(text) => drop(claim.annotations_mut().insert(SURGES.into(), text)),

@@ -12,7 +12,7 @@ use kube::api::{DynamicObject, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use tenon_api::names::condition::{DRIFTED, LAUNCHED};
 use tenon_api::rollout::{self, Rollout};
-use tenon_controller::{Surge, TENON_POD_LABEL};
+use tenon_controller::{SurgeScaler, TENON_POD_LABEL, surges_in};
 use tenon_runtime::{printable, status_code};
 
 use super::{
@@ -90,8 +90,9 @@ pub(crate) fn run(args: &Args) -> Outcome {
 /// Ends the surges that the claims record, before those records go. Names the Deployments.
 async fn scale_back(client: &Client, claims: &[DynamicObject], dry_run: bool) -> Result<BTreeSet<String>, Failure> {
     let mut changed = BTreeSet::new();
-    for surge in claims.iter().flat_map(|claim| Surge::all_in(claim.annotations())) {
-        let is_changed = if dry_run { surge.is_scaled(client).await } else { surge.scale_back(client).await };
+    for surge in claims.iter().flat_map(|claim| surges_in(claim.annotations())) {
+        let scaler = SurgeScaler::new(client.clone(), &surge);
+        let is_changed = if dry_run { scaler.is_scaled().await } else { scaler.scale_back().await };
         let name = printable(&surge.to_string(), LONGEST_MESSAGE).to_string();
         if is_changed.map_err(|error| cannot(format_args!("scale back {name}"), &error))?
             && changed.insert(name.clone())
