@@ -1,4 +1,4 @@
-//! Finds the move that would remove one node alone, or what keeps that node.
+//! Finds the move that would remove one node, or what keeps that node.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -9,7 +9,11 @@ use crate::blocker::Blocker;
 use crate::candidates::Candidates;
 use crate::replacement::ReplacementPlanner;
 use crate::replacer::Replacer;
+use crate::search::{Effort, consolidate};
 use crate::what_if::WhatIf;
+
+/// Under a second of searching among the surplus nodes.
+const MERGE_WORK: usize = 60_000_000;
 
 /// A move that nothing blocks.
 #[derive(Clone, Debug)]
@@ -26,11 +30,18 @@ pub(crate) struct Explainer<'s, 'a> {
     with_pending: Option<WhatIf<'s, 'a>>,
     consolidations: BTreeMap<DisruptionReason, (WhatIf<'s, 'a>, ReplacementPlanner)>,
     replacers: BTreeMap<DisruptionReason, Replacer<'s, 'a>>,
+    surplus_moves: Option<Vec<Move>>,
 }
 
 impl<'s, 'a> Explainer<'s, 'a> {
     pub(crate) fn new(candidates: &'s Candidates<'a>) -> Self {
-        Self { candidates, with_pending: None, consolidations: BTreeMap::new(), replacers: BTreeMap::new() }
+        Self {
+            candidates,
+            with_pending: None,
+            consolidations: BTreeMap::new(),
+            replacers: BTreeMap::new(),
+            surplus_moves: None,
+        }
     }
 
     /// If no reason gives a move, what blocks the first.
@@ -59,12 +70,27 @@ impl<'s, 'a> Explainer<'s, 'a> {
         let found = if reason.is_consolidation() {
             let both = || (what_if(), ReplacementPlanner::new(candidates));
             let (what_if, planner) = self.consolidations.entry(reason).or_insert_with(both);
-            planner.attempt(what_if, &[node], reason)
+            planner.attempt(what_if, &[node], reason).or_else(|blocker| self.merge_of(node, reason).ok_or(blocker))
         } else {
             self.replacers.entry(reason).or_insert_with(|| Replacer::new(what_if(), reason)).attempt(node, pdbs)
         }?;
         let owner = candidates.owner(node, reason).filter(|_| candidates.needs_budget(node));
         let spent = owner.filter(|(_, rules)| rules.allowed_disruptions.free(reason) == 0);
         spent.map_or(Ok(found), |(pool, _)| Err(Blocker::Budget { pool: pool.name.clone(), reason }))
+    }
+
+    /// The move of several surplus nodes that this one waits for, since it does not pay alone.
+    fn merge_of(&mut self, node: usize, reason: DisruptionReason) -> Option<Move> {
+        let candidates = self.candidates;
+        let is_surplus = |node: &usize| candidates.input.nodes[*node].has_last_resort_taint;
+        if reason != DisruptionReason::Underutilized || !is_surplus(&node) {
+            return None;
+        }
+        let moves = self.surplus_moves.get_or_insert_with(|| {
+            let nodes: Vec<usize> = candidates.eligible(reason).into_iter().filter(is_surplus).collect();
+            let (mut what_if, mut planner) = (WhatIf::new(candidates, reason), ReplacementPlanner::new(candidates));
+            consolidate(&mut what_if, &mut planner, &nodes, Effort { enough: MERGE_WORK, exact_until: None }).moves
+        });
+        moves.iter().find(|found| found.remove.len() > 1 && found.remove.contains(&node)).cloned()
     }
 }

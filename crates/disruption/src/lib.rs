@@ -89,7 +89,7 @@ pub fn replay_drains(snapshot: &Snapshot, input: &DisruptionInput, drains: &[Dra
     drains::replay(&Candidates::new(snapshot, input, &settings), drains)
 }
 
-/// The move that would remove this node alone, or what keeps it.
+/// The move that would remove this node, alone or with other surplus nodes, or what keeps it.
 pub fn explain(
     snapshot: &Snapshot,
     input: &DisruptionInput,

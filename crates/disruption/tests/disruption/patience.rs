@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use tenon_disruption::Blocker;
 use tenon_model::disruption::{Candidate, DisruptionInput, Pdb, PodUnderPdb};
 
 use crate::world::{World, budget, pods};
@@ -79,4 +80,15 @@ fn the_least_used_quarter_of_the_nodes_that_new_pods_protect_is_surplus() {
     assert_eq!(surplus(&["sixteen"; 5], false), [2, 3]);
     assert_eq!(surplus(&["sixteen"; 5], true), [0; 0]);
     assert_eq!(surplus(&["sixteen"], false), [0; 0], "it is the last of its zone");
+}
+
+#[test]
+fn a_surplus_node_that_pays_only_with_others_is_explained_by_their_merge() {
+    let explained = |change: &dyn Fn(&mut Candidate)| {
+        let add = |world: World, name: &str| world.node("four", pods(name, 3, 1)).which(change);
+        let world = ["a", "b"].into_iter().fold(World::new(), add);
+        tenon_disruption::explain(&world.snapshot, &world.input, &world.settings, 1).map(|found| world.show(&found))
+    };
+    assert_eq!(explained(&surplus_for(10)), Ok("n0 n1 > eight".into()));
+    assert!(matches!(explained(&|_| {}), Err(Blocker::NoCheaperFit(_))));
 }

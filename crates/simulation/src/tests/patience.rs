@@ -194,3 +194,17 @@ fn the_rules_catch_a_node_that_stays_surplus_in_a_still_cluster() {
     let verdict = story.trial.pass(Duration::from_mins(1));
     assert_eq!(verdict, Err(Violation::Stuck("Node a".into(), "is surplus in a still cluster")));
 }
+
+#[test]
+fn nodes_that_wait_to_be_merged_are_not_said_to_stay() {
+    let story = Story::with_pool_and(pool(&["general-2"]), |deployment| {
+        deployment.settings.disruption.patience = Settings::default().disruption.patience;
+    });
+    story.run(Workload::new("web", 3, 1_000));
+    keep_changing(&story);
+    story.allow_types(&["general-2", "general-4"]);
+    story.consolidate();
+    story.within(70, "the three nodes are surplus", || surplus(&story).len() == 3);
+    story.pass(120);
+    assert!(story.evicted().is_empty() && !story.has_event("Unconsolidatable", "it stays"));
+}

@@ -86,7 +86,7 @@ fn judge(input: &Input, node: &Node, outcome: &Result<PossibleMove, Blocker>, mu
     let guesses = prices::guesses_of_node(input, node);
     let is_priced = Cost::of_node(input, node).is_some() && guesses.is_empty();
     let goes = |found: &PossibleMove| Verdict {
-        reason: described(input, &found.planned, is_priced),
+        reason: described(input, node, &found.planned, is_priced),
         category: found.planned.reason.as_str().into(),
         wait: found.longest_wait,
         ..Verdict::default()
@@ -136,15 +136,20 @@ fn category(blocker: &Blocker) -> String {
     }
 }
 
-fn described(input: &Input, found: &Move, has_known_price: bool) -> String {
+fn described(input: &Input, node: &Node, found: &Move, has_known_price: bool) -> String {
     let types: Vec<_> = found.launch.iter().filter_map(|claim| Some(&*claim.instance_types.first()?.name)).collect();
     let to = if types.is_empty() { "other nodes".into() } else { format!("a new {}", types.join(" and a new ")) };
+    let sources = found.remove.iter().map(|&source| &*input.snapshot.nodes[source].name);
+    let others: Vec<&str> = sources.filter(|name| *name != &*node.name).collect();
     let pods = match found.evictions {
         0 => String::new(),
         count if matches!(found.strategy, Strategy::TerminateFirst(_)) => {
             format!(" and its {} would wait for a new node in its place", counted(count, "pod"))
         }
-        count => format!(" and its {} would move to {to}", counted(count, "pod")),
+        count if others.is_empty() => format!(" and its {} would move to {to}", counted(count, "pod")),
+        count => {
+            format!(" together with {}, and their {} would move to {to}", others.join(" and "), counted(count, "pod"))
+        }
     };
     let reason = found.reason.as_str().to_lowercase();
     // A node that must go anyway is not moved for a saving.

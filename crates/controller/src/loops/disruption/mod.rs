@@ -164,7 +164,7 @@ impl Decider<'_> {
         self.surplus = next.iter().map(|&node| input.snapshot.nodes[node].name.clone()).collect();
         self.taint_next(&self.surplus).await;
         if self.idle.is_some() && !is_moving {
-            return self.reporter.publish_why_nodes_stay(services, &input).await;
+            return self.reporter.publish_why_nodes_stay(services, &input, &self.surplus).await;
         }
         begun.into_iter().for_each(|prepared| prepared.begin(services, &input));
         Ok(())

@@ -1,6 +1,6 @@
 //! Tells operators where budgets stand and why nodes stay. It speaks only after a change, so rest costs no writes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -152,13 +152,19 @@ impl Reporter {
         &mut self,
         services: &Services,
         input: &Arc<DecisionInput>,
+        surplus: &BTreeSet<Text>,
     ) -> Result<(), JoinError> {
-        // A halt or a back-off has had an Event of its own, and expected pods pass.
+        // A halt or a back-off has had an Event of its own, expected pods pass, and a surplus node's move is only waiting.
         self.told.retain(|_, told| told.at.elapsed() < REPEAT_AFTER);
         let untold = eligible(services, input).filter_map(|(index, reason, allowed)| {
             let (node, is_protected) = (&input.snapshot.nodes[index], allowed.is_err());
-            let is_halted = input.disruption.pools.get(node.pool.as_ref()?)?.halted.contains_key(&reason);
-            let is_passing = is_halted || matches!(allowed, Err(Blocker::PodsExpected | Blocker::BackOff(_)));
+            let rules = input.disruption.pools.get(node.pool.as_ref()?)?;
+            let may_go = reason == DisruptionReason::Underutilized
+                && !is_protected
+                && rules.allowed_disruptions.free(reason) > 0;
+            let is_passing = rules.halted.contains_key(&reason)
+                || (may_go && surplus.contains(&node.name))
+                || matches!(allowed, Err(Blocker::PodsExpected | Blocker::BackOff(_)));
             let (is_unhealthy, is_drifted) =
                 (reason == DisruptionReason::Unhealthy, reason == DisruptionReason::Drifted);
             let (claim, priority) = (node.claim.clone()?, ReportPriority { is_unhealthy, is_drifted, is_protected });
