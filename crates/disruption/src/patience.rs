@@ -14,7 +14,7 @@ use crate::blocker::Blocker;
 use crate::candidates::Candidates;
 use crate::eligibility::check_stage;
 
-/// A node that a pod protects is surplus if its pods would fit in this share of it, by price.
+/// A node that a pod protects is surplus if the pods that will outlast that one would fit in this share of it, by price.
 const MOST_USE: f64 = 0.85;
 /// The taint outweighs a preferred spread, so one in this many of a pool's nodes gets it for that reason at most.
 const ONE_IN: usize = 4;
@@ -75,8 +75,8 @@ impl Candidates<'_> {
             && self.input.nodes[node].surplus_for < self.settings.longest_wait().saturating_mul(2)
     }
 
-    /// Adds the underused nodes that only a new pod's protection keeps from the search. Such pods mostly end, as a batch
-    /// does, and kube-scheduler would meanwhile fill their nodes with pods that do not.
+    /// Adds the nodes that only new pods' protection keeps from the search, and that are underused without those. Such pods
+    /// mostly end, as a batch does, and kube-scheduler would fill their nodes with pods that do not before the next search.
     pub(crate) fn add_protected_surplus(&self, surplus: &mut Vec<usize>) {
         let (nodes, marked) = (&self.snapshot.nodes, FxHashSet::from_iter(surplus.iter().copied()));
         let zone = |node: usize| (&nodes[node].pool, nodes[node].label(keys::ZONE));
@@ -86,10 +86,11 @@ impl Candidates<'_> {
             *of_pool.entry(&nodes[node].pool).or_default() += 1;
             if !marked.contains(&node) {
                 *unmarked_in_zone.entry(zone(node)).or_default() += 1;
-                underused.extend(self.protected_use(node).filter(|used| *used <= MOST_USE).map(|used| (used, node)));
+                let uses = self.protected_use(node).filter(|[_, lasting]| *lasting <= MOST_USE);
+                underused.extend(uses.map(|[now, lasting]| (now + lasting, node)));
             }
         }
-        // The least used go first, and each zone keeps a node for a preferred spread over zones.
+        // Those go first that have most room now and once the batch has ended. Each zone keeps a node for a preferred spread over zones.
         underused.sort_by(|a, b| a.0.total_cmp(&b.0));
         for (_, node) in underused {
             let (left, unmarked) =
@@ -101,8 +102,9 @@ impl Candidates<'_> {
         }
     }
 
-    /// The share of its price that its pods use, if only new ones protect it and its pool would consolidate it.
-    fn protected_use(&self, node: usize) -> Option<f64> {
+    /// The shares of its price that all its pods and the lasting ones use, if only new pods protect it and its pool would
+    /// consolidate it.
+    fn protected_use(&self, node: usize) -> Option<[f64; 2]> {
         let (candidate, reason) = (&self.input.nodes[node], DisruptionReason::Underutilized);
         let (_, rules) = self.owner(node, reason)?;
         let consolidates = !matches!(rules.policy, ConsolidationPolicy::Never | ConsolidationPolicy::WhenEmpty)
@@ -112,7 +114,12 @@ impl Candidates<'_> {
             && !candidate.do_not_disrupt
             && !candidate.is_held;
         let price = self.nodes[node].price.filter(|_| consolidates && is_protected)?;
-        Some(self.nodes[node].requested_cost / price.dollars())
+        let pods = candidate.pods(&self.snapshot.nodes[node]);
+        let lasting: Vec<_> = pods.filter(|(listed, _)| !listed.is_always_protected).map(|(_, pod)| pod).collect();
+        Some(
+            [self.nodes[node].requested_cost, self.requested_cost(node, lasting.into_iter())]
+                .map(|it| it / price.dollars()),
+        )
     }
 }
 

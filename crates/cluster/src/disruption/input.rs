@@ -195,8 +195,14 @@ impl<'a> InputBuilder<'a> {
                 let like = successor.unwrap_or_else(|| self.cluster.like_successor(record));
                 successor = Some(self.cluster.surged_successor(pod, like));
             }
-            let deletion_cost = pod.deletion_cost;
-            candidate.reschedulable_pods.push(ReschedulablePod { pod: index, deletion_cost, successor, eviction });
+            let (deletion_cost, is_always_protected) = (pod.deletion_cost, pod.protection == Protection::Always);
+            candidate.reschedulable_pods.push(ReschedulablePod {
+                pod: index,
+                deletion_cost,
+                successor,
+                eviction,
+                is_always_protected,
+            });
         }
         if eviction == Eviction::NotYet {
             candidate.last_ready_pod = Some(name());

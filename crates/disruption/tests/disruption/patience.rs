@@ -92,3 +92,28 @@ fn a_surplus_node_that_pays_only_with_others_is_explained_by_their_merge() {
     assert_eq!(explained(&surplus_for(10)), Ok("n0 n1 > eight".into()));
     assert!(matches!(explained(&|_| {}), Err(Blocker::NoCheaperFit(_))));
 }
+
+#[test]
+fn a_node_that_a_batch_fills_is_surplus_before_the_batch_ends() {
+    let surplus = |is_batch: bool| {
+        let full = World::new().node("sixteen", pods("web", 16, 1)).kept().node("sixteen", pods("job", 4, 4));
+        let protect = |node: &mut Candidate| {
+            node.protected_pod = Some("default/job-0".into());
+            node.reschedulable_pods.iter_mut().for_each(|pod| pod.is_always_protected = is_batch);
+        };
+        full.which(protect).decide().next
+    };
+    assert_eq!([surplus(true), surplus(false)], [vec![1], vec![]]);
+}
+
+#[test]
+fn a_half_empty_node_with_a_batch_is_surplus_before_a_full_one() {
+    let protect = |count: usize| {
+        move |node: &mut Candidate| {
+            node.protected_pod = Some("default/job-0".into());
+            node.reschedulable_pods.iter_mut().take(count).for_each(|pod| pod.is_always_protected = true);
+        }
+    };
+    let full = World::new().node("sixteen", pods("job", 4, 4)).which(protect(4));
+    assert_eq!(full.node("sixteen", pods("mixed", 1, 3)).which(protect(1)).decide().next, [1]);
+}

@@ -126,6 +126,8 @@ pub struct ReschedulablePod {
     pub successor: Option<Pod>,
     /// What its eviction means to its workload.
     pub eviction: Eviction,
+    /// Whether it has `karpenter.sh/do-not-disrupt: "true"`, and so leaves its node only by ending.
+    pub is_always_protected: bool,
 }
 
 /// What a pod's eviction by a move means to its workload.
