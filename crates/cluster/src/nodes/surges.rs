@@ -32,10 +32,10 @@ impl fmt::Display for Surge {
     }
 }
 
-/// By the UID of the sole replica.
+/// The surges of one drain, by the UID of the sole replica.
 pub type DrainSurges = BTreeMap<String, DrainSurge>;
 
-/// It is written before the Deployment is scaled up, and removed after that is scaled back.
+/// The record of one surge. It is written before the Deployment is scaled up, and removed after that is scaled back.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct DrainSurge {

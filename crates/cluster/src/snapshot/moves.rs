@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use tenon_model::{Effect, Expected, MoveId, Node, NodeStage, Pod, PodSource, Taint, Text, keys};
+use tenon_model::{Effect, Expected, MoveId, Node, NodeStage, Pod, PodSource, Resources, Taint, Text, keys};
 
 use crate::cluster::Cluster;
 use crate::expected::{MoveEntry, MovedPod, TargetNode};
@@ -31,12 +31,23 @@ pub(super) struct MovesOverlay<'a> {
     awaited: BTreeMap<&'a Workload, u32>,
     /// Pods that a move needs more nodes for.
     unplaced: Vec<Pod>,
+    /// The pods that are to count on their targets: those that still run, each with its Node, and those that are evicted.
+    running: Vec<(OfMove<'a>, &'a str)>,
+    evicted: Vec<OfMove<'a>>,
+}
+
+#[derive(Clone, Copy)]
+struct OfMove<'a> {
+    id: &'a MoveId,
+    entry: &'a MoveEntry,
+    moved: &'a MovedPod,
 }
 
 impl<'a> MovesOverlay<'a> {
     /// `nodes` has every Node by name, and then every claim that has none.
     pub(super) fn apply(cluster: &'a Cluster, nodes: &'a mut [Arc<Node>], pending: &mut Vec<Pod>, mode: Replaying<'_>) {
-        let mut overlay = Self { cluster, nodes, awaited: BTreeMap::new(), unplaced: Vec::new() };
+        let (awaited, unplaced, running, evicted) = Default::default();
+        let mut overlay = Self { cluster, nodes, awaited, unplaced, running, evicted };
         for (id, entry) in cluster.moves.iter() {
             match mode {
                 Replaying::FromTheStart(ids) if ids.contains(id) => overlay.leave_out(entry),
@@ -44,6 +55,7 @@ impl<'a> MovesOverlay<'a> {
                 _ => overlay.add(id, entry, true),
             }
         }
+        overlay.fill_targets();
         overlay.take_successors(pending);
         pending.append(&mut overlay.unplaced);
     }
@@ -64,7 +76,7 @@ impl<'a> MovesOverlay<'a> {
         }
     }
 
-    fn add(&mut self, id: &MoveId, entry: &'a MoveEntry, moves_running_pods: bool) {
+    fn add(&mut self, id: &'a MoveId, entry: &'a MoveEntry, moves_running_pods: bool) {
         for claim in &entry.room.sources {
             self.edit(claim, |node| {
                 node.in_move = true;
@@ -75,38 +87,49 @@ impl<'a> MovesOverlay<'a> {
                 }
             });
         }
-        let mut evicted = Vec::new();
         for moved in &entry.pods {
             let Pod { name, profile, .. } = &moved.successor;
             let pod = self.cluster.pods.table.get(&profile.namespace, name).map(|record| &record.info);
             match pod.filter(|pod| pod.uid == moved.uid && pod.is_active()).and_then(|pod| pod.node.as_ref()) {
                 Some(source) if entry.room.is_surging && entry.awaited(&moved.uid).is_some() => {
                     self.of_node(source).into_iter().for_each(|source| self.take_off(moved, source));
-                    evicted.push(moved);
+                    self.evicted.push(OfMove { id, entry, moved });
                 }
-                Some(source) if moves_running_pods => self.add_running(id, entry, moved, source),
+                Some(source) if moves_running_pods => self.running.push((OfMove { id, entry, moved }, source)),
                 Some(_) => {}
-                None => evicted.push(moved),
+                None => self.evicted.push(OfMove { id, entry, moved }),
             }
         }
-        // Successors are bound in any order, so a target that is full has had its own.
-        evicted.sort_by_key(|moved| !self.has_room(moved));
-        evicted.into_iter().for_each(|moved| self.add_evicted(id, entry, moved));
     }
 
-    fn has_room(&self, moved: &MovedPod) -> bool {
+    /// The successors of evicted pods come first, and the pods that still run get the room that is left.
+    fn fill_targets(&mut self) {
+        let (running, mut evicted) = (std::mem::take(&mut self.running), std::mem::take(&mut self.evicted));
+        let mut wanted = BTreeMap::<Option<usize>, Resources>::new();
+        for (OfMove { moved, .. }, _) in &running {
+            wanted.entry(self.target(moved)).or_default().add(&moved.successor.profile.shape.requests);
+        }
+        // Successors are bound in any order, so a target that is full has had its own.
+        evicted.sort_by_cached_key(|it| !self.has_room(it.moved, wanted.get(&self.target(it.moved))));
+        evicted.into_iter().for_each(|pod| self.add_evicted(pod));
+        running.into_iter().for_each(|(pod, source)| self.add_running(pod, source));
+    }
+
+    /// Whether its target has room for it, and for what other pods want there `besides`.
+    fn has_room(&self, moved: &MovedPod, besides: Option<&Resources>) -> bool {
         self.target(moved).map(|target| &self.nodes[target]).is_some_and(|node| {
+            let taken = |name| node.requested.get(name) + besides.map(|it| it.get(name)).unwrap_or_default();
             let mut requests = moved.successor.profile.shape.requests.iter();
-            requests.all(|(name, amount)| node.requested.get(name) + amount <= node.allocatable.get(name))
+            requests.all(|(name, amount)| taken(name) + amount <= node.allocatable.get(name))
         })
     }
 
-    fn add_running(&mut self, id: &MoveId, entry: &MoveEntry, moved: &MovedPod, source: &str) {
+    fn add_running(&mut self, OfMove { id, entry, moved }: OfMove, source: &str) {
         // The pods of a source that has begun to leave are pending already.
         let Some(source) = self.staying(self.of_node(source)) else { return };
         match self.target(moved) {
             // Other pods have taken its room. On its source, it counts as a pod that other moves must leave a place for.
-            Some(target) if self.nodes[target].stage == NodeStage::Initialized && !self.has_room(moved) => return,
+            Some(target) if self.nodes[target].stage == NodeStage::Initialized && !self.has_room(moved, None) => return,
             Some(target) => self.expect(id, moved, target),
             None if entry.room.needs_more_nodes => self.unplaced.push(moved.successor.clone()),
             None => return,
@@ -123,7 +146,7 @@ impl<'a> MovesOverlay<'a> {
     }
 
     /// Room is kept for as many successors as the workload still lacks.
-    fn add_evicted(&mut self, id: &MoveId, entry: &'a MoveEntry, moved: &MovedPod) {
+    fn add_evicted(&mut self, OfMove { id, entry, moved }: OfMove<'a>) {
         let Some(awaited) = entry.awaited(&moved.uid) else { return };
         let missing = awaited.bound.saturating_sub(self.cluster.pods.workloads.bound(&awaited.workload));
         let kept = self.awaited.entry(&awaited.workload).or_default();

@@ -71,6 +71,20 @@ fn a_moves_pod_stays_on_its_source_while_other_pods_have_its_room() {
 }
 
 #[test]
+fn an_evicted_pod_has_the_last_room_on_a_target_before_one_that_still_runs() {
+    let mut world = moving(to_other());
+    let pods = world.add(bound("later", "")).snapshot().nodes[0].pods.clone();
+    let later = pods.into_iter().find(|pod| &*pod.name == "later").unwrap();
+    let web = world.snapshot().nodes[1].pods[0].clone();
+    world.0.set_move_targets(&id(), [(later, to_other()), (web, to_other())]);
+    evict(&mut world);
+    for name in ["a", "b", "c"] {
+        world.add(pod(name, "spec: {nodeName: other}"));
+    }
+    assert_eq!(loads(&world.snapshot()), [(1, 1), (4, 4)]);
+}
+
+#[test]
 fn a_source_lists_those_of_its_pods_that_count_on_no_target() {
     let mut world = moving(to_other());
     let snapshot = world.add(bound("early", &replica())).add(bound("worker", &replica())).snapshot();
