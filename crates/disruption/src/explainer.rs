@@ -12,7 +12,7 @@ use crate::replacer::Replacer;
 use crate::search::{Effort, consolidate};
 use crate::what_if::WhatIf;
 
-/// Under a second of searching among the surplus nodes.
+/// The search among the surplus nodes ends after this much work, about a second, once it has found a move.
 const MERGE_WORK: usize = 60_000_000;
 
 /// A move that nothing blocks.
@@ -66,31 +66,48 @@ impl<'s, 'a> Explainer<'s, 'a> {
                 return Err(Blocker::PodsExpected);
             }
         }
-        let what_if = || WhatIf::new(candidates, reason);
-        let found = if reason.is_consolidation() {
-            let both = || (what_if(), ReplacementPlanner::new(candidates));
-            let (what_if, planner) = self.consolidations.entry(reason).or_insert_with(both);
-            planner.attempt(what_if, &[node], reason).or_else(|blocker| self.merge_of(node, reason).ok_or(blocker))
-        } else {
-            self.replacers.entry(reason).or_insert_with(|| Replacer::new(what_if(), reason)).attempt(node, pdbs)
+        let found = match self.move_of(&[node], reason) {
+            Err(alone)
+                if reason == DisruptionReason::Underutilized && candidates.input.nodes[node].has_last_resort_taint =>
+            {
+                self.check_budgets(&[node], reason)?;
+                // The search tries few orders of arrival, and counts on its earlier moves.
+                self.merged_with(node).and_then(|sources| self.move_of(&sources, reason).ok()).ok_or(alone)
+            }
+            alone => alone,
         }?;
-        let owner = candidates.owner(node, reason).filter(|_| candidates.needs_budget(node));
-        let spent = owner.filter(|(_, rules)| rules.allowed_disruptions.free(reason) == 0);
-        spent.map_or(Ok(found), |(pool, _)| Err(Blocker::Budget { pool: pool.name.clone(), reason }))
+        self.check_budgets(&found.remove, reason).map(|()| found)
     }
 
-    /// The move of several surplus nodes that this one waits for, since it does not pay alone.
-    fn merge_of(&mut self, node: usize, reason: DisruptionReason) -> Option<Move> {
+    /// Only a consolidation has more than one source.
+    fn move_of(&mut self, sources: &[usize], reason: DisruptionReason) -> Result<Move, Blocker> {
         let candidates = self.candidates;
-        let is_surplus = |node: &usize| candidates.input.nodes[*node].has_last_resort_taint;
-        if reason != DisruptionReason::Underutilized || !is_surplus(&node) {
-            return None;
+        let what_if = || WhatIf::new(candidates, reason);
+        if let (&[node], false) = (sources, reason.is_consolidation()) {
+            let replacer = self.replacers.entry(reason).or_insert_with(|| Replacer::new(what_if(), reason));
+            return replacer.attempt(node, &candidates.input.pdbs);
         }
+        let both = || (what_if(), ReplacementPlanner::new(candidates));
+        let (what_if, planner) = self.consolidations.entry(reason).or_insert_with(both);
+        planner.attempt(what_if, sources, reason)
+    }
+
+    fn check_budgets(&self, sources: &[usize], reason: DisruptionReason) -> Result<(), Blocker> {
+        let counted = sources.iter().filter(|&&node| self.candidates.needs_budget(node));
+        let mut owners = counted.filter_map(|&node| self.candidates.owner(node, reason));
+        let spent = owners.find(|(_, rules)| rules.allowed_disruptions.free(reason) == 0);
+        spent.map_or(Ok(()), |(pool, _)| Err(Blocker::Budget { pool: pool.name.clone(), reason }))
+    }
+
+    /// The sources of the merge that a surplus node waits for.
+    fn merged_with(&mut self, node: usize) -> Option<Vec<usize>> {
+        let (candidates, reason) = (self.candidates, DisruptionReason::Underutilized);
+        let is_surplus = |node: &usize| candidates.input.nodes[*node].has_last_resort_taint;
         let moves = self.surplus_moves.get_or_insert_with(|| {
             let nodes: Vec<usize> = candidates.eligible(reason).into_iter().filter(is_surplus).collect();
             let (mut what_if, mut planner) = (WhatIf::new(candidates, reason), ReplacementPlanner::new(candidates));
             consolidate(&mut what_if, &mut planner, &nodes, Effort { enough: MERGE_WORK, exact_until: None }).moves
         });
-        moves.iter().find(|found| found.remove.len() > 1 && found.remove.contains(&node)).cloned()
+        moves.iter().map(|found| &found.remove).find(|sources| sources.len() > 1 && sources.contains(&node)).cloned()
     }
 }

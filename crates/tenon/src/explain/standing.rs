@@ -95,7 +95,7 @@ pub(super) fn sections(nodes: &[NodeStanding]) -> [(String, Vec<String>); 3] {
     };
     [
         section("Drifted", |node| node.drifted.is_some()),
-        section("Nodes that can go, each judged alone", |node| node.drifted.is_none() && !node.stays),
+        section("Nodes that can go, if no other move comes first", |node| node.drifted.is_none() && !node.stays),
         section("Nodes that stay", |node| node.drifted.is_none() && node.stays),
     ]
 }
