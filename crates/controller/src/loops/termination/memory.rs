@@ -48,6 +48,7 @@ pub(super) struct Memory {
 }
 
 /// What has been seen of one pod's surge.
+#[derive(Clone, Copy)]
 pub(super) struct SurgeMemory {
     /// When the drain first wanted to evict the pod.
     pub(super) asked_at: Timestamp,

@@ -5,6 +5,7 @@ mod instance;
 mod memory;
 mod pacing;
 mod pods;
+mod surge_step;
 mod surges;
 
 use std::collections::BTreeMap;
