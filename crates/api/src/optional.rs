@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 
 use kube::Resource;
-use kube::api::ObjectMeta;
+use kube::core::ObjectMeta;
 use kube::core::object::{HasSpec, HasStatus};
 use serde::Serialize;
 use serde::de::DeserializeOwned;

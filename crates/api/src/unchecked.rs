@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,
 };
-use kube::api::ObjectMeta;
+use kube::core::ObjectMeta;
 use kube::{CustomResourceExt, Resource};
 use serde::Deserialize;
 use serde_json::Value;

@@ -1,7 +1,7 @@
 //! A class as the API server has it, which under a newer CRD may hold more than this release can read.
 
 use kube::Resource;
-use kube::api::ObjectMeta;
+use kube::core::ObjectMeta;
 use serde::Deserialize;
 use serde_ignored::Path;
 use serde_json::{Map, Value, json};
