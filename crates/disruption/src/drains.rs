@@ -70,11 +70,18 @@ impl<'d> Drains<'d, '_, '_> {
     /// halved on a failure.
     fn admit(&mut self, strict: &[usize]) {
         let swaps = self.swaps(&[&self.admitted, strict].concat());
-        let failure = (0..).zip(&self.stranded_anyway).find_map(|(order, &anyway)| {
-            let evicted = self.what_if.try_out(&swaps, order);
-            let fails = stranded(&evicted).count() > anyway || stranded(&evicted).any(|it| it.of >= self.lenient);
-            fails.then_some(evicted)
+        let lenient = self.lenient;
+        let fails = |evicted: &[Evicted], anyway: usize| {
+            stranded(evicted).count() > anyway || stranded(evicted).any(|it| it.of >= lenient)
+        };
+        let mut failure = (0..).zip(&self.stranded_anyway).find_map(|(order, &anyway)| {
+            Some(self.what_if.try_out(&swaps, order)).filter(|evicted| fails(evicted, anyway))
         });
+        // A drain that has begun may wait for Ready pods or for a budget, and the others then overtake it.
+        if failure.is_none() && lenient > 0 {
+            let evicted = self.what_if.try_out_overtaking(&swaps, lenient);
+            failure = fails(&evicted, self.stranded_anyway[0]).then_some(evicted);
+        }
         match (failure, strict) {
             (None, _) => self.admitted.extend(strict),
             (Some(evicted), &[only]) => self.refuse(only, &evicted),

@@ -294,6 +294,16 @@ impl<'s, 'a> WhatIf<'s, 'a> {
         evicted
     }
 
+    /// [`Self::try_out`], where the first `stalled` moves evict nothing until the others have ended.
+    pub(crate) fn try_out_overtaking(&mut self, moves: &[Swap], stalled: usize) -> Vec<Evicted> {
+        let checkpoint = self.replay.checkpoint();
+        let mut evicted = self.play(&moves[stalled..], 0);
+        evicted.iter_mut().for_each(|it| it.of += stalled);
+        evicted.append(&mut self.play(&moves[..stalled], 0));
+        self.replay.undo(checkpoint);
+        evicted
+    }
+
     /// The first order of arrival that strands a pod, if any does.
     pub(crate) fn first_unplaced(&mut self, moves: &[Swap]) -> Option<Vec<Evicted>> {
         (0..self.orders).find_map(|order| {

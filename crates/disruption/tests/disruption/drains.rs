@@ -2,6 +2,7 @@
 
 use tenon_disruption::{Drain, replay_drains};
 use tenon_model::NodeStage;
+use tenon_model::disruption::Candidate;
 
 use crate::world::{World, drifted, pods, shown};
 
@@ -70,4 +71,17 @@ fn a_strict_drain_must_hold_in_every_order_of_arrival() {
     let world = world.node("four", []).node("two", pods("other", 1, 1));
     assert_eq!(replayed(&world, &[(0, false)]), [["large-0 n1", "small-0 n2"]]);
     assert_eq!(replayed(&world, &[(0, true)]), [["small-0 n1", "large-0 nowhere"]]);
+}
+
+#[test]
+fn a_strict_drain_must_leave_room_for_one_that_it_overtakes() {
+    // Only the ninth small pod goes to a last resort, and it takes the one that the large pod fits.
+    let place_of_first = |small: usize| {
+        let last_resort = |it: &mut Candidate| it.has_last_resort_taint = true;
+        let world = World::new().node("sixteen", pods("small", 1, small)).in_move();
+        let world = world.node("four", pods("large", 4, 1)).in_move().node("eight", []);
+        let world = world.node("four", []).which(last_resort).node("two", pods("other", 1, 1)).which(last_resort);
+        replayed(&world, &[(0, true), (1, false)])[0][0].clone()
+    };
+    assert_eq!([place_of_first(8), place_of_first(9)], ["small-0 n2", "small-0 nowhere"]);
 }

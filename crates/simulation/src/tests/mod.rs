@@ -66,7 +66,7 @@ fn seeds_with_repairs_keep_every_rule() {
 /// Each has found a fault that the first seeds miss. A change to the controller's timing may give them other stories.
 #[test]
 fn rare_seeds_keep_every_rule_too() {
-    for seed in [288, 675, 1039, 1041, 1418, 2352, 3143, 4870, 6178, 6911, 7018, 7796, 9783, 9817, 9882] {
+    for seed in [288, 675, 1039, 1041, 1418, 2352, 3143, 4190, 4870, 6178, 6911, 7018, 7796, 9783, 9817, 9882] {
         assert_eq!(run(seed, Trace::Off).unwrap().verdict, Ok(()), "seed {seed}");
     }
 }
