@@ -13,7 +13,7 @@ use tenon_runtime::between;
 
 use super::cluster_state::State;
 use super::holds::HoldEdit;
-use super::holds::daemons::BarredDaemons;
+use super::holds::daemons::Daemons;
 use super::holds::marks::{self, Mark};
 use super::holds::patches::TolerationPatch;
 use super::holds::progress::{HeldNode, Wait};
@@ -36,7 +36,7 @@ impl State {
         let has_work = self.holds.is_on && (!held.is_empty() || self.claims.iter().any(|claim| is_awaited(claim)));
         let snapshot =
             if has_work { self.index.snapshot(now, |class| cloud.catalog(class)) } else { Snapshot::default() };
-        self.holds.barred_daemons = BarredDaemons::among(&snapshot.daemons);
+        (self.holds.tolerant_daemons, self.holds.barred_daemons) = Daemons::by_toleration(&snapshot.daemons);
 
         let candidates: Vec<_> = snapshot.nodes.iter().filter_map(|node| candidate(self, node)).collect();
         let mut pending_pods: Vec<_> = snapshot.pending.iter().filter_map(|pod| pending(self, pod)).collect();
@@ -88,7 +88,7 @@ impl State {
         let reviewed = self.holds.skip_reasons.get(uid).cloned().unwrap_or(Some(SkipReason::NoPods));
         Some(match reviewed.filter(|skip_reason| skip_reason.stands(node.is_ready())) {
             Some(skip_reason) => Err(skip_reason),
-            None if missing_daemons(self, node).is_empty() => Ok(Mark::Taint),
+            None if missing_daemons(self, &self.holds.barred_daemons, node).is_empty() => Ok(Mark::Taint),
             None => Ok(Mark::Cordon),
         })
     }
@@ -141,10 +141,9 @@ fn pending<'a>(state: &State, pod: &'a Pod) -> Option<PendingPod<'a>> {
     Some(pending)
 }
 
-fn missing_daemons(state: &State, node: &Node) -> Vec<Text> {
-    let barred = &state.holds.barred_daemons;
-    let node = (!barred.is_empty()).then(|| state.index.node_for_daemons(node.name())).flatten();
-    node.map(|node| barred.missing_from(&node)).unwrap_or_default()
+fn missing_daemons(state: &State, daemons: &Daemons, node: &Node) -> Vec<Text> {
+    let node = (!daemons.is_empty()).then(|| state.index.node_for_daemons(node.name())).flatten();
+    node.map(|node| daemons.missing_from(&node)).unwrap_or_default()
 }
 
 /// The candidates that are held already.
@@ -168,7 +167,9 @@ fn held_nodes(
             is_open: marks::is_open(object),
             is_cordoned: marks::has_own_cordon(object),
             pods: node.pods.iter().filter(|pod| pod.profile.daemon_set.is_none()).count(),
-            missing_daemons: missing_daemons(state, object),
+            missing_daemons: missing_daemons(state, &state.holds.barred_daemons, object),
+            awaits_only_daemons: decision.steered[index].is_empty()
+                && !missing_daemons(state, &state.holds.tolerant_daemons, object).is_empty(),
             lacks_support: decision.steered[index].iter().any(|pod| lacks_support(pending_pods[*pod].pod)),
             keeps_pod_out: decision.keeps_pod_out[index],
         })
@@ -207,8 +208,16 @@ fn next_edit(
     (seen, wait): (&HeldNode, &Wait),
     now: Timestamp,
 ) -> Option<HoldEdit> {
+    // Pods that wait for other nodes may be ahead of a daemon's pod in kube-scheduler's queue, and would take its room.
+    let awaits_daemon = match wait {
+        Wait::ForDaemons(_) => true,
+        Wait::ForPods(_) => seen.awaits_only_daemons,
+        Wait::Over(_) => false,
+    };
+    let stands =
+        |reason: &SkipReason| reason.stands(node.is_ready()) && !(awaits_daemon && *reason == SkipReason::NoPods);
     let reason = (marks::has_others_cordon_edit(node).then_some(SkipReason::Cordon))
-        .or(skip_reason.filter(|reason| reason.stands(node.is_ready())))
+        .or(skip_reason.filter(stands))
         .or((marks::deadline(node, now) <= now).then_some(SkipReason::Deadline));
     match (reason, wait) {
         (Some(reason), _) => Some(HoldEdit::Lift(reason)),

@@ -113,6 +113,33 @@ fn a_node_is_not_cordoned_for_daemons_that_tolerate_the_hold_or_belong_elsewhere
     assert_eq!((has_ever_cordoned(&story), counted(&story, "lifted", "no_pods")), (false, 2.0));
 }
 
+/// The only node has its three pods, and room for a fourth or for a daemon whose pod is refused at admission.
+fn awaiting_a_tolerant_daemon() -> Story {
+    let story = holding();
+    story.deploy(Workload { is_refused: true, ..intolerant("logs", 900).tolerating("") });
+    story.deploy(Workload::new("web", 3, 900));
+    story.within(60, "the pods run", || story.running("web") == 3);
+    story.scale("web", 4);
+    story
+}
+
+#[test]
+fn a_daemon_that_tolerates_the_hold_keeps_its_room_if_its_pod_comes_last() {
+    let story = awaiting_a_tolerant_daemon();
+    story.pass(1);
+    story.edit_workload("logs", |logs| Workload { is_refused: false, ..logs });
+    story
+        .within(3, "the daemon runs and the hold has ended", || story.running("logs") == 1 && holds(&story).is_empty());
+    story.settle();
+}
+
+#[test]
+fn a_daemon_that_tolerates_the_hold_and_gets_no_pod_prolongs_it_by_seconds() {
+    let story = awaiting_a_tolerant_daemon();
+    story.within(7, "the fourth pod runs", || story.running("web") == 4);
+    assert_eq!(counted(&story, "lifted", "no_pods"), 1.0);
+}
+
 #[test]
 fn a_daemon_that_gets_no_pod_costs_a_few_seconds_and_is_named() {
     let story = holding();

@@ -1,19 +1,20 @@
-//! Finds the daemons that a hold's taint would keep off their node. It is pure.
+//! Finds the daemons that a held node has yet to get, so that no other pod takes their room. It is pure.
 //!
 //! Every DaemonSet tolerates a cordon, and its pod stays when a `NoSchedule` taint comes later. So a node is cordoned
-//! until these daemons have their pods, and no other pod can take their room.
+//! for those that the hold's taint would bar. For the others the taint stays until they have their pods.
 
 use tenon_model::{Daemon, Node, Text};
 
 use super::rules::{suits, tolerates_every_hold};
 
-/// The DaemonSets that do not tolerate a hold.
 #[derive(Default)]
-pub(crate) struct BarredDaemons(Vec<Daemon>);
+pub(crate) struct Daemons(Vec<Daemon>);
 
-impl BarredDaemons {
-    pub(crate) fn among(daemons: &[Daemon]) -> Self {
-        Self(daemons.iter().filter(|daemon| !tolerates_every_hold(&daemon.profile.shape)).cloned().collect())
+impl Daemons {
+    /// Those that tolerate a hold, and those that it bars.
+    pub(crate) fn by_toleration(daemons: &[Daemon]) -> (Self, Self) {
+        let (tolerant, barred) = daemons.iter().cloned().partition(|it| tolerates_every_hold(&it.profile.shape));
+        (Self(tolerant), Self(barred))
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -53,7 +54,7 @@ mod tests {
             let daemon = daemon.daemon();
             let pod = is_bound.then(|| Pod { name: "pod".into(), profile: daemon.profile.clone(), volumes: None });
             let node = Node { pods: pod.into_iter().collect(), ..node("n", "a", "cpu=4") };
-            assert_eq!(BarredDaemons::among(&[daemon]).missing_from(&node).len(), expected);
+            assert_eq!(Daemons::by_toleration(&[daemon]).1.missing_from(&node).len(), expected);
         }
     }
 }

@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use tenon_model::{ProfileKey, Text};
 
 use crate::hold_owner::HoldOwner;
-use daemons::BarredDaemons;
+use daemons::Daemons;
 use patches::Patches;
 use progress::Progress;
 use rules::SkipReason;
@@ -42,7 +42,8 @@ pub(crate) struct Holds {
     pub(crate) patches: Patches,
     /// The Nodes that were held when this replica began to lead.
     pub(crate) inherited: BTreeSet<String>,
-    pub(crate) barred_daemons: BarredDaemons,
+    pub(crate) tolerant_daemons: Daemons,
+    pub(crate) barred_daemons: Daemons,
     pub(crate) progress: Progress,
     /// For each claim, by name, the kinds of pods that the latest plan gives it more of than it was made for.
     pub(crate) added_pods: BTreeMap<Text, Vec<ProfileKey>>,

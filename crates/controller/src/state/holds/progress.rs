@@ -32,6 +32,8 @@ pub(crate) struct HeldNode {
     pub(crate) pods: usize,
     /// The daemons that its taint would bar.
     pub(crate) missing_daemons: Vec<Text>,
+    /// No steered pod waits for it, but a daemon that tolerates its taint has no pod there yet.
+    pub(crate) awaits_only_daemons: bool,
     /// A steered pod needs a device or a CSI driver that has yet to register there.
     pub(crate) lacks_support: bool,
     /// A pod that is not steered has a place there in the latest plan.
@@ -100,7 +102,7 @@ impl Progress {
         }
         since(&mut own.opened_at, node.is_open, now);
         since(&mut own.missing_since, node.is_open, now);
-        since(&mut own.keeps_pod_out_since, node.is_open && node.keeps_pod_out, now);
+        since(&mut own.keeps_pod_out_since, node.is_open && (node.keeps_pod_out || node.awaits_only_daemons), now);
         own
     }
 
