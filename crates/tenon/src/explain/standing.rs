@@ -115,10 +115,9 @@ fn grouped<'a>(nodes: impl Iterator<Item = &'a NodeStanding>) -> Vec<String> {
             first.drifted.as_ref().map(|it| format!(" ({it})")).unwrap_or_default()
         ));
         let subject =
-            if group.iter().all(|node| node.reason == first.reason) { "" } else { &format!("For {}, ", first.node) };
-        let verb = if first.stays { "it stays because" } else { "it can go:" };
-        let sentence = format!("{subject}{verb} {}.", first.reason);
-        lines.push(format!("  {}{}", sentence[..1].to_uppercase(), &sentence[1..]));
+            if group.iter().all(|node| node.reason == first.reason) { "It" } else { &format!("Node {}", first.node) };
+        let verb = if first.stays { "stays because" } else { "can go:" };
+        lines.push(format!("  {subject} {verb} {}.", first.reason));
         lines.extend(first.advice.as_ref().map(|advice| format!("  {advice}")));
     }
     let rest: usize = groups.iter().skip(MOST_GROUPS).map(Vec::len).sum();
