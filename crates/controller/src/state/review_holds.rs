@@ -209,9 +209,10 @@ fn next_edit(
     now: Timestamp,
 ) -> Option<HoldEdit> {
     // Pods that wait for other nodes may be ahead of a daemon's pod in kube-scheduler's queue, and would take its room.
+    // That wait has a short end only once the node is open.
     let awaits_daemon = match wait {
-        Wait::ForDaemons(_) => true,
-        Wait::ForPods(_) => seen.awaits_only_daemons,
+        Wait::ForDaemons(_) => seen.is_open,
+        Wait::ForPods(_) => seen.is_open && seen.awaits_only_daemons,
         Wait::Over(_) => false,
     };
     let stands =

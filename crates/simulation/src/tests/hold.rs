@@ -141,6 +141,15 @@ fn a_daemon_that_tolerates_the_hold_and_gets_no_pod_prolongs_it_by_seconds() {
 }
 
 #[test]
+fn a_node_that_is_not_open_is_not_held_for_daemons_alone() {
+    let story = holding_slow_nodes();
+    story.deploy(Workload { is_refused: true, ..Workload::daemon_set("logs") });
+    deploy_until_held(&story, Workload::new("web", 1, 500), 1);
+    story.scale("web", 0);
+    story.within(3, "the hold has ended", || holds(&story).is_empty());
+}
+
+#[test]
 fn a_daemon_that_gets_no_pod_costs_a_few_seconds_and_is_named() {
     let story = holding();
     story.deploy(Workload { is_refused: true, ..intolerant("broken", 100) });
