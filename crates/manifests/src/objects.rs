@@ -115,6 +115,12 @@ impl Objects {
         }
     }
 
+    pub(crate) fn note_daemon_set_edit(&mut self, identity: &Identity) {
+        if let Some(set) = self.places.get(identity).and_then(|&place| self.workloads.get_mut(place)) {
+            set.may_be_edit = true;
+        }
+    }
+
     pub(crate) fn store_daemon_set(&mut self, identity: &Identity, mut set: WorkloadManifest) {
         match self.places.get(identity).and_then(|&place| self.workloads.get_mut(place)) {
             Some(known) => {

@@ -41,6 +41,7 @@ pub(crate) fn read(manifests: Manifests, files: &[&File], options: &Options<'_>)
         pass: Pass::Everything,
         seen: HashSet::new(),
         workloads: Vec::new(),
+        daemon_sets: HashMap::new(),
         hosts: BTreeMap::new(),
         gated: HashMap::new(),
         replica_labels: ReplicaLabels::default(),
@@ -68,6 +69,7 @@ pub(crate) fn read(manifests: Manifests, files: &[&File], options: &Options<'_>)
         return Err(last.error(None, Problem::new(cause)));
     }
     reader.warn_of_absent_nodes();
+    reader.note_daemon_set_edits();
     reader.manifests.not_counted.extend(reader.gated.into_values());
     workloads::expand(reader.workloads, reader.replica_labels, &mut reader.manifests, options)?;
     let Manifests { may_have_edits, replaced_pools, replaced_node_classes, cluster, .. } = &mut reader.manifests;
@@ -95,6 +97,8 @@ struct Reader<'t> {
     seen: HashSet<Identity>,
     /// Held with their autoscalers until the end, when it is known which of their pods are in the input.
     workloads: Vec<Object<'t>>,
+    /// The DaemonSets that are not a snapshot's, each with its last file, whose Nodes may come after it.
+    daemon_sets: HashMap<Identity, &'t File>,
     /// The nodes that pods run on, each with the place of one such pod.
     hosts: BTreeMap<String, Place>,
     /// The Pods that have a scheduling gate, which a later version may lift.
@@ -214,6 +218,7 @@ impl<'t> Reader<'t> {
         if !self.seen.insert(object.identity.clone()) && !is_laid_over {
             let problem = Problem::new("is given more than once, and the last counts").at(object.value.offset);
             self.manifests.warnings.add(|| object.error(problem));
+            self.manifests.may_have_edits |= object.identity.kind.makes_pods() && object.identity.kind != Kind::Pod;
         }
         if object.identity.kind == Kind::Pod {
             self.note_pod(&object);
@@ -466,20 +471,27 @@ impl<'t> Reader<'t> {
         Ok(())
     }
 
-    fn daemon_set(&mut self, object: &Object<'_>) -> Result<(), Error> {
+    fn daemon_set(&mut self, object: &Object<'t>) -> Result<(), Error> {
         let set = self.admitted(object, |set: &mut apps::v1::DaemonSet| set.spec.as_mut()?.template.spec.as_mut())?;
         let Some(set) = set else { return Ok(()) };
         self.manifests.cluster.apply(&set).map_err(|invalid| object.invalid(&invalid))?;
-        let may_be_edit = !self.is_live && !object.file.has_nodes.get();
-        self.manifests.may_have_edits |= may_be_edit;
+        self.daemon_sets.remove(&object.identity);
+        self.daemon_sets.extend((!self.is_live).then(|| (object.identity.clone(), object.file)));
         if let Some(spec) = set.spec.filter(|_| self.options.keeps_objects) {
             let read = |root: &Field<'_>| WorkloadManifest::read(object, root, &spec.template);
             let mut manifest = object.read(Strictness::Open, &mut self.manifests.warnings, read)?;
             manifest.owners.insert([manifest.kind.into(), manifest.name.clone()]);
-            (manifest.may_be_edit, manifest.digest) = (may_be_edit, manifest.digest.filter(|_| !self.is_live));
+            manifest.digest = manifest.digest.filter(|_| !self.is_live);
             self.manifests.objects.store_daemon_set(&object.identity, manifest);
         }
         Ok(())
+    }
+
+    fn note_daemon_set_edits(&mut self) {
+        for (identity, _) in self.daemon_sets.iter().filter(|(_, file)| !file.has_nodes.get()) {
+            self.manifests.may_have_edits = true;
+            self.manifests.objects.note_daemon_set_edit(identity);
+        }
     }
 
     /// For an object that holds the spec of pods that are yet to be created. `None` if those would be refused.

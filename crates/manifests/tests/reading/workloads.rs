@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{WEB, edit, pending, snapshot, stream};
+use crate::{WEB, edit, pending, read, snapshot, stream};
 
 const TEMPLATE: &str = "template: {metadata: {labels: {app: a}}, spec: {containers: [{name: main}]}}";
 
@@ -101,4 +101,20 @@ fn classes_count_wherever_they_are_in_the_input() {
         overhead: {podFixed: {cpu: 250m}}}";
     let shape = snapshot(stream(&[pod, priority, runtime])).pending[0].profile.shape.clone();
     assert_eq!((shape.priority, shape.requests.get("cpu").millis()), (7, 250));
+}
+
+#[test]
+fn a_file_with_nodes_describes_its_workloads_in_any_order_and_edits_only_those_that_it_repeats() {
+    let node = "{apiVersion: v1, kind: Node, metadata: {name: n}}";
+    for kind in ["DaemonSet", "Deployment"] {
+        let workload = &*object(kind, "name: a", "spec: {selector: {matchLabels: {app: a}}, TEMPLATE}");
+        for (documents, expected) in [
+            (vec![node, workload], false),
+            (vec![workload, node], false),
+            (vec![node, workload, workload], true),
+            (vec![workload, node, workload], true),
+        ] {
+            assert_eq!(read(stream(&documents)).may_have_edits, expected, "{documents:?}");
+        }
+    }
 }
