@@ -194,8 +194,8 @@ fn find_edits(state: &mut State, held: &[Arc<Node>], seen: &[HeldNode], now: Tim
             }
             None => Some(HoldEdit::Lift(SkipReason::NotSteered)),
         };
-        if let Some((_, Wait::ForDaemons(end) | Wait::ForPods(end))) = reviewed.filter(|_| edit.is_none()) {
-            ends.extend(end.iter().copied().chain([marks::deadline(node, now)]));
+        if let Some((_, wait)) = reviewed.filter(|_| edit.is_none()) {
+            ends.extend(wait.end().into_iter().chain([marks::deadline(node, now)]));
         }
         state.holds.edits.extend(edit.map(|edit| (node.name().to_owned(), edit)));
     }
@@ -208,23 +208,17 @@ fn next_edit(
     (seen, wait): (&HeldNode, &Wait),
     now: Timestamp,
 ) -> Option<HoldEdit> {
-    // Pods that wait for other nodes may be ahead of a daemon's pod in kube-scheduler's queue, and would take its room.
-    // That wait has a short end only once the node is open.
-    let awaits_daemon = match wait {
-        Wait::ForDaemons(_) => seen.is_open,
-        Wait::ForPods(_) => seen.is_open && seen.awaits_only_daemons,
-        Wait::Over(_) => false,
+    let stands = |reason: &SkipReason| {
+        reason.stands(node.is_ready()) && !(*reason == SkipReason::NoPods && wait.needs_no_pods())
     };
-    let stands =
-        |reason: &SkipReason| reason.stands(node.is_ready()) && !(awaits_daemon && *reason == SkipReason::NoPods);
     let reason = (marks::has_others_cordon_edit(node).then_some(SkipReason::Cordon))
         .or(skip_reason.filter(stands))
         .or((marks::deadline(node, now) <= now).then_some(SkipReason::Deadline));
     match (reason, wait) {
         (Some(reason), _) => Some(HoldEdit::Lift(reason)),
         (None, Wait::Over(reason)) => Some(HoldEdit::Lift(reason.clone())),
-        (None, Wait::ForDaemons(_)) => (!seen.is_cordoned).then_some(HoldEdit::Cordon),
-        (None, Wait::ForPods(_)) => {
+        (None, Wait::ForBarredDaemons(_)) => (!seen.is_cordoned).then_some(HoldEdit::Cordon),
+        (None, Wait::ForTolerantDaemons(_) | Wait::ForPods(_)) => {
             seen.is_cordoned.then(|| HoldEdit::Taint { late_daemons: seen.missing_daemons.clone() })
         }
     }

@@ -43,9 +43,27 @@ pub(crate) struct HeldNode {
 /// What a held Node waits for, and until when if the wait has begun.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Wait {
-    ForDaemons(Option<Timestamp>),
+    /// Under a cordon, since its taint would bar them.
+    ForBarredDaemons(Option<Timestamp>),
+    /// Under its taint, with no steered pod left to come.
+    ForTolerantDaemons(Option<Timestamp>),
     ForPods(Option<Timestamp>),
     Over(SkipReason),
+}
+
+impl Wait {
+    pub(crate) fn end(&self) -> Option<Timestamp> {
+        match self {
+            Self::ForBarredDaemons(end) | Self::ForTolerantDaemons(end) | Self::ForPods(end) => *end,
+            Self::Over(_) => None,
+        }
+    }
+
+    /// Whether the hold stays although no pod is steered to the node. Pods that wait for other nodes may be ahead of a
+    /// daemon's pod in kube-scheduler's queue, and would take its room.
+    pub(crate) fn needs_no_pods(&self) -> bool {
+        matches!(self, Self::ForBarredDaemons(Some(_)) | Self::ForTolerantDaemons(_))
+    }
 }
 
 #[derive(Default)]
@@ -69,7 +87,8 @@ struct NodeProgress {
     has_given_up_on_daemons: bool,
     /// Since when its steered pods could have been bound.
     usable_since: Option<Timestamp>,
-    keeps_pod_out_since: Option<Timestamp>,
+    /// Since when it has kept a pod out or waited for daemons alone, for which the short limits apply.
+    short_wait_since: Option<Timestamp>,
 }
 
 impl Progress {
@@ -82,7 +101,8 @@ impl Progress {
         let note = |node: &HeldNode| self.note(node, known.remove(&node.uid).unwrap_or_default(), now);
         let noted: Vec<_> = held.iter().map(note).collect();
         let decide = |(node, mut own): (&HeldNode, NodeProgress)| {
-            let wait = self.wait_for_daemons(&mut own, now).unwrap_or_else(|| self.wait_for_pods(node, &mut own, now));
+            let wait =
+                self.wait_for_barred_daemons(&mut own, now).unwrap_or_else(|| self.wait_for_pods(node, &mut own, now));
             self.nodes.insert(node.uid.clone(), own);
             wait
         };
@@ -102,12 +122,12 @@ impl Progress {
         }
         since(&mut own.opened_at, node.is_open, now);
         since(&mut own.missing_since, node.is_open, now);
-        since(&mut own.keeps_pod_out_since, node.is_open && (node.keeps_pod_out || node.awaits_only_daemons), now);
+        since(&mut own.short_wait_since, node.is_open && (node.keeps_pod_out || node.awaits_only_daemons), now);
         own
     }
 
     /// A daemon that is getting its pods on other nodes is only slow. One that gets none may never do so.
-    fn wait_for_daemons(&self, own: &mut NodeProgress, now: Timestamp) -> Option<Wait> {
+    fn wait_for_barred_daemons(&self, own: &mut NodeProgress, now: Timestamp) -> Option<Wait> {
         if own.missing_daemons.is_empty() || own.has_given_up_on_daemons {
             return None;
         }
@@ -117,7 +137,7 @@ impl Progress {
         });
         own.has_given_up_on_daemons = end.is_some_and(|end| end <= now);
         own.usable_since = None;
-        (!own.has_given_up_on_daemons).then_some(Wait::ForDaemons(end))
+        (!own.has_given_up_on_daemons).then_some(Wait::ForBarredDaemons(end))
     }
 
     fn wait_for_pods(&self, node: &HeldNode, own: &mut NodeProgress, now: Timestamp) -> Wait {
@@ -126,16 +146,17 @@ impl Progress {
         let pause =
             own.opened_at.map(|at| after(at, LONGEST_FOR_SUPPORT)).filter(|end| is_support_awaited && now < *end);
         since(&mut own.usable_since, node.is_open && !node.is_cordoned && pause.is_none(), now);
-        let Some((opened_at, usable_since)) = own.opened_at.zip(own.usable_since) else { return Wait::ForPods(pause) };
+        let until = if node.is_open && node.awaits_only_daemons { Wait::ForTolerantDaemons } else { Wait::ForPods };
+        let Some((opened_at, usable_since)) = own.opened_at.zip(own.usable_since) else { return until(pause) };
 
         // kube-scheduler has one queue, so a bind to any held node shows that this one's pods are getting nearer. The pods
         // of a claim that was made after this node opened are behind them in the queue, and show nothing.
         let latest = self.binds.range(..=opened_at).map(|(_, bound_at)| *bound_at).fold(usable_since, Timestamp::max);
-        let (end, reason) = match own.keeps_pod_out_since {
+        let (end, reason) = match own.short_wait_since {
             Some(began) => (after(latest, SHORT_STALL).min(after(began, SHORT_LONGEST)), SkipReason::OtherPods),
             None => (after(latest, STALL), SkipReason::Stalled),
         };
-        if now < end { Wait::ForPods(Some(end)) } else { Wait::Over(reason) }
+        if now < end { until(Some(end)) } else { Wait::Over(reason) }
     }
 }
 
@@ -211,8 +232,21 @@ mod tests {
     }
 
     #[test]
+    fn an_open_node_that_no_pod_waits_for_stays_held_briefly_for_its_daemons() {
+        let tainted = HeldNode { awaits_only_daemons: true, ..open("a") };
+        for node in [tainted.clone(), lacking("a", "agent")] {
+            let needs_no_pods = |is_open| {
+                let waits = Progress::default().update(&[HeldNode { is_open, ..node.clone() }], Timestamp::UNIX_EPOCH);
+                waits[0].needs_no_pods()
+            };
+            assert_eq!([true, false].map(needs_no_pods), [true, false]);
+        }
+        assert_eq!(end_of_wait(|_| vec![tainted.clone()]), (5, Wait::Over(SkipReason::OtherPods)));
+    }
+
+    #[test]
     fn a_daemon_that_selects_a_late_label_gets_a_wait_of_its_own() {
         let (second, wait) = end_of_wait(|second| vec![if second < 9 { open("a") } else { lacking("a", "driver") }]);
-        assert_eq!((second, wait), (9, Wait::ForDaemons(Timestamp::from_second(14).ok())));
+        assert_eq!((second, wait), (9, Wait::ForBarredDaemons(Timestamp::from_second(14).ok())));
     }
 }
