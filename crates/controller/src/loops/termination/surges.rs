@@ -1,5 +1,6 @@
 //! Gives a sole replica that consents its successor before the drain evicts it. `surge_step` decides, and this acts.
 
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -30,9 +31,8 @@ impl Terminating<'_> {
         let mut step = seen.first_step();
         loop {
             step = match self.take(step, &seen).await {
-                Ok(SurgeStep::Evict) => return None,
-                Ok(SurgeStep::Wait(why)) => return Some(why),
-                Ok(next) => next,
+                Ok(Break(wait)) => return wait,
+                Ok(Continue(next)) => next,
                 Err(error) => {
                     tracing::error!(%pod, error = error_chain(&error), "a step of a surge failed");
                     seen.after_error()
@@ -57,11 +57,12 @@ impl Terminating<'_> {
         Some(Observed { pod, record, memory: *memory, eviction, has_time, timeout, now })
     }
 
-    /// Returns the step that follows.
-    async fn take(&mut self, step: SurgeStep, seen: &Observed<'_>) -> Result<SurgeStep, Error> {
+    /// Ends the pod's turn, or returns the step that follows.
+    async fn take(&mut self, step: SurgeStep, seen: &Observed<'_>) -> Result<ControlFlow<Wait, SurgeStep>, Error> {
         let (services, writer, pod) = (self.services, &self.services.writer, seen.pod);
-        Ok(match step {
-            SurgeStep::Evict | SurgeStep::Wait(_) => step,
+        let next = match step {
+            SurgeStep::Evict => return Ok(Break(None)),
+            SurgeStep::Wait(why) => return Ok(Break(Some(why))),
             SurgeStep::Refuse(cause) => {
                 let cause = cause.or_else(|| services.state.lock().index.why_no_surge(pod));
                 cause.iter().for_each(|cause| surge::report_refusal(writer, pod, cause));
@@ -95,7 +96,8 @@ impl Terminating<'_> {
                 surge::report_refusal(writer, pod, &cause);
                 seen.after_giving_up()
             }
-        })
+        };
+        Ok(Continue(next))
     }
 
     /// Scales back the Deployments of all pods but those that are yet to be evicted. The others have been, or are gone, or
