@@ -9,6 +9,7 @@
 
 mod admission;
 mod catalog;
+mod edits;
 mod error;
 mod events;
 mod files;

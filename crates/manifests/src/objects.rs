@@ -69,7 +69,7 @@ pub struct WorkloadManifest {
     pub earlier_digest: Option<u64>,
     /// The template of a DaemonSet's first version.
     pub earlier_template: Option<Json>,
-    /// Whether it is in a file without Nodes, and so may differ from what runs.
+    /// Whether it may differ from what runs.
     pub may_be_edit: bool,
     /// Whether an API server has stored it.
     pub is_created: bool,

@@ -12,6 +12,7 @@ use tenon_api::{
 use tenon_cluster::{Indexed, Kept, Source};
 use tenon_model::keys;
 
+use crate::edits::Edits;
 use crate::error::{Error, Place, Problem, quoted};
 use crate::kinds::{Header, Kind, Kinds};
 use crate::manifests::{Manifests, WantedPods};
@@ -31,12 +32,13 @@ const EKS_CAPACITY_TYPE: &str = "eks.amazonaws.com/capacityType";
 
 pub(crate) fn read(manifests: Manifests, files: &[&File], options: &Options<'_>) -> Result<Manifests, Error> {
     let mut reader = Reader {
+        edits: Edits::new(manifests.cluster.node_count() > 0),
         manifests,
         options,
         kinds: Kinds::with_node_classes(
             options.node_classes.iter().map(|it| (it.listing.kind, it.listing.api_version)),
         ),
-        is_live: false,
+        snapshot_offset: None,
         live: HashSet::new(),
         pass: Pass::Everything,
         seen: HashSet::new(),
@@ -71,9 +73,9 @@ pub(crate) fn read(manifests: Manifests, files: &[&File], options: &Options<'_>)
     reader.warn_of_absent_nodes();
     reader.note_daemon_set_edits();
     reader.manifests.not_counted.extend(reader.gated.into_values());
-    workloads::expand(reader.workloads, reader.replica_labels, &mut reader.manifests, options)?;
+    workloads::expand(reader.workloads, reader.replica_labels, &reader.edits, &mut reader.manifests, options)?;
     let Manifests { may_have_edits, replaced_pools, replaced_node_classes, cluster, .. } = &mut reader.manifests;
-    *may_have_edits |= !replaced_pools.is_empty() || !replaced_node_classes.is_empty();
+    *may_have_edits |= reader.edits.has_repeats() || !replaced_pools.is_empty() || !replaced_node_classes.is_empty();
     *may_have_edits &= cluster.node_count() > 0;
     Ok(reader.manifests)
 }
@@ -89,8 +91,9 @@ struct Reader<'t> {
     manifests: Manifests,
     options: &'t Options<'t>,
     kinds: Kinds,
-    /// Whether the file so far has had a snapshot's header, so that its objects are those of a running cluster.
-    is_live: bool,
+    /// Where the header is of the snapshot that is being read.
+    snapshot_offset: Option<u32>,
+    edits: Edits,
     /// The objects of a snapshot that no file has replaced.
     live: HashSet<Identity>,
     pass: Pass,
@@ -113,14 +116,26 @@ impl<'t> Reader<'t> {
     fn file(&mut self, file: &'t File, pass: Pass) -> Result<(), Error> {
         self.pass = pass;
         self.replica_labels.start_file(&file.text);
-        tree::parse(file, &mut |value| self.document(file, &value, None))?;
-        self.set_live(false);
+        tree::parse(file, &mut |value| {
+            self.document(file, &value, None)?;
+            // A list is handed over after its items. What follows that of a snapshot has been joined to it.
+            if self.snapshot_offset.is_some_and(|header| value.offset < header) {
+                self.set_snapshot(None);
+            }
+            Ok(())
+        })?;
+        self.set_snapshot(None);
         Ok(())
     }
 
-    fn set_live(&mut self, is_live: bool) {
-        self.is_live = is_live;
-        self.manifests.cluster.set_source(if is_live { Source::Live } else { Source::Files });
+    fn set_snapshot(&mut self, offset: Option<u32>) {
+        self.snapshot_offset = offset;
+        self.manifests.cluster.set_source(if self.is_live() { Source::Live } else { Source::Files });
+    }
+
+    /// Whether the objects that are being read are those of a running cluster.
+    fn is_live(&self) -> bool {
+        self.snapshot_offset.is_some()
     }
 
     /// `list` is the header that an item gets from its list, as those of a PodList have none of their own.
@@ -143,7 +158,7 @@ impl<'t> Reader<'t> {
             return items.iter().try_for_each(|item| self.document(file, item, Some(Header { api_version, kind })));
         }
         if snapshot::is_part(api_version, kind) {
-            self.set_live(true);
+            self.set_snapshot(self.snapshot_offset.or(Some(value.offset)));
             return match self.pass {
                 Pass::Defaults => Ok(()),
                 _ => snapshot::read_part(header, value, &mut self.manifests).map_err(fail),
@@ -154,7 +169,7 @@ impl<'t> Reader<'t> {
                 let identity = self.identity(known, value).map_err(fail)?;
                 match self.object(Object { file, value: value.clone(), identity, title: title(kind, value) }) {
                     // The cluster runs with it, and whoever reads a snapshot cannot mend it.
-                    Err(error) if self.is_live => self.manifests.warnings.add(|| error),
+                    Err(error) if self.is_live() => self.manifests.warnings.add(|| error),
                     outcome => outcome?,
                 }
                 Ok(())
@@ -203,7 +218,7 @@ impl<'t> Reader<'t> {
     }
 
     fn object(&mut self, object: Object<'t>) -> Result<(), Error> {
-        let is_created = self.is_live || object.is_created();
+        let is_created = self.is_live() || object.is_created();
         if let Some(reason) =
             admission::idle_hook(&object.value).filter(|_| object.identity.kind.makes_pods() && !is_created)
         {
@@ -212,13 +227,15 @@ impl<'t> Reader<'t> {
         }
         // A file is meant to replace a snapshot's object, so only another repeat gets a warning.
         let is_laid_over = self.live.remove(&object.identity);
-        if self.is_live {
+        if self.is_live() {
             self.live.insert(object.identity.clone());
         }
-        if !self.seen.insert(object.identity.clone()) && !is_laid_over {
-            let problem = Problem::new("is given more than once, and the last counts").at(object.value.offset);
-            self.manifests.warnings.add(|| object.error(problem));
-            self.manifests.may_have_edits |= object.identity.kind.makes_pods() && object.identity.kind != Kind::Pod;
+        if !self.seen.insert(object.identity.clone()) {
+            self.edits.note_repeat(&object.identity);
+            if !is_laid_over {
+                let problem = Problem::new("is given more than once, and the last counts").at(object.value.offset);
+                self.manifests.warnings.add(|| object.error(problem));
+            }
         }
         if object.identity.kind == Kind::Pod {
             self.note_pod(&object);
@@ -300,7 +317,7 @@ impl<'t> Reader<'t> {
         if let Some(host) = pod.value.get("spec").and_then(|spec| spec.get("nodeName"))
             && let Some(name) = host.text().filter(|name| !name.is_empty())
             // A cluster has such pods for a moment after each node that goes.
-            && !self.is_live
+            && !self.is_live()
         {
             self.hosts.entry(name.into()).or_insert_with(|| pod.file.place(Some(&pod.title), Some(host.offset)));
         }
@@ -325,7 +342,7 @@ impl<'t> Reader<'t> {
 
     /// For Karpenter's kinds. In a cluster, an unknown field is no slip: its CRD is of a later release.
     fn own_strictness(&self) -> Strictness {
-        if self.is_live { Strictness::Open } else { Strictness::Closed }
+        if self.is_live() { Strictness::Open } else { Strictness::Closed }
     }
 
     fn pool(&mut self, object: &Object<'_>) -> Result<(), Error> {
@@ -378,7 +395,6 @@ impl<'t> Reader<'t> {
     /// One that a cluster has and that cannot be read stays in the index as such, as it does in a controller's.
     fn optional<K: Kept>(&mut self, object: &Object<'_>) -> Result<(), Error> {
         let name = &object.identity.name;
-        self.manifests.may_have_edits |= self.manifests.cluster.objects::<K>().get(name).is_some();
         match self.decode::<K>(object, self.own_strictness(), K::meta_mut) {
             Ok(decoded) => self.index(object, &decoded),
             Err(error) => {
@@ -391,7 +407,7 @@ impl<'t> Reader<'t> {
     }
 
     fn node(&mut self, object: &Object<'_>) -> Result<(), Error> {
-        object.file.has_nodes.set(true);
+        object.file.has_nodes.update(|has_nodes| has_nodes || !self.is_live());
         let mut node: core::v1::Node =
             self.apply(object, Strictness::Open, |node: &mut core::v1::Node| &mut node.metadata)?;
         let labels = node.metadata.labels.get_or_insert_default();
@@ -412,7 +428,7 @@ impl<'t> Reader<'t> {
     }
 
     fn node_class(&mut self, object: &Object<'_>, kind: NodeClassKind) -> Result<(), Error> {
-        if !self.is_live {
+        if !self.is_live() {
             // A snapshot's catalog was shaped by the version that this one replaces.
             self.manifests.catalogs.remove(&Some(object.identity.name.clone()));
             if self.manifests.node_classes.contains_key(&(kind.listing.kind, object.identity.name.clone())) {
@@ -425,7 +441,7 @@ impl<'t> Reader<'t> {
         if let Some(earlier) = self.manifests.node_classes.insert(key.clone(), class) {
             self.manifests.replaced_node_classes.entry(key).or_insert((earlier, was_live));
         }
-        self.live_classes.extend(self.is_live.then(|| object.identity.clone()));
+        self.live_classes.extend(self.is_live().then(|| object.identity.clone()));
         Ok(())
     }
 
@@ -452,7 +468,7 @@ impl<'t> Reader<'t> {
 
     /// A workload that a snapshot has with its status stands for no further pod, since the snapshot has all that it has made.
     fn is_complete(&self, workload: &Object<'_>) -> bool {
-        self.is_live && workload.value.get("status").is_some()
+        self.is_live() && workload.value.get("status").is_some()
     }
 
     /// Its template says what a successor asks for.
@@ -476,19 +492,19 @@ impl<'t> Reader<'t> {
         let Some(set) = set else { return Ok(()) };
         self.manifests.cluster.apply(&set).map_err(|invalid| object.invalid(&invalid))?;
         self.daemon_sets.remove(&object.identity);
-        self.daemon_sets.extend((!self.is_live).then(|| (object.identity.clone(), object.file)));
+        self.daemon_sets.extend((!self.is_live()).then(|| (object.identity.clone(), object.file)));
         if let Some(spec) = set.spec.filter(|_| self.options.keeps_objects) {
             let read = |root: &Field<'_>| WorkloadManifest::read(object, root, &spec.template);
             let mut manifest = object.read(Strictness::Open, &mut self.manifests.warnings, read)?;
             manifest.owners.insert([manifest.kind.into(), manifest.name.clone()]);
-            manifest.digest = manifest.digest.filter(|_| !self.is_live);
+            manifest.digest = manifest.digest.filter(|_| !self.is_live());
             self.manifests.objects.store_daemon_set(&object.identity, manifest);
         }
         Ok(())
     }
 
     fn note_daemon_set_edits(&mut self) {
-        for (identity, _) in self.daemon_sets.iter().filter(|(_, file)| !file.has_nodes.get()) {
+        for (identity, _) in self.daemon_sets.iter().filter(|(identity, file)| self.edits.may_be_edit(identity, file)) {
             self.manifests.may_have_edits = true;
             self.manifests.objects.note_daemon_set_edit(identity);
         }
@@ -506,7 +522,7 @@ impl<'t> Reader<'t> {
         let mut decoded = self.decode(object, Strictness::Open, K::metadata_mut)?;
         let admit = |spec| admission::admit(&object.identity.namespace, spec, &self.manifests, self.options);
         // In a running cluster, a webhook may mend a pod before the bounds are checked.
-        if let Some(Err(refusal)) = spec(&mut decoded).map(admit).filter(|_| !self.is_live) {
+        if let Some(Err(refusal)) = spec(&mut decoded).map(admit).filter(|_| !self.is_live()) {
             self.manifests.not_counted.insert(NotCounted::new(&object.identity, refusal));
             return Ok(None);
         }

@@ -106,7 +106,7 @@ pub(crate) struct File {
     /// The last byte asked about and its line, since questions come in the order of the file.
     cursor: Cell<(usize, usize)>,
     has_lines: bool,
-    /// Whether a Node has been read from it. Such a file describes a cluster, and edits none.
+    /// Whether it has a Node that is not a snapshot's. Such a file describes a cluster.
     pub(crate) has_nodes: Cell<bool>,
 }
 

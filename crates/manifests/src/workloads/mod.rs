@@ -25,6 +25,7 @@ use self::in_force::Workloads;
 use self::pod_set::{PodSet, UNBOUNDED};
 use self::prometheus::Reloader;
 pub(crate) use self::replica_labels::ReplicaLabels;
+use crate::edits::Edits;
 use crate::error::Error;
 use crate::kinds::{Kind, OperatorKind};
 use crate::manifests::{Manifests, WantedPods};
@@ -39,6 +40,7 @@ use crate::{admission, limits};
 pub(crate) fn expand(
     objects: Vec<Object<'_>>,
     replica_labels: ReplicaLabels,
+    edits: &Edits,
     manifests: &mut Manifests,
     options: &Options<'_>,
 ) -> Result<(), Error> {
@@ -46,7 +48,7 @@ pub(crate) fn expand(
     let mut autoscalers = Autoscalers::read(&workloads, &mut manifests.warnings)?;
     let reloader = Reloader::of_operator(workloads.iter());
     let scaled_down = rollout::scaled_down(&workloads)?;
-    let mut expansion = Expansion { manifests, options, replica_labels, pods: 0, volumes: 0 };
+    let mut expansion = Expansion { manifests, options, edits, replica_labels, pods: 0, volumes: 0 };
     for object in workloads.in_force() {
         let mut sets = expansion.pod_sets(object, &workloads, &reloader)?;
         autoscalers.scale(&object.identity, &mut sets);
@@ -66,6 +68,7 @@ pub(crate) fn expand(
 struct Expansion<'a> {
     manifests: &'a mut Manifests,
     options: &'a Options<'a>,
+    edits: &'a Edits,
     replica_labels: ReplicaLabels,
     /// What has been used of the limits.
     pods: u64,
@@ -115,7 +118,7 @@ impl Expansion<'_> {
         for mut set in sets {
             wanted.count = wanted.count.saturating_add(set.wanted);
             let (present, owners) = set.present(namespace, &self.manifests.cluster);
-            let may_be_edit = !object.file.has_nodes.get();
+            let may_be_edit = self.edits.may_be_edit(&object.identity, object.file);
             self.manifests.may_have_edits |= may_be_edit && present > 0;
             let missing = set.wanted.saturating_sub(present);
             let spec = set.template.spec.get_or_insert_default();

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::{Run, assert_has, assert_within, deployment, merged, pool, requiring, template, tenon, workload};
+use crate::{
+    Run, assert_has, assert_within, deployment, merged, pool, requiring, simulate_with, template, tenon, workload,
+};
 
 fn class(image: &str) -> Value {
     let terms = json!([{"tags": {"cluster": "test"}}]);
@@ -167,4 +169,57 @@ fn an_edit_of_a_commitment_is_told_by_the_bill() {
     let run = plan_over(&fleet, &crate::commitments::plan("0.4"), "");
     // No commitment covers the disks.
     assert_has(&run.stdout, &["the bill goes from $0.7088 to $0.4088 an hour"]);
+}
+
+fn snapshot_of(fleet: Vec<Value>) -> Value {
+    let header = json!({"apiVersion": "tenon.sh/v1", "kind": "Snapshot", "takenAt": "2026-01-05T12:00:00Z"});
+    json!({"apiVersion": "v1", "kind": "List", "items": ([vec![header], fleet].concat())})
+}
+
+#[test]
+fn an_edit_is_the_same_in_the_fleets_file_as_in_one_of_its_own() {
+    let agent = |name, cores| workload("DaemonSet", name, None, cores);
+    let described = [vec![agent("logs", 0.1), deployment("web", 4, 3.0)], fleet(json!({}))].concat();
+    let (manifests, snapshot) = (json!(described), snapshot_of(described));
+    for (fleet, edit) in [
+        (&manifests, deployment("web", 1, 3.0)),
+        (&manifests, agent("logs", 1.5)),
+        (&snapshot, deployment("web", 1, 3.0)),
+        (&snapshot, agent("logs", 1.5)),
+        (&snapshot, agent("new", 1.5)),
+    ] {
+        let files = [("fleet", fleet.to_string()), ("edit", edit.to_string()), ("both", format!("{fleet}\n{edit}"))];
+        let [apart, joined] = ["-f fleet -f edit", "-f both"].map(|input| {
+            let run = tenon(&format!("plan {input} --catalog catalog.yaml -o json"), &files);
+            (run.code, run.json()["edit"].clone())
+        });
+        assert!(apart.1.is_object(), "{edit}");
+        assert_eq!(joined, apart, "{edit}");
+    }
+}
+
+#[test]
+fn a_replaced_buffer_or_resource_quota_is_an_edit() {
+    let buffer = |replicas: u32| {
+        let spec = json!({"scalableRef": {"kind": "Deployment", "name": "web"}, "replicas": replicas});
+        json!({"apiVersion": "autoscaling.x-k8s.io/v1beta1", "kind": "CapacityBuffer", "metadata": {"name": "a"}, "spec": spec})
+    };
+    let quota = |pods: u32| {
+        let spec = json!({"hard": {"pods": pods.to_string()}});
+        json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "a"}, "spec": spec})
+    };
+    for (before, after, name) in [(buffer(1), buffer(2), "CapacityBuffer a"), (quota(8), quota(9), "ResourceQuota a")] {
+        let fleet = [fleet(json!({})), vec![deployment("web", 4, 3.0), before]].concat();
+        let run = plan_over(&fleet, &after, "-o json --feature-gates CapacityBuffer=true");
+        assert_eq!(run.json()["edit"]["edits"][0]["object"], name);
+    }
+}
+
+#[test]
+fn an_applied_file_is_an_edit_though_it_has_a_node() {
+    let node = fleet(json!({})).into_iter().find(|it| it["kind"] == "Node");
+    let files = [("edit.json", json!([deployment("web", 4, 15.0), node]).to_string())];
+    let events = json!({"seconds": 900, "events": [{"at": 10, "apply": "edit.json"}]});
+    let run = simulate_with("-o json", &fleet(json!({})), &events, &files);
+    assert_eq!(run.json()["total"]["launched"], 4);
 }
